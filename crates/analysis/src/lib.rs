@@ -1,0 +1,34 @@
+//! Order, hazards, stalls and statistics: pure functions of a trace.
+
+pub mod hazards;
+pub mod stats;
+pub mod waits;
+
+use streamscope_trace::{CallId, OpId};
+
+/// Something with a place on the timeline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Subject {
+    Op(OpId),
+    Call(CallId),
+    /// An index into the trace's host events.
+    HostEvent(usize),
+}
+
+/// Everything that the report and the viewer say about a trace.
+#[derive(Debug, Clone, Default)]
+pub struct Analysis {
+    pub hazards: hazards::Hazards,
+    pub waits: waits::Waits,
+}
+
+pub fn analyse(trace: &streamscope_trace::Trace) -> Analysis {
+    std::thread::scope(|scope| {
+        let waits = scope.spawn(|| waits::find(trace));
+        let hazards = hazards::find(trace);
+        let waits = waits
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Analysis { hazards, waits }
+    })
+}

@@ -1,0 +1,1 @@
+//! Time by kernel, call, copy, range and stream.

@@ -1,0 +1,1 @@
+//! Declarations of CUPTI and the CUDA driver, loaded at run time.

@@ -1,0 +1,32 @@
+//! The environment variables through which the recorder is told what to do.
+//!
+//! Users who inject the recorder without the launcher set them by hand, so the names are stable.
+
+/// The trace file. The recorder creates it unless [`APPEND`] is set.
+pub const OUTPUT: &str = "STREAMSCOPE_OUTPUT";
+/// When set, the file has its header already and every process appends to it.
+pub const APPEND: &str = "STREAMSCOPE_APPEND";
+/// `record` (the default) or `check`.
+pub const MODE: &str = "STREAMSCOPE_MODE";
+/// The CUPTI library to use when the program has none loaded.
+pub const CUPTI: &str = "STREAMSCOPE_CUPTI";
+/// The Sanitizer API library to use.
+pub const SANITIZER: &str = "STREAMSCOPE_SANITIZER";
+/// More folders to look for either library in, separated as in `PATH`.
+pub const SEARCH_PATH: &str = "STREAMSCOPE_SEARCH_PATH";
+/// Recording stops when the file has this many bytes.
+pub const MAX_BYTES: &str = "STREAMSCOPE_MAX_BYTES";
+/// The window opens at this `CLOCK_MONOTONIC` time.
+pub const START_AT_NS: &str = "STREAMSCOPE_START_AT_NS";
+/// The window closes this long after it opens.
+pub const DURATION_NS: &str = "STREAMSCOPE_DURATION_NS";
+/// When set, the window is open between `cudaProfilerStart` and `cudaProfilerStop`.
+pub const PROFILER_API: &str = "STREAMSCOPE_PROFILER_API";
+/// The window is open inside NVTX ranges of this name.
+pub const NVTX_RANGE: &str = "STREAMSCOPE_NVTX_RANGE";
+/// `check` measures only kernels whose mangled name contains this text.
+pub const KERNEL_FILTER: &str = "STREAMSCOPE_KERNEL_FILTER";
+/// `check` leaves this many matching launches unmeasured before it starts.
+pub const LAUNCH_SKIP: &str = "STREAMSCOPE_LAUNCH_SKIP";
+/// `check` measures at most this many launches.
+pub const LAUNCH_COUNT: &str = "STREAMSCOPE_LAUNCH_COUNT";

@@ -1,0 +1,1 @@
+//! Other tools' trace formats, in and out.

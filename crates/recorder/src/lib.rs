@@ -1,0 +1,1 @@
+//! The library that is injected into a traced program.

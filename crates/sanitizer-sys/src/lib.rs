@@ -1,0 +1,1 @@
+//! Declarations of NVIDIA's Sanitizer API, loaded at run time.

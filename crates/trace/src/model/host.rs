@@ -1,0 +1,98 @@
+//! What host threads did.
+
+use super::{
+    AllocationId, CallId, ContextId, EventId, Mode, NameId, OpId, StackId, StreamId, ThreadId,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Call {
+    pub start_ns: i64,
+    /// For an unfinished call, the last time it was seen.
+    pub end_ns: i64,
+    pub name: NameId,
+    pub thread: ThreadId,
+    /// A nested call has the stack of the outermost one.
+    pub stack: Option<StackId>,
+    pub outcome: Outcome,
+    pub api: Api,
+    pub depth: u8,
+}
+
+const _: () = assert!(size_of::<Call>() == 32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Api {
+    Runtime,
+    Driver,
+}
+
+/// A `cudaError_t` or `CUresult`, which agree on their numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Outcome(pub u16);
+
+impl Outcome {
+    pub const SUCCESS: Self = Self(0);
+    pub const NOT_READY: Self = Self(600);
+    /// The trace ends before the call does.
+    pub const UNFINISHED: Self = Self(u16::MAX);
+}
+
+/// Something on a host thread that bears on order or memory, and is no stream operation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HostEvent {
+    /// For the work of a call, when that call began.
+    pub time_ns: i64,
+    pub thread: ThreadId,
+    /// The innermost call. A sync whose call is unfinished has ordered nothing yet.
+    pub call: Option<CallId>,
+    pub stack: Option<StackId>,
+    pub kind: HostEventKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HostEventKind {
+    /// `polled` is a query that succeeded.
+    SyncStream {
+        stream: StreamId,
+        polled: bool,
+    },
+    /// A successful `cuEventElapsedTime` is a poll of each of its events.
+    SyncEvent {
+        event: EventId,
+        polled: bool,
+    },
+    SyncContext(ContextId),
+    ContextRecordEvent {
+        context: ContextId,
+        event: EventId,
+    },
+    ContextWaitEvent {
+        context: ContextId,
+        event: EventId,
+    },
+    DestroyContext(ContextId),
+    /// By the driver at once, or by a framework. Stream-ordered ones are operations.
+    Alloc(AllocationId),
+    Free(AllocationId),
+    CpuAccess {
+        address: u64,
+        mode: Mode,
+    },
+    /// On the thread that runs the function.
+    HostFunctionBegin(OpId),
+    HostFunctionEnd(OpId),
+    LoadModule,
+    /// The call may have ordered or touched anything.
+    Unmodelled,
+}
+
+/// An NVTX range, or a mark if it has no length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Range {
+    pub start_ns: i64,
+    pub end_ns: i64,
+    pub name: NameId,
+    pub domain: Option<NameId>,
+    /// Where it began.
+    pub thread: ThreadId,
+}

@@ -1,0 +1,66 @@
+//! Memory, and what touches it. Addresses belong to their process.
+
+use super::{Framework, Memory, NameId, ProcessId, Region, StackId};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Access {
+    pub region: Region,
+    pub mode: Mode,
+    pub evidence: Evidence,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Mode {
+    Read,
+    Write,
+    Atomic,
+    /// A pointer inside a struct, or of a kernel whose name has no signature.
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Evidence {
+    /// A copy's range, a measured footprint or a trapped access: every byte was touched.
+    Known,
+    /// The whole tensor of a tensor map that the kernel used.
+    TensorMap,
+    /// An argument holds this address. The region is that one byte.
+    Inferred,
+    /// The touched bytes lie somewhere in the region.
+    Bound,
+}
+
+/// One life of an address range. A framework's blocks lie inside the driver's allocations.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Allocation {
+    pub process: ProcessId,
+    pub address: u64,
+    pub bytes: u64,
+    pub memory: Memory,
+    pub allocator: Allocator,
+    pub allocated: Moment,
+    pub freed: Option<Moment>,
+}
+
+impl Allocation {
+    pub fn end(&self) -> u64 {
+        self.address.saturating_add(self.bytes)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Allocator {
+    Driver,
+    /// `cudaMallocAsync`, or one launch's run of an allocation node.
+    StreamOrdered,
+    Framework(Framework),
+    /// A `__device__` or `__constant__` variable of this name.
+    Variable(NameId),
+}
+
+/// When and where the host asked for something.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Moment {
+    pub time_ns: i64,
+    pub stack: Option<StackId>,
+}

@@ -1,0 +1,145 @@
+//! What streams did.
+
+use super::{
+    AccessesId, AllocationId, CallId, Condition, ContextId, EventId, ExecutableId, Memory, NameId,
+    OpId, SourceOrder, StackId, StreamId, WorkId,
+};
+use std::sync::Arc;
+
+/// One piece of stream work, or one node of one graph launch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Op {
+    pub start_ns: i64,
+    pub end_ns: i64,
+    /// For a graph node, the stream that the graph was launched into.
+    pub stream: StreamId,
+    /// The innermost call that submitted it. Only an imported trace may lack it.
+    pub call: Option<CallId>,
+    /// Where it was submitted or, for a graph node, added or captured.
+    pub stack: Option<StackId>,
+    pub work: WorkId,
+    pub accesses: Option<AccessesId>,
+    pub timing: Timing,
+    /// The accesses of a kernel come from its footprint, not from its arguments.
+    pub measured: bool,
+    /// It is unordered with the operation before it, which is of the same batch.
+    pub joins_batch: bool,
+}
+
+const _: () = assert!(size_of::<Op>() == 40);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Timing {
+    /// Start and end are when it ran.
+    Timed,
+    /// It began, and was still running at `end_ns`, where the trace ends.
+    Running,
+    /// It has no time of its own, never ran, or its span was lost. Start and end are its call's.
+    Untimed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Work {
+    /// Short and readable: `consume`, `copy to device`, `record event`, a host function's name.
+    pub name: NameId,
+    pub kind: WorkKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum WorkKind {
+    Kernel(Kernel),
+    Copy(Transfer),
+    /// `completes` is set when the call is documented to return only once the memset is done.
+    Memset {
+        bytes: u64,
+        memory: Memory,
+        completes: bool,
+    },
+    /// Its user data, if not null, is an inferred write among the operation's accesses.
+    HostFunction,
+    RecordEvent(EventId),
+    WaitEvent(EventId),
+    WriteValue {
+        address: u64,
+        value: u64,
+        bytes: u8,
+    },
+    WaitValue {
+        address: u64,
+        value: u64,
+        bytes: u8,
+        condition: Condition,
+    },
+    Alloc(AllocationId),
+    Free(AllocationId),
+    /// It keeps its place in the order and touches nothing.
+    Empty,
+    /// It may order or touch things in ways that cannot be seen.
+    Opaque,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    /// Demangled, with template arguments and parameters.
+    pub full_name: NameId,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    /// It may start before the kernel that it follows has finished.
+    pub programmatic: bool,
+    /// Recorded by a launch attribute. It does not mean that the kernel finished.
+    pub early_event: Option<EventId>,
+}
+
+/// A copy. Its source is the read among the operation's accesses, its destination the write.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Transfer {
+    pub bytes: u64,
+    pub source: Memory,
+    pub destination: Memory,
+    /// The entry point has no `Async` in its name.
+    pub synchronous: bool,
+    /// A pointer or the context has the `SYNC_MEMOPS` attribute.
+    pub sync_memops: bool,
+    /// The source and destination contexts of a peer copy.
+    pub peers: Option<[ContextId; 2]>,
+    pub source_order: SourceOrder,
+}
+
+impl Transfer {
+    /// The name of such a copy in reports and on the timeline.
+    pub fn label(&self) -> &'static str {
+        match (self.source.is_host(), self.destination.is_host()) {
+            (true, true) => "host-to-host copy",
+            (true, false) => "upload",
+            (false, true) => "download",
+            (false, false) => "device-to-device copy",
+        }
+    }
+}
+
+/// The nodes of one launch are consecutive operations, each after those that it depends on.
+#[derive(Debug, Clone)]
+pub struct GraphLaunch {
+    pub call: CallId,
+    pub stream: StreamId,
+    pub executable: ExecutableId,
+    pub first_op: OpId,
+    /// One per node, shared by the launches of the executable. Never empty.
+    pub nodes: Arc<[NodeEdges]>,
+}
+
+impl GraphLaunch {
+    /// Indexes into the trace's operations.
+    pub fn ops(&self) -> std::ops::Range<usize> {
+        self.first_op.index()..self.first_op.index() + self.nodes.len()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct NodeEdges {
+    /// Positions, within the launch, of the nodes that it depends on.
+    pub after: Vec<u32>,
+    /// One of those edges does not promise completion.
+    pub programmatic: bool,
+}

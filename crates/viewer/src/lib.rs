@@ -1,0 +1,1 @@
+//! The timeline, in a window or as a picture.
