@@ -1,1 +1,3 @@
 //! Other tools' trace formats, in and out.
+
+pub mod chrome;
