@@ -1,1 +1,299 @@
 //! Time by kernel, call, copy, range and stream.
+
+mod busy;
+mod projection;
+mod summary;
+
+pub(crate) use busy::BusyTime;
+pub use projection::{ProjectedRange, project_ranges};
+pub use summary::Summary;
+
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+use std::ops::Range;
+use streamscope_trace::{DeviceId, Memory, NameId, StreamId, Table, Timing, Trace, WorkKind};
+
+/// Each table has its largest total first.
+#[derive(Debug, Clone, Default)]
+pub struct Stats {
+    /// One row for each instance of a template.
+    pub kernels: Vec<Row>,
+    /// The calls that the program made, without the driver calls nested in them.
+    pub calls: Vec<Row>,
+    /// By direction, and memsets.
+    pub copies: Vec<Row>,
+    pub host_functions: Vec<Row>,
+    /// NVTX ranges, on the host.
+    pub ranges: Vec<Row>,
+    /// NVTX ranges, from the start of the first operation that each launched to the end of the last.
+    pub device_ranges: Vec<Row>,
+    /// Kernels, copies and memsets, by stream.
+    pub streams: Vec<Row>,
+    /// From the return of a launch to the start of its kernel, by kernel.
+    pub launch_delays: Vec<Row>,
+    /// In the trace's order.
+    pub devices: Vec<DeviceUse>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Row {
+    pub name: String,
+    /// Of a kernel: with template arguments and parameters.
+    pub full_name: Option<String>,
+    /// Of its table's total, from 0 to 1.
+    pub share: f64,
+    pub time: Summary,
+    /// Of copies and memsets.
+    pub volume: Option<Volume>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Volume {
+    pub bytes: u64,
+    /// Those copied from or to pageable memory.
+    pub pageable_bytes: u64,
+}
+
+impl Row {
+    pub fn bytes_per_second(&self) -> Option<f64> {
+        let volume = self.volume.filter(|_| self.time.total_ns > 0)?;
+        Some(volume.bytes as f64 * 1e9 / self.time.total_ns as f64)
+    }
+
+    pub fn pageable_share(&self) -> Option<f64> {
+        let volume = self.volume.filter(|volume| volume.bytes > 0)?;
+        Some(volume.pageable_bytes as f64 / volume.bytes as f64)
+    }
+}
+
+/// Time in which several operations ran counts once.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DeviceUse {
+    pub name: String,
+    pub busy_ns: i64,
+    /// Within the window or, without one, between the device's first operation and its last.
+    pub idle_ns: i64,
+    pub kernel_ns: i64,
+    /// Copies and memsets.
+    pub copy_ns: i64,
+    /// A kernel ran, and so did a copy or memset.
+    pub overlap_ns: i64,
+}
+
+/// Whether such work occupies the device, and so should have a device span.
+pub fn runs_on_device(kind: &WorkKind) -> bool {
+    match kind {
+        WorkKind::Kernel(_) | WorkKind::Memset { .. } => true,
+        WorkKind::Copy(copy) => !(copy.source.is_host() && copy.destination.is_host()),
+        _ => false,
+    }
+}
+
+/// Statistics of the whole trace, or of what overlaps `window`, cut to that window.
+pub fn compute(trace: &Trace, window: Option<Range<i64>>) -> Stats {
+    let window = Window(window);
+    let mut stats = Stats::default();
+    add_operations(trace, &window, &mut stats);
+    add_ranges(trace, &window, &mut stats);
+    let mut calls = Groups::default();
+    for call in trace.calls.iter().filter(|call| call.depth == 0) {
+        if let Some(span) = window.clip(call.start_ns, call.end_ns) {
+            calls.add(call.name, span);
+        }
+    }
+    stats.calls = calls.into_rows(|name| (trace.name(name).into(), None));
+    stats
+}
+
+struct Window(Option<Range<i64>>);
+
+impl Window {
+    fn clip(&self, start_ns: i64, end_ns: i64) -> Option<Range<i64>> {
+        let end_ns = end_ns.max(start_ns);
+        let Some(window) = &self.0 else {
+            return Some(start_ns..end_ns);
+        };
+        let clipped = start_ns.max(window.start)..end_ns.min(window.end);
+        (!clipped.is_empty() || window.contains(&start_ns)).then_some(clipped)
+    }
+}
+
+fn add_operations(trace: &Trace, window: &Window, stats: &mut Stats) {
+    let (mut kernels, mut delays) = (Groups::default(), Groups::default());
+    let (mut copies, mut streams) = (Groups::default(), Groups::default());
+    let mut host_functions = Groups::default();
+    let mut devices: Table<DeviceId, [Vec<Range<i64>>; 2]> =
+        trace.devices.iter().map(|_| Default::default()).collect();
+    for op in trace.ops.iter().filter(|op| op.timing != Timing::Untimed) {
+        let Some(span) = window.clip(op.start_ns, op.end_ns) else {
+            continue;
+        };
+        let work = &trace.works[op.work];
+        // Where the window cuts a copy, its bytes are cut too, so that the bandwidth stays true.
+        let bytes_inside = |bytes: u64| match op.end_ns - op.start_ns {
+            ..=0 => bytes,
+            whole_ns => (bytes as u128 * (span.end - span.start) as u128 / whole_ns as u128) as u64,
+        };
+        match &work.kind {
+            WorkKind::Kernel(kernel) => {
+                let names = (work.name, kernel.full_name);
+                kernels.add(names, span.clone());
+                if let Some(call) = op.call.map(|call| &trace.calls[trace.outermost(call)]) {
+                    delays.add(names, call.end_ns.min(op.start_ns)..op.start_ns);
+                }
+            }
+            WorkKind::Copy(copy) => {
+                let is_pageable = [copy.source, copy.destination].contains(&Memory::Pageable);
+                let group = copies.add(copy.label(), span.clone());
+                group.add_bytes(bytes_inside(copy.bytes), is_pageable);
+            }
+            WorkKind::Memset { bytes, .. } => {
+                (copies.add("memset", span.clone())).add_bytes(bytes_inside(*bytes), false);
+            }
+            WorkKind::HostFunction => _ = host_functions.add(work.name, span.clone()),
+            _ => {}
+        }
+        if runs_on_device(&work.kind) {
+            streams.add(op.stream, span.clone());
+            let [kernels, copies] = &mut devices[device_of(trace, op.stream)];
+            match work.kind {
+                WorkKind::Kernel(_) => kernels.push(span),
+                _ => copies.push(span),
+            }
+        }
+    }
+    let kernel_names =
+        |(short, full): (NameId, NameId)| (trace.name(short).into(), Some(trace.name(full).into()));
+    stats.kernels = kernels.into_rows(kernel_names);
+    stats.launch_delays = delays.into_rows(kernel_names);
+    stats.copies = copies.into_rows(|label| (label.into(), None));
+    stats.host_functions = host_functions.into_rows(|name| (trace.name(name).into(), None));
+    stats.streams = streams.into_rows(|stream| (stream_name(trace, stream), None));
+    stats.devices = (devices.into_iter_enumerated())
+        .filter_map(|(device, spans)| device_use(trace, device, spans, window))
+        .collect();
+}
+
+pub(crate) fn device_of(trace: &Trace, stream: StreamId) -> DeviceId {
+    trace.contexts[trace.streams[stream].context].device
+}
+
+fn device_use(
+    trace: &Trace,
+    device: DeviceId,
+    spans: [Vec<Range<i64>>; 2],
+    window: &Window,
+) -> Option<DeviceUse> {
+    let [kernels, copies] = spans.map(BusyTime::new);
+    let (kernel_ns, copy_ns) = (kernels.total_ns(), copies.total_ns());
+    let busy = kernels.union(copies);
+    let extent = busy.extent()?;
+    let period = window.0.clone().unwrap_or(extent);
+    let name = match trace.devices[device].name.as_str() {
+        "" => device_name(trace, device),
+        model => format!("{} ({model})", device_name(trace, device)),
+    };
+    Some(DeviceUse {
+        name,
+        busy_ns: busy.total_ns(),
+        idle_ns: period.end.saturating_sub(period.start) - busy.total_ns(),
+        kernel_ns,
+        copy_ns,
+        overlap_ns: kernel_ns + copy_ns - busy.total_ns(),
+    })
+}
+
+fn device_name(trace: &Trace, device: DeviceId) -> String {
+    let device = &trace.devices[device];
+    let process = &trace.processes[device.process];
+    match process.rank {
+        _ if trace.processes.len() == 1 => format!("GPU {}", device.ordinal),
+        Some(rank) => format!("rank {rank}, GPU {}", device.ordinal),
+        None => format!("process {}, GPU {}", process.pid, device.ordinal),
+    }
+}
+
+fn stream_name(trace: &Trace, stream: StreamId) -> String {
+    let label = trace.stream_label(stream);
+    match trace.devices.len() {
+        1 => label,
+        _ => format!("{}, {label}", device_name(trace, device_of(trace, stream))),
+    }
+}
+
+fn add_ranges(trace: &Trace, window: &Window, stats: &mut Stats) {
+    let (mut on_host, mut on_device) = (Groups::default(), Groups::default());
+    for range in trace.ranges.iter().filter(|r| r.end_ns > r.start_ns) {
+        if let Some(span) = window.clip(range.start_ns, range.end_ns) {
+            on_host.add((range.domain, range.name), span);
+        }
+    }
+    for parts in project_ranges(trace).chunk_by(|a, b| a.range == b.range) {
+        let range = &trace.ranges[parts[0].range];
+        let (start_ns, end_ns) = parts.iter().fold((i64::MAX, i64::MIN), |all, part| {
+            (all.0.min(part.start_ns), all.1.max(part.end_ns))
+        });
+        if let Some(span) = window.clip(start_ns, end_ns) {
+            on_device.add((range.domain, range.name), span);
+        }
+    }
+    let names = |(domain, name): (Option<NameId>, NameId)| match domain {
+        Some(domain) => (format!("{}:{}", trace.name(domain), trace.name(name)), None),
+        None => (trace.name(name).into(), None),
+    };
+    stats.ranges = on_host.into_rows(names);
+    stats.device_ranges = on_device.into_rows(names);
+}
+
+/// The rows of one table, while they are collected.
+struct Groups<Key>(FxHashMap<Key, Group>);
+
+#[derive(Default)]
+struct Group {
+    durations_ns: Vec<i64>,
+    volume: Option<Volume>,
+}
+
+impl Group {
+    fn add_bytes(&mut self, bytes: u64, is_pageable: bool) {
+        let volume = self.volume.get_or_insert_default();
+        volume.bytes = volume.bytes.saturating_add(bytes);
+        if is_pageable {
+            volume.pageable_bytes = volume.pageable_bytes.saturating_add(bytes);
+        }
+    }
+}
+
+impl<Key> Default for Groups<Key> {
+    fn default() -> Self {
+        Self(FxHashMap::default())
+    }
+}
+
+impl<Key: Hash + Ord + Copy> Groups<Key> {
+    fn add(&mut self, key: Key, span: Range<i64>) -> &mut Group {
+        let group = self.0.entry(key).or_default();
+        group.durations_ns.push(span.end - span.start);
+        group
+    }
+
+    /// `names` gives a row's name and full name.
+    fn into_rows(self, names: impl Fn(Key) -> (String, Option<String>)) -> Vec<Row> {
+        let mut groups: Vec<_> = (self.0.into_iter())
+            .map(|(key, group)| (key, Summary::of(group.durations_ns), group.volume))
+            .collect();
+        groups.sort_by_key(|&(key, time, _)| (std::cmp::Reverse(time.total_ns), key));
+        let total_ns: f64 = groups.iter().map(|group| group.1.total_ns as f64).sum();
+        let rows = groups.into_iter().map(|(key, time, volume)| {
+            let (name, full_name) = names(key);
+            Row {
+                name,
+                full_name,
+                share: time.total_ns as f64 / total_ns.max(1.0),
+                time,
+                volume,
+            }
+        });
+        rows.collect()
+    }
+}

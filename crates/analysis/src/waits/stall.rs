@@ -1,15 +1,21 @@
 //! What the analysis of waiting concludes.
 
+use super::cause::Cause;
 use crate::Subject;
-use streamscope_trace::StackId;
+use streamscope_trace::{NameId, OpId, StackId};
 
 #[derive(Debug, Clone, Default)]
 pub struct Waits {
     /// Summed by site and cause, largest first.
     pub stalls: Vec<Stall>,
-    /// Every single wait, sorted by waiter.
+    /// Every single wait, sorted by waiter. Of a million or more, only the longest are kept.
     pub waits: Vec<Wait>,
     pub critical_path: CriticalPath,
+    /// Host functions that were ready when the trace ended, each with the one that kept it from
+    /// starting.
+    pub stuck_host_functions: Vec<[OpId; 2]>,
+    /// How long a device ran kernels, copies or memsets, averaged over those that ran any.
+    pub device_busy_ns: i64,
 }
 
 #[derive(Debug, Clone)]
@@ -30,6 +36,18 @@ pub struct Stall {
     pub longest: Wait,
 }
 
+impl Stall {
+    /// Otherwise the host went on, and a stream was held up.
+    pub fn blocks_host(&self) -> bool {
+        matches!(self.longest.waiter, Subject::Call(_))
+    }
+
+    /// The program asked for this wait in so many words.
+    pub fn is_deliberate(&self) -> bool {
+        [Cause::ExplicitSync.id(), Cause::EventWait.id()].contains(&self.cause)
+    }
+}
+
 /// One blocked call or delayed operation.
 #[derive(Debug, Clone, Copy)]
 pub struct Wait {
@@ -44,10 +62,28 @@ pub struct Wait {
 
 #[derive(Debug, Clone, Default)]
 pub struct CriticalPath {
-    /// By time, without overlap.
+    /// By time, without overlap. In a very long trace, neighbouring short steps are merged.
     pub steps: Vec<PathStep>,
     /// Nanoseconds by category, largest first.
     pub categories: Vec<(&'static str, i64)>,
+    /// Nanoseconds by the name of a kernel, copy or host function, largest first.
+    pub works: Vec<(NameId, i64)>,
+}
+
+impl CriticalPath {
+    /// Before the first operation was submitted.
+    pub const START_UP: &str = "start-up";
+    pub const HOST_CODE: &str = "host code";
+    pub const CUDA_CALLS: &str = "CUDA calls";
+    /// An operation was submitted, its dependencies had finished, and it had not started.
+    pub const LAUNCH_DELAY: &str = "launch delay";
+    pub const KERNELS: &str = "kernels";
+    pub const COPIES: &str = "copies and memsets";
+    pub const HOST_FUNCTIONS: &str = "host functions";
+
+    pub fn total_ns(&self) -> i64 {
+        self.categories.iter().map(|&(_, ns)| ns).sum()
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

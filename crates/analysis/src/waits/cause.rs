@@ -1,0 +1,37 @@
+//! The reasons for a wait.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Cause {
+    PageableCopy,
+    HostToHostCopy,
+    SynchronousCopy,
+    HostFunction,
+    MemoryFree,
+    LegacyStream,
+    EventWait,
+    ExplicitSync,
+    HiddenSync,
+    LaunchQueue,
+    ModuleLoading,
+    UnfinishedCall,
+}
+
+impl Cause {
+    /// Each has a section of that name in `docs/stalls.md`.
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::PageableCopy => "pageable-copy",
+            Self::HostToHostCopy => "host-to-host-copy",
+            Self::SynchronousCopy => "synchronous-copy",
+            Self::HostFunction => "host-function",
+            Self::MemoryFree => "memory-free",
+            Self::LegacyStream => "legacy-stream",
+            Self::EventWait => "event-wait",
+            Self::ExplicitSync => "explicit-sync",
+            Self::HiddenSync => "hidden-sync",
+            Self::LaunchQueue => "launch-queue",
+            Self::ModuleLoading => "module-loading",
+            Self::UnfinishedCall => "unfinished-call",
+        }
+    }
+}
