@@ -1,0 +1,33 @@
+//! `--explain`: the manual's sections on rules and on causes of stalls.
+
+use streamscope_trace::units::printable;
+
+const PAGES: [&str; 1] = [include_str!("../../../../docs/stalls.md")];
+
+/// Each `## id` section, with its heading. Headings in prose have a capital or a space.
+fn sections() -> impl Iterator<Item = (&'static str, &'static str)> {
+    PAGES.into_iter().flat_map(|page| {
+        page.match_indices("\n## ").filter_map(|(at, _)| {
+            let rest = &page[at + 1..];
+            let section = &rest[..rest.find("\n## ").unwrap_or(rest.len())];
+            let id = section.lines().next()?["## ".len()..].trim();
+            let is_id = !id.contains(|c: char| c.is_uppercase() || c == ' ');
+            is_id.then_some((id, section))
+        })
+    })
+}
+
+pub fn find(id: &str) -> Option<&'static str> {
+    sections().find(|section| section.0 == id).map(|s| s.1)
+}
+
+pub fn section(id: &str) -> anyhow::Result<&'static str> {
+    find(id).ok_or_else(|| {
+        let known: Vec<_> = sections().map(|(id, _)| id).collect();
+        anyhow::anyhow!(
+            "no rule or cause of stalls is called `{}`; there are: {}",
+            printable(id),
+            known.join(", ")
+        )
+    })
+}

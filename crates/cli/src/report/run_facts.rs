@@ -1,0 +1,183 @@
+//! How the run ended, and what the trace lacks.
+
+use super::{Report, counted};
+use streamscope_analysis::Subject;
+use streamscope_analysis::waits::describe;
+use streamscope_trace::units::{bytes, duration};
+use streamscope_trace::{
+    CallId, Ending, Gap, GapCause, NoticeKind, OpId, Origin, Outcome, Timing, Trace,
+};
+
+/// A verb phrase whose subject is the program.
+pub fn ending_phrase(ending: Ending) -> String {
+    match ending {
+        Ending::Exit(Some(code)) => format!("exited with {code}"),
+        Ending::Exit(None) => "exited".into(),
+        Ending::Signal(number) => match signal_name(number) {
+            Some(name) => format!("was killed by signal {number} ({name})"),
+            None => format!("was killed by signal {number}"),
+        },
+        Ending::Exec => "replaced itself with another program".into(),
+        Ending::Timeout => "was stopped at the time limit".into(),
+        Ending::Interrupted => "was interrupted".into(),
+    }
+}
+
+/// Traces are recorded on Linux, so these are its numbers wherever the report is read.
+fn signal_name(number: i32) -> Option<&'static str> {
+    const NAMES: [&str; 15] = [
+        "SIGHUP", "SIGINT", "SIGQUIT", "SIGILL", "SIGTRAP", "SIGABRT", "SIGBUS", "SIGFPE",
+        "SIGKILL", "SIGUSR1", "SIGSEGV", "SIGUSR2", "SIGPIPE", "SIGALRM", "SIGTERM",
+    ];
+    let index = usize::try_from(number).ok()?.checked_sub(1)?;
+    NAMES.get(index).copied()
+}
+
+fn is_clean(ending: Ending) -> bool {
+    matches!(ending, Ending::Exit(Some(0) | None) | Ending::Exec)
+}
+
+/// Without the launcher, only the first process can say how it ended.
+pub fn ending(trace: &Trace) -> Option<Ending> {
+    let first_process = || trace.processes.first()?.ending;
+    trace.run.ending.or_else(first_process)
+}
+
+/// How the run ended, unless it ended well.
+pub fn bad_ending(trace: &Trace) -> Option<String> {
+    match ending(trace) {
+        Some(ending) if is_clean(ending) => None,
+        Some(ending) => Some(format!("the program {}", ending_phrase(ending))),
+        None if trace.run.origin == Origin::Import => None,
+        None => Some("the program is still running, or was killed without notice".into()),
+    }
+}
+
+pub fn unfinished_calls(trace: &Trace) -> impl Iterator<Item = CallId> {
+    let calls = trace.calls.iter_enumerated();
+    calls.filter_map(|(id, c)| (c.depth == 0 && c.outcome == Outcome::UNFINISHED).then_some(id))
+}
+
+pub fn running_ops(trace: &Trace) -> impl Iterator<Item = OpId> {
+    let ops = trace.ops.iter_enumerated();
+    ops.filter_map(|(id, op)| (op.timing == Timing::Running).then_some(id))
+}
+
+/// Kernels, copies and memsets that were submitted and have no device span.
+pub fn untimed_ops(trace: &Trace) -> impl Iterator<Item = OpId> {
+    trace.ops.keys().filter(|&op| {
+        trace.ops[op].timing == Timing::Untimed
+            && streamscope_analysis::stats::runs_on_device(&trace.work(op).kind)
+    })
+}
+
+impl Report<'_> {
+    /// `kernel produce on stream 13 (submitted at pipeline.cu:39)`.
+    fn operation(&self, id: OpId) -> String {
+        let op = &self.trace.ops[id];
+        let (name, stream) = (describe(self.trace, id), self.trace.stream_label(op.stream));
+        match self.site(op.stack).to_string().as_str() {
+            "" => format!("{name} on {stream}"),
+            site => format!("{name} on {stream} (submitted{site})"),
+        }
+    }
+
+    /// One sentence for each thing that was going on at the end. Empty for a run that ended well.
+    pub fn ending_lines(&self) -> Vec<String> {
+        let trace = self.trace;
+        let mut lines = Vec::from_iter(bad_ending(trace));
+        for process in trace.processes.iter().filter(|_| trace.processes.len() > 1) {
+            if let Some(ending) = process.ending.filter(|&ending| !is_clean(ending)) {
+                lines.push(format!("process {} {}", process.pid, ending_phrase(ending)));
+            }
+        }
+        lines.extend(running_ops(trace).map(|op| {
+            let ran = duration(trace.ops[op].end_ns - trace.ops[op].start_ns);
+            format!("{} was still running after {ran}", self.operation(op))
+        }));
+        let stuck = self.analysis.waits.stuck_host_functions.iter();
+        lines.extend(stuck.map(|&[waiter, running]| {
+            let (waiter, running) = (self.operation(waiter), describe(trace, running));
+            format!("{waiter} was ready, but stuck behind {running}: they share one thread")
+        }));
+        lines.extend(unfinished_calls(trace).map(|call| self.unfinished_call(call)));
+        lines
+    }
+
+    fn unfinished_call(&self, id: CallId) -> String {
+        let (trace, waits) = (self.trace, &self.analysis.waits.waits);
+        let call = &trace.calls[id];
+        let thread = &trace.threads[call.thread];
+        let who = match thread.name.as_str() {
+            _ if thread.os_id == trace.processes[thread.process].pid => "the main thread".into(),
+            "" => format!("thread {}", thread.os_id),
+            name => format!("thread {} ({name})", thread.os_id),
+        };
+        let (name, site) = (trace.name(call.name), self.site(call.stack));
+        let lasted = duration(call.end_ns - call.start_ns);
+        let wait = waits.binary_search_by_key(&Subject::Call(id), |wait| wait.waiter);
+        let behind = match wait.ok().and_then(|index| waits[index].culprit) {
+            Some(Subject::Op(op)) => format!(", behind {}", describe(trace, op)),
+            _ => String::new(),
+        };
+        format!("{who} had been blocked in {name}{site} for {lasted}{behind}")
+    }
+
+    /// One sentence for each way in which the recording is incomplete.
+    pub fn loss_lines(&self) -> Vec<String> {
+        let (trace, losses) = (self.trace, &self.trace.losses);
+        let mut lines = Vec::new();
+        if losses.truncated {
+            lines.push("the file stops before the run did".into());
+        }
+        if losses.damaged_bytes > 0 {
+            let damaged = bytes(losses.damaged_bytes);
+            lines.push(format!("damage in the file cost {damaged}"));
+        }
+        if losses.dropped_records > 0 {
+            let records = counted(losses.dropped_records, "record");
+            lines.push(format!("{records} could not be kept"));
+        }
+        for line in losses.gaps.iter().filter_map(gap_line) {
+            if !lines.iter().any(|known| known == line) {
+                lines.push(line.into());
+            }
+        }
+        let mut untimed = untimed_ops(trace);
+        if trace.run.origin != Origin::Check
+            && let Some(first) = untimed.next()
+        {
+            lines.push(format!(
+                "device spans are missing for {} that never finished or that CUPTI did not hand \
+                 over, starting with {}",
+                counted(1 + untimed.count(), "operation"),
+                self.operation(first)
+            ));
+        }
+        lines
+    }
+
+    /// One sentence for each blind spot that is no loss.
+    pub fn limit_lines(&self) -> Vec<String> {
+        let mut lines = self.analysis.hazards.coverage.limits.clone();
+        for notice in self.notices(NoticeKind::Limitation) {
+            if !lines.iter().any(|known| known == notice) {
+                lines.push(notice.into());
+            }
+        }
+        lines
+    }
+}
+
+fn gap_line(gap: &Gap) -> Option<&'static str> {
+    Some(match gap.cause {
+        GapCause::Window => "only the window that was asked for is recorded",
+        GapCause::Overflow => "calls are missing where they came faster than they could be written",
+        GapCause::SizeLimit => "recording stopped at --max-size, and the program went on",
+        GapCause::WriteFailed => {
+            "recording stopped when the file could not be written (is the disk full?)"
+        }
+        GapCause::Cut => "a process's last moments are missing: it never said how it ended",
+        GapCause::Damage => return None,
+    })
+}

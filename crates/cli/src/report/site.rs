@@ -1,0 +1,45 @@
+//! The user's own line in a stack.
+
+use super::Report;
+use std::fmt;
+use std::path::Path;
+use streamscope_trace::{Frame, StackId};
+
+#[derive(Clone, Copy, Default)]
+pub struct Site<'a> {
+    pub frame: Option<&'a Frame>,
+    pub function: Option<&'a str>,
+    /// As recorded.
+    pub file: Option<&'a str>,
+    /// Relative to the current folder, if it lies there.
+    pub short_file: Option<&'a str>,
+    pub line: Option<u32>,
+}
+
+impl Report<'_> {
+    pub fn site(&self, stack: Option<StackId>) -> Site<'_> {
+        let Some(frame) = self.trace.stacks.site(stack) else {
+            return Site::default();
+        };
+        let file = frame.file.map(|file| self.trace.name(file));
+        let relative = file.and_then(|f| Path::new(f).strip_prefix(&self.folder).ok()?.to_str());
+        Site {
+            frame: Some(frame),
+            function: Some(self.trace.name(frame.function)),
+            file,
+            short_file: relative.or(file),
+            line: (file.is_some() && frame.line > 0).then_some(frame.line),
+        }
+    }
+}
+
+/// ` at pipeline.cu:41`, ` in main`, or nothing: it follows a noun.
+impl fmt::Display for Site<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.short_file, self.line, self.function) {
+            (Some(file), Some(line), _) => write!(f, " at {file}:{line}"),
+            (_, _, Some(function)) => write!(f, " in {function}"),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The answers that open the report: is it correct, where did the time go, what comes first.
+
+use super::{Report, counted, percent, run_facts};
+use streamscope_analysis::hazards::Severity;
+use streamscope_analysis::waits::CriticalPath;
+use streamscope_trace::Origin;
+use streamscope_trace::units::duration;
+
+/// A stall is worth doing first if it costs this share of the run, start-up aside.
+const NOTABLE_PERCENT: i64 = 5;
+const NOTABLE_NS: i64 = 1_000_000;
+
+impl Report<'_> {
+    pub fn count(&self, severity: Severity) -> usize {
+        let findings = self.findings().iter();
+        findings.filter(|f| f.severity == severity).count()
+    }
+
+    pub fn verdict(&self) -> String {
+        let severities = [Severity::Error, Severity::Warning, Severity::Note];
+        let mut parts: Vec<_> = (severities.into_iter())
+            .filter(|&severity| self.count(severity) > 0)
+            .map(|severity| counted(self.count(severity), severity.name()))
+            .collect();
+        if self.highest_severity() < Some(Severity::Warning) {
+            let verdict = match self.trace.run.origin {
+                Origin::Import => "not checked: hazards need addresses, which this file lacks",
+                _ if !self.suppressed.findings.is_empty() => "no new hazards in what was seen",
+                _ => "no hazards in what was seen",
+            };
+            parts.insert(0, verdict.into());
+        }
+        if !self.suppressed.findings.is_empty() {
+            parts.push(format!("{} suppressed", self.suppressed.findings.len()));
+        }
+        let ending = run_facts::bad_ending(self.trace);
+        parts.join(", ") + &ending.map_or(String::new(), |ending| format!("; {ending}"))
+    }
+
+    pub fn time_spent(&self) -> String {
+        let waits = &self.analysis.waits;
+        let total_ns = waits.critical_path.total_ns();
+        if self.trace.run.origin == Origin::Check {
+            return "distorted by `check`, which slows kernels down: use `record` for timings"
+                .into();
+        }
+        let largest = waits.critical_path.categories.iter().take(3);
+        let shares: Vec<_> = largest
+            .filter(|&&(_, ns)| ns >= total_ns / 100)
+            .map(|&(category, ns)| format!("{} {category}", percent(ns, total_ns)))
+            .collect();
+        format!(
+            "{}: {}; the GPU was busy for {} ({})",
+            duration(total_ns),
+            shares.join(", "),
+            duration(waits.device_busy_ns),
+            percent(waits.device_busy_ns, total_ns)
+        )
+    }
+
+    pub fn first_step(&self) -> String {
+        let hazard = self.findings().iter().find(|f| f.severity > Severity::Note);
+        if let Some(finding) = hazard {
+            let site = self.site(finding.operations.last().and_then(|op| op.stack));
+            return format!("fix the {}{site}: {}", finding.severity.name(), finding.fix);
+        }
+        if self.trace.run.origin == Origin::Check {
+            return "nothing to fix; `streamscope record` shows where the time goes".into();
+        }
+        let waits = &self.analysis.waits;
+        let categories = waits.critical_path.categories.iter();
+        let mut steady = categories.filter(|(name, _)| *name != CriticalPath::START_UP);
+        let steady_ns: i64 = steady.clone().map(|&(_, ns)| ns).sum();
+        let notable_ns = NOTABLE_NS.max(steady_ns / 100 * NOTABLE_PERCENT);
+        let stall = waits.stalls.iter().find(|stall| !stall.is_deliberate());
+        if let Some(stall) = stall.filter(|stall| stall.lost_ns >= notable_ns) {
+            let (site, lost) = (self.site(stall.stack), duration(stall.lost_ns));
+            return format!("{}{site} cost {lost}: {}", stall.call, stall.remedy);
+        }
+        match steady.next().filter(|_| steady_ns >= NOTABLE_NS) {
+            Some(&(category, _)) => self.advice_on(category),
+            None => "nothing stands out".into(),
+        }
+    }
+
+    fn advice_on(&self, category: &str) -> String {
+        let path = &self.analysis.waits.critical_path;
+        match (category, path.works.first()) {
+            (CriticalPath::HOST_CODE, _) => {
+                "the GPU waits for the program's own code: profile the host side".into()
+            }
+            (CriticalPath::CUDA_CALLS, _) | (_, None) => {
+                "CUDA calls set the pace: `streamscope stats` shows which".into()
+            }
+            (CriticalPath::LAUNCH_DELAY, _) => {
+                "gaps between operations set the pace: fuse small kernels, or use a graph".into()
+            }
+            (_, Some(&(name, ns))) => format!(
+                "speed up `{}`, which is {} of the critical path",
+                self.trace.name(name),
+                percent(ns, path.total_ns())
+            ),
+        }
+    }
+}

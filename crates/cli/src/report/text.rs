@@ -1,0 +1,304 @@
+//! The report for people. It holds colour codes, which the output stream strips where unwanted.
+
+use super::diagnostic::{Diagnostic, Label};
+use super::{Report, counted, percent};
+use annotate_snippets::Level;
+use annotate_snippets::renderer::{DEFAULT_EMPHASIS_STYLE as BOLD, DEFAULT_ERROR_STYLE as RED};
+use streamscope_analysis::Subject;
+use streamscope_analysis::hazards::{Finding, Severity};
+use streamscope_analysis::waits::Stall;
+use streamscope_trace::units::{duration, printable};
+use streamscope_trace::{NoticeKind, Origin};
+
+/// What is printed without `--all`.
+const MAX_HAZARDS: usize = 10;
+const MAX_NOTES: usize = 3;
+const MAX_STALLS: usize = 3;
+const MAX_LIST_LINES: usize = 12;
+const MAX_PATH_WORKS: usize = 3;
+
+struct Page<'a> {
+    report: &'a Report<'a>,
+    all: bool,
+    paragraphs: Vec<String>,
+}
+
+pub fn render(report: &Report, all: bool) -> String {
+    let mut page = Page {
+        report,
+        all,
+        paragraphs: Vec::new(),
+    };
+    page.failures();
+    if report.is_empty() {
+        page.nothing_recorded();
+    } else {
+        page.summary();
+        page.findings();
+        page.stalls();
+        page.critical_path();
+    }
+    page.list("How the run ended", report.ending_lines());
+    page.coverage();
+    page.paragraphs.join("\n\n") + "\n"
+}
+
+impl Page<'_> {
+    fn limit(&self, short: usize) -> usize {
+        if self.all { usize::MAX } else { short }
+    }
+
+    fn list(&mut self, heading: &str, lines: Vec<String>) {
+        if lines.is_empty() {
+            return;
+        }
+        let shown = lines.len().min(self.limit(MAX_LIST_LINES));
+        let mut text = format!("{BOLD}{heading}{BOLD:#}");
+        for line in &lines[..shown] {
+            text += &format!("\n  {}", printable(line));
+        }
+        if shown < lines.len() {
+            text += &format!("\n  and {} more; --all shows them", lines.len() - shown);
+        }
+        self.paragraphs.push(text);
+    }
+
+    fn failures(&mut self) {
+        for notice in self.report.notices(NoticeKind::Failure) {
+            let lines: Vec<_> = notice.lines().map(printable).collect();
+            let text = format!("{RED}recording failed{RED:#}: {}", lines.join("\n  "));
+            if !self.paragraphs.contains(&text) {
+                self.paragraphs.push(text);
+            }
+        }
+    }
+
+    fn nothing_recorded(&mut self) {
+        if self.paragraphs.is_empty() {
+            let text = "the trace holds no CUDA call or operation, so nothing was checked";
+            (self.paragraphs).push(format!("{BOLD}Nothing was recorded{BOLD:#}: {text}"));
+        }
+    }
+
+    fn summary(&mut self) {
+        let answers = [
+            ("Hazards", self.report.verdict()),
+            ("Time", self.report.time_spent()),
+            ("Do first", self.report.first_step()),
+        ];
+        let lines =
+            answers.map(|(key, text)| format!("{BOLD}{key:10}{BOLD:#}{}", printable(&text)));
+        self.paragraphs.push(lines.join("\n"));
+    }
+
+    fn findings(&mut self) {
+        let findings = self.report.findings().iter();
+        let (notes, hazards): (Vec<_>, Vec<_>) =
+            findings.partition(|f| f.severity == Severity::Note);
+        let shown_hazards = hazards.len().min(self.limit(MAX_HAZARDS));
+        let shown_notes = match notes.len() <= self.limit(MAX_NOTES) {
+            true => notes.len(),
+            false => 0,
+        };
+        for (findings, shown) in [(hazards, shown_hazards), (notes, shown_notes)] {
+            let diagnostics = findings[..shown].iter().map(|f| finding_diagnostic(f));
+            (self.paragraphs).extend(diagnostics.map(|d| d.render(self.report)));
+            self.paragraphs.extend(folded(&findings[shown..]));
+        }
+    }
+
+    fn stalls(&mut self) {
+        let stalls = &self.report.analysis.waits.stalls;
+        let Some(largest) = stalls.first() else {
+            return;
+        };
+        if self.report.trace.run.origin == Origin::Check && !self.all {
+            return;
+        }
+        // Waits that the program asked for must not crowd out those that it did not.
+        let notable = |deliberate: bool| {
+            let of_kind = stalls
+                .iter()
+                .filter(move |s| s.is_deliberate() == deliberate);
+            of_kind.filter(|stall| self.all || stall.lost_ns >= largest.lost_ns / 100)
+        };
+        let mut shown: Vec<_> = notable(false).take(self.limit(MAX_STALLS)).collect();
+        let room = (self.limit(MAX_STALLS) - shown.len()).max(1);
+        shown.extend(notable(true).take(room));
+        shown.sort_by_key(|stall| -stall.lost_ns);
+        for stall in &shown {
+            let diagnostic = stall_diagnostic(self.report, stall);
+            self.paragraphs.push(diagnostic.render(self.report));
+        }
+        if shown.len() < stalls.len() {
+            let all_ns: i64 = stalls.iter().map(|stall| stall.lost_ns).sum();
+            let shown_ns: i64 = shown.iter().map(|stall| stall.lost_ns).sum();
+            self.paragraphs.push(format!(
+                "Not shown without --all: {} of {} in all",
+                counted(stalls.len() - shown.len(), "more stall"),
+                duration(all_ns - shown_ns)
+            ));
+        }
+    }
+
+    fn critical_path(&mut self) {
+        let trace = self.report.trace;
+        let path = &self.report.analysis.waits.critical_path;
+        if trace.run.origin == Origin::Check && !self.all {
+            return;
+        }
+        let total_ns = path.total_ns();
+        let row = |&(name, ns): &(&str, i64)| {
+            format!("{:>8} {:>6}  {name}", duration(ns), percent(ns, total_ns))
+        };
+        let mut lines: Vec<_> = path.categories.iter().map(row).collect();
+        let works: Vec<_> = (path.works.iter().take(MAX_PATH_WORKS))
+            .map(|&(name, ns)| format!("{} {}", trace.name(name), duration(ns)))
+            .collect();
+        if !works.is_empty() {
+            lines.push(format!("longest on it: {}", works.join(", ")));
+        }
+        self.list(&format!("Critical path, {}", duration(total_ns)), lines);
+    }
+
+    fn coverage(&mut self) {
+        let report = self.report;
+        let mut lines = Vec::new();
+        if !report.is_empty() {
+            lines.push(seen(report));
+        }
+        lines.extend(report.loss_lines());
+        lines.extend(report.limit_lines());
+        let findings = report.findings().iter().flat_map(|f| &f.operations);
+        let stalls = report.analysis.waits.stalls.iter().map(|stall| stall.stack);
+        let mut stacks = findings.map(|op| op.stack).chain(stalls).peekable();
+        if report.trace.run.origin != Origin::Import
+            && stacks.peek().is_some()
+            && stacks.all(|stack| report.site(stack).line.is_none())
+        {
+            lines.push("no source lines: build the program with -g (nvcc -g) to get them".into());
+        }
+        for number in &report.suppressed.unused_entries {
+            lines.push(format!("[[suppress]] number {number} matched no finding"));
+        }
+        if self.all {
+            lines.extend(report.notices(NoticeKind::Library).map(String::from));
+        }
+        self.list("Coverage", lines);
+    }
+}
+
+fn seen(report: &Report) -> String {
+    let (trace, coverage) = (report.trace, &report.analysis.hazards.coverage);
+    let calls = trace.calls.iter().filter(|call| call.depth == 0).count();
+    let mut is_used = vec![false; trace.streams.len()];
+    for op in &trace.ops {
+        is_used[op.stream.index()] = true;
+    }
+    let mut text = format!(
+        "seen: {} and {} on {}",
+        counted(calls, "call"),
+        counted(trace.ops.len(), "operation"),
+        counted(is_used.iter().filter(|&&used| used).count(), "stream")
+    );
+    if trace.processes.len() > 1 {
+        text += &format!(" in {} processes", trace.processes.len());
+    }
+    if trace.run.origin == Origin::Check {
+        let kernels = counted(coverage.kernels, "kernel");
+        text += &format!("; {} of {kernels} measured exactly", coverage.kernels_exact);
+    }
+    text
+}
+
+/// One line for findings that are not printed, with a count for each rule.
+fn folded(findings: &[&Finding]) -> Option<String> {
+    let mut rules: Vec<_> = findings
+        .iter()
+        .map(|f| (f.severity.name(), f.rule))
+        .collect();
+    rules.sort_unstable();
+    let counts: Vec<_> = (rules.chunk_by(|a, b| a == b))
+        .map(|same| format!("{} [{}]", counted(same.len(), same[0].0), same[0].1))
+        .collect();
+    (!counts.is_empty()).then(|| format!("Not shown without --all: {}", counts.join(", ")))
+}
+
+fn finding_diagnostic(finding: &Finding) -> Diagnostic<'_> {
+    let participants = finding.operations.iter().rev().chain(&finding.related);
+    let labels = participants.map(|participant| Label {
+        stack: participant.stack,
+        name: &participant.name,
+        text: participant.label.clone(),
+    });
+    let mut notes = finding.details.clone();
+    let times = format!("{} times", finding.count);
+    if finding.count > 1 && !notes.iter().any(|(_, text)| text.contains(&times)) {
+        notes.push(("seen", times));
+    }
+    if !finding.fix.is_empty() {
+        notes.push(("fix", finding.fix.clone()));
+    }
+    Diagnostic {
+        level: match finding.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+            Severity::Note => Level::NOTE,
+        },
+        id: finding.rule,
+        title: finding.message.clone(),
+        labels: labels.collect(),
+        notes,
+    }
+}
+
+pub fn stall_title(stall: &Stall) -> String {
+    let verb = match stall.blocks_host() {
+        true => "blocked the host",
+        false => "held up a stream",
+    };
+    let (call, lost) = (&stall.call, duration(stall.lost_ns));
+    format!(
+        "`{call}` {verb} for {lost}, waiting for {}",
+        stall.waited_for
+    )
+}
+
+fn stall_diagnostic<'a>(report: &Report<'a>, stall: &'a Stall) -> Diagnostic<'a> {
+    let trace = report.trace;
+    let longest = duration(stall.longest.end_ns - stall.longest.start_ns);
+    let mut labels = vec![Label {
+        stack: stall.stack,
+        name: &stall.call,
+        text: match stall.count {
+            1 => format!("a wait of {longest}"),
+            count => format!("{count} waits of up to {longest}"),
+        },
+    }];
+    if let Some(Subject::Op(id)) = stall.longest.culprit
+        && let op = &trace.ops[id]
+        && report.site(op.stack).frame != report.site(stall.stack).frame
+    {
+        labels.push(Label {
+            stack: op.stack,
+            name: trace.name(trace.work(id).name),
+            text: format!("the work waited for, on {}", trace.stream_label(op.stream)),
+        });
+    }
+    let gpu = match stall.device_idle_ns {
+        idle if idle <= stall.lost_ns / 100 => "busy meanwhile".into(),
+        idle if idle >= stall.lost_ns - stall.lost_ns / 100 => "idle meanwhile".into(),
+        idle => format!("idle for {} of that time", duration(idle)),
+    };
+    Diagnostic {
+        level: Level::INFO.with_name("stall"),
+        id: stall.cause,
+        title: stall_title(stall),
+        labels,
+        notes: vec![
+            ("why", stall.explanation.clone()),
+            ("GPU", gpu),
+            ("fix", stall.remedy.clone()),
+        ],
+    }
+}
