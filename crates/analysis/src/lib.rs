@@ -1,6 +1,7 @@
 //! Order, hazards, stalls and statistics: pure functions of a trace.
 
 pub mod hazards;
+pub mod order;
 pub mod stats;
 pub mod waits;
 
@@ -31,4 +32,15 @@ pub fn analyse(trace: &streamscope_trace::Trace) -> Analysis {
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Analysis { hazards, waits }
     })
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
 }

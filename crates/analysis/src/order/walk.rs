@@ -1,0 +1,146 @@
+//! A pass over a graph that knows, at each node, what has finished by then.
+
+use super::clock::Clock;
+pub use super::clock::Stamp;
+use super::graph::{Basis, Graph, Node, Role, Step};
+use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
+use streamscope_trace::ThreadId;
+
+/// What precedes a node through stored edges. What the host knows is kept apart, once.
+#[derive(Clone)]
+struct Past {
+    clock: Clock,
+    /// The latest blind operation in it.
+    blind: Option<Stamp>,
+}
+
+pub struct Walk<'g> {
+    graph: &'g Graph,
+    next: Node,
+    /// Successors not yet visited. A node's past is dropped with the last.
+    successors: Vec<u32>,
+    pasts: FxHashMap<Node, Past>,
+    nothing: Past,
+    current: Past,
+    last_edge_was_news: bool,
+    host: Clock,
+    /// What the host has waited for only because drivers happen to block.
+    host_in_practice: Clock,
+    /// The node at which the host last learnt of a blind step, and that step.
+    host_blind: Option<[Node; 2]>,
+    lane_blind: Vec<Option<Stamp>>,
+    awaited_by: FxHashMap<ThreadId, Clock>,
+}
+
+impl<'g> Walk<'g> {
+    pub fn new(graph: &'g Graph) -> Self {
+        let clock = Clock::new(graph.lanes);
+        let nothing = Past {
+            clock: clock.clone(),
+            blind: None,
+        };
+        Self {
+            graph,
+            next: 0,
+            successors: graph.successor_counts(),
+            pasts: FxHashMap::default(),
+            current: nothing.clone(),
+            nothing,
+            last_edge_was_news: false,
+            host: clock.clone(),
+            host_in_practice: clock,
+            host_blind: None,
+            lane_blind: vec![None; graph.lanes as usize],
+            awaited_by: FxHashMap::default(),
+        }
+    }
+
+    /// Moves to the next node, about which the other methods then answer.
+    pub fn advance(&mut self) -> Option<(Node, Step)> {
+        let node = self.next;
+        let step = *self.graph.steps.get(node as usize)?;
+        self.next += 1;
+        let left = std::mem::replace(&mut self.current, self.nothing.clone());
+        if node > 0 && self.successors[node as usize - 1] > 0 {
+            self.pasts.insert(node - 1, left);
+        }
+        for &earlier in self.graph.predecessors(node) {
+            self.absorb(earlier);
+        }
+        match step {
+            Step::Op { lane, role, .. } => {
+                let stamp = Stamp { node, lane };
+                self.current.clock.advance(stamp);
+                if role == Role::Blind {
+                    self.current.blind = Some(stamp);
+                }
+                self.lane_blind[lane as usize] = self.current.blind;
+            }
+            Step::Learn { basis, .. } => {
+                if let Some(blind) = self.current.blind.filter(|&blind| !self.host_knows(blind)) {
+                    self.host_blind = Some([node, blind.node]);
+                }
+                match basis {
+                    Basis::Driver => self.host_in_practice.join(&self.current.clock),
+                    _ => self.host.join(&self.current.clock),
+                };
+            }
+            Step::Blind { .. } => self.host_blind = Some([node, node]),
+            Step::Join | Step::Memory { .. } => {}
+        }
+        Some((node, step))
+    }
+
+    fn absorb(&mut self, earlier: Node) {
+        let Entry::Occupied(past) = self.pasts.entry(earlier) else {
+            unreachable!("a past is kept until its last successor");
+        };
+        self.last_edge_was_news = self.current.clock.join(&past.get().clock);
+        self.current.blind = self.current.blind.max(past.get().blind);
+        self.successors[earlier as usize] -= 1;
+        if self.successors[earlier as usize] == 0 {
+            past.remove();
+        }
+    }
+
+    /// The operation is this node, or guaranteed to precede it.
+    #[inline]
+    pub fn knows(&self, stamp: Stamp) -> bool {
+        self.current.clock.knows(stamp) || self.host.knows(stamp)
+    }
+
+    #[inline]
+    pub fn host_knows(&self, stamp: Stamp) -> bool {
+        self.host.knows(stamp)
+    }
+
+    pub fn host_knows_in_practice(&self, stamp: Stamp) -> bool {
+        self.host_in_practice.knows(stamp)
+    }
+
+    /// The last predecessor brought something that the others had not.
+    pub fn last_edge_was_news(&self) -> bool {
+        self.last_edge_was_news
+    }
+
+    /// Notes that `thread` waited for this node, and returns whether that was new to it. What
+    /// other threads or polls had found out is left aside: that is a matter of luck.
+    pub fn await_on(&mut self, thread: ThreadId) -> bool {
+        let awaited = self.awaited_by.entry(thread);
+        let awaited = awaited.or_insert_with(|| self.nothing.clock.clone());
+        awaited.join(&self.current.clock)
+    }
+
+    /// A blind step that might order this node and an earlier operation, in either direction.
+    pub fn blind_step_since(&self, earlier: Stamp) -> Option<Node> {
+        let theirs = self.lane_blind[earlier.lane as usize];
+        let on_host = self.host_blind.filter(|[at, _]| *at > earlier.node);
+        let holds_us = self.current.blind.filter(|&blind| {
+            !self.host_knows(blind) && (blind.node > earlier.node || theirs != Some(blind))
+        });
+        let holds_them = theirs.filter(|&blind| blind.node < earlier.node && !self.knows(blind));
+        let on_device = holds_us.or(holds_them).map(|blind| blind.node);
+        on_host.map(|[_, step]| step).or(on_device)
+    }
+}
