@@ -1,1 +1,3 @@
 //! Device code, compiled ahead of time.
+
+pub mod samples;
