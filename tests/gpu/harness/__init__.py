@@ -1,0 +1,28 @@
+"""What the suites and the benchmark are written with."""
+
+from .process import Process
+from .report import HAZARDS, Json, Report
+from .session import Recording, Session, Test
+from .tools import Tools
+from .verdict import Failure, Skip, expect, expect_equal
+from .workspace import SOURCES, Workspace, header, line_of, temporary_workspace
+
+__all__ = [
+    "HAZARDS",
+    "SOURCES",
+    "Failure",
+    "Json",
+    "Process",
+    "Recording",
+    "Report",
+    "Session",
+    "Skip",
+    "Test",
+    "Tools",
+    "Workspace",
+    "expect",
+    "expect_equal",
+    "header",
+    "line_of",
+    "temporary_workspace",
+]

@@ -1,0 +1,1 @@
+"""Each module here is a suite: its function `tests` yields `harness.Test`s."""
