@@ -4,6 +4,7 @@ mod export;
 mod input;
 mod report;
 mod stats;
+mod symbols;
 mod view;
 
 use clap::{Parser, Subcommand};

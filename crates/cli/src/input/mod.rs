@@ -1,9 +1,147 @@
 //! Opens the files that a command is given.
 
-use std::path::PathBuf;
+use anyhow::{Context, anyhow, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use memmap2::Mmap;
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use streamscope_format::{FileHeader, HeaderError};
+use streamscope_interchange::chrome;
 use streamscope_trace::Trace;
+use streamscope_trace::load::{TraceFile, load_all};
+
+/// Enough to tell formats apart, leading white space included.
+const HEAD_BYTES: u64 = 4096;
+/// A load that is quicker than this shows no progress bar.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Merges the files into one trace. `progress` hears the share done, from 0 to 1.
-pub fn open(_paths: &[PathBuf], _progress: &(dyn Fn(f64) + Sync)) -> anyhow::Result<Trace> {
-    anyhow::bail!("reading traces is not built yet")
+pub fn open(paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> anyhow::Result<Trace> {
+    // Overlapping patterns name a file twice, which would double all its figures.
+    let mut seen = HashSet::new();
+    let paths = paths
+        .iter()
+        .filter(|path| seen.insert(path.canonicalize().unwrap_or(path.into())));
+    let inputs = paths.map(|path| Input::open(path).with_context(|| cannot_read(path)));
+    let inputs = inputs.collect::<anyhow::Result<Vec<_>>>()?;
+
+    let total_bytes = inputs.iter().map(|input| input.bytes).sum::<u64>().max(1) as f64;
+    let report = |bytes: f64| progress((bytes / total_bytes).min(1.0));
+    let (recordings, imports): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|i| i.is_recording);
+
+    let mut traces = Vec::new();
+    let mut done = recordings.iter().map(|input| input.bytes).sum::<u64>() as f64;
+    if !recordings.is_empty() {
+        traces.push(load_recordings(recordings, &|share| report(share * done))?);
+    }
+    for input in imports {
+        let content = input.head.as_slice().chain(input.file);
+        let trace = chrome::import(content, &|bytes| report(done + bytes as f64));
+        traces.push(trace.with_context(|| cannot_read(input.path))?);
+        done += input.bytes as f64;
+    }
+    Ok(Trace::merge(traces))
+}
+
+/// Like [`open`], with a progress bar on stderr if that is a terminal and the load is slow.
+pub fn open_with_bar(paths: &[PathBuf]) -> anyhow::Result<Trace> {
+    const STEPS: u64 = 1000;
+    let style = ProgressStyle::with_template("reading {bar:40} {percent}%")?;
+    let bar = ProgressBar::new(STEPS).with_style(style);
+    let trace = open(paths, &|share| {
+        if bar.elapsed() > PATIENCE {
+            bar.set_position((share * STEPS as f64) as u64);
+        }
+    });
+    bar.finish_and_clear();
+    trace
+}
+
+pub fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: traces are only ever appended to and binaries are replaced, not rewritten, so the
+    // mapped bytes do not change.
+    unsafe { Mmap::map(file) }
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+struct Input<'a> {
+    path: &'a Path,
+    /// Positioned after `head`.
+    file: File,
+    head: Vec<u8>,
+    /// 0 for a pipe.
+    bytes: u64,
+    is_recording: bool,
+}
+
+impl<'a> Input<'a> {
+    fn open(path: &'a Path) -> anyhow::Result<Self> {
+        if path.is_dir() {
+            let pattern = path.join("*.sscope");
+            bail!(
+                "it is a folder: name the traces in it, as in {}",
+                pattern.display()
+            );
+        }
+        let file = File::open(path).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                anyhow!("there is no such file: check the path, or make a trace with `streamscope record`")
+            }
+            ErrorKind::PermissionDenied => anyhow!("permission denied: ask its owner for read access"),
+            _ => error.into(),
+        })?;
+        let mut head = Vec::new();
+        (&file).take(HEAD_BYTES).read_to_end(&mut head)?;
+        let is_recording = match FileHeader::parse(&head) {
+            Ok(_) => true,
+            Err(HeaderError::NotATrace) if chrome::recognises(&head) => false,
+            Err(error @ HeaderError::NotATrace) => bail!(
+                "{error}: give a file made by `streamscope record`, or a Chrome JSON trace such as PyTorch's profiler writes"
+            ),
+            Err(error @ (HeaderError::Empty | HeaderError::Cut)) => {
+                bail!("{error}: if it is a copy, copy it again; otherwise record again")
+            }
+            Err(error) => bail!(error),
+        };
+        Ok(Self {
+            path,
+            bytes: file.metadata()?.len(),
+            file,
+            head,
+            is_recording,
+        })
+    }
+
+    fn content(mut self) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
+        if self.file.metadata()?.is_file() {
+            return Ok(Box::new(map(&self.file)?));
+        }
+        self.file.read_to_end(&mut self.head)?;
+        Ok(Box::new(self.head))
+    }
+}
+
+fn load_recordings(inputs: Vec<Input>, progress: &dyn Fn(f64)) -> anyhow::Result<Trace> {
+    let paths: Vec<_> = inputs.iter().map(|input| input.path).collect();
+    let mut contents = Vec::new();
+    for (input, path) in inputs.into_iter().zip(&paths) {
+        contents.push(input.content().with_context(|| cannot_read(path))?);
+    }
+    let mut files = Vec::new();
+    for (content, path) in contents.iter().zip(&paths) {
+        let mut file = TraceFile::parse(content).with_context(|| cannot_read(path))?;
+        crate::symbols::add_if_missing(&mut file);
+        files.push(file);
+    }
+    load_all(&files, progress).with_context(|| match paths[..] {
+        [path] => cannot_read(path),
+        _ => format!("cannot merge the {} traces", paths.len()),
+    })
 }

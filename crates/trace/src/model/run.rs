@@ -13,6 +13,14 @@ pub struct Run {
     pub notices: Vec<Notice>,
 }
 
+impl Run {
+    /// Every process of a run tends to say the same.
+    pub(crate) fn drop_repeated_notices(&mut self) {
+        let mut seen = rustc_hash::FxHashSet::default();
+        self.notices.retain(|notice| seen.insert(notice.clone()));
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Origin {
     /// True timings; kernels' accesses are inferred from their arguments.
@@ -24,7 +32,7 @@ pub enum Origin {
     Import,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Notice {
     pub kind: NoticeKind,
     pub text: String,

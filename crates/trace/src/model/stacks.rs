@@ -51,6 +51,11 @@ impl Stacks {
         })
     }
 
+    /// The innermost frame, and the stack that called it.
+    pub(crate) fn split(&self, stack: StackId) -> (Frame, Option<StackId>) {
+        (self.nodes[stack].frame, self.nodes[stack].caller)
+    }
+
     /// Innermost first.
     pub fn frames(&self, stack: Option<StackId>) -> impl Iterator<Item = &Frame> {
         std::iter::successors(stack, |&id| self.nodes[id].caller).map(|id| &self.nodes[id].frame)
@@ -68,6 +73,12 @@ impl Stacks {
     /// Only lines near the user's frames are kept.
     pub fn source_line(&self, file: NameId, line: u32) -> Option<&str> {
         self.sources.get(&file)?.get(&line).map(String::as_str)
+    }
+
+    /// In no particular order.
+    pub(crate) fn source_lines(&self) -> impl Iterator<Item = (NameId, u32, &String)> {
+        let files = self.sources.iter();
+        files.flat_map(|(&file, lines)| lines.iter().map(move |(&line, text)| (file, line, text)))
     }
 
     pub fn len(&self) -> usize {

@@ -1,0 +1,172 @@
+//! Who wrote which chunks of a file, and what was said of the run as a whole.
+
+use super::LoadError;
+use super::decoding::for_each_record;
+use super::symbols::Symbols;
+use crate::{Ending, Notice};
+use indexmap::IndexMap;
+use streamscope_format::{BackEnd, Chunk, ChunkKind, Chunks, FileHeader, Process, Record};
+
+/// Chunks may decompress to this many bytes, plus some for each byte of the file.
+const INFLATION_ALLOWANCE: u64 = 128 << 20;
+const MAX_INFLATION: u64 = 1024;
+
+pub struct Entry<'a> {
+    pub chunk: Chunk<'a>,
+    /// A chunk of the same source is missing just before it.
+    pub follows_loss: bool,
+    /// How far into the file it lies, from 0 to 1.
+    pub place: f64,
+}
+
+/// The chunks of one process image.
+pub struct Source<'a> {
+    pub chunks: Vec<Entry<'a>>,
+    /// Missing when the first chunk was lost.
+    pub process: Option<Process>,
+    /// The earliest time in the first chunk. Calls may begin before the recorder does.
+    pub first_ns: i64,
+}
+
+#[derive(Default)]
+pub struct Layout<'a> {
+    pub bytes: usize,
+    pub processes: Vec<Source<'a>>,
+    pub unused_source: u64,
+    pub damaged_bytes: u64,
+    pub is_cut: bool,
+    pub is_checked: bool,
+    pub command: Vec<String>,
+    pub ending: Option<Ending>,
+    pub notices: Vec<Notice>,
+    pub symbols: Symbols,
+}
+
+#[derive(Default)]
+struct Found<'a> {
+    chunks: Vec<Entry<'a>>,
+    next_sequence: u64,
+    has_hole: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, LoadError> {
+        FileHeader::parse(bytes)?;
+        let mut layout = Self {
+            bytes: bytes.len(),
+            ..Self::default()
+        };
+        let sources = layout.find_chunks(&bytes[FileHeader::BYTES..]);
+
+        let chunks = sources.values().flat_map(|found| &found.chunks);
+        let claimed = chunks.map(|entry| entry.chunk.raw_len as u64).sum();
+        let limit = INFLATION_ALLOWANCE + MAX_INFLATION * bytes.len() as u64;
+        if claimed > limit {
+            return Err(LoadError::Inflated { claimed, limit });
+        }
+
+        layout.unused_source = u64::MAX;
+        while sources.contains_key(&layout.unused_source) {
+            layout.unused_source -= 1;
+        }
+        for found in sources.into_values() {
+            layout.add_source(found.chunks);
+        }
+        Ok(layout)
+    }
+
+    fn find_chunks(&mut self, bytes: &'a [u8]) -> IndexMap<u64, Found<'a>> {
+        let mut sources = IndexMap::<u64, Found>::new();
+        let mut passed = 0;
+        for item in Chunks::new(bytes) {
+            match item {
+                Err(damage) if damage.is_tail => self.is_cut = true,
+                Err(damage) => self.damaged_bytes += damage.bytes as u64,
+                Ok(chunk) => {
+                    passed += chunk.body.len();
+                    let found = sources.entry(chunk.source).or_default();
+                    found.add(chunk, passed as f64 / bytes.len() as f64);
+                }
+            }
+        }
+        sources
+    }
+
+    /// A source is a process unless it has only what the launcher writes.
+    fn add_source(&mut self, chunks: Vec<Entry<'a>>) {
+        for (index, entry) in chunks.iter().enumerate() {
+            let (mut process, mut first_ns, mut of_run) = (None, None, Vec::new());
+            let outcome = for_each_record(&entry.chunk, |_, record| {
+                if let Some(time_ns) = process_time_ns(&record) {
+                    first_ns = Some(time_ns.min(first_ns.unwrap_or(time_ns)));
+                }
+                match record {
+                    Record::Process(record) => process = Some(record),
+                    Record::Run { .. }
+                    | Record::RunEnd { .. }
+                    | Record::Notice { .. }
+                    | Record::Symbols { .. }
+                    | Record::Source { .. } => of_run.push(record),
+                    _ => {}
+                }
+            });
+            of_run.into_iter().for_each(|r| self.add_run_record(r));
+            if let Some(first_ns) = first_ns {
+                let back_end = process.as_ref().map(|process| process.back_end);
+                self.is_checked |= back_end == Some(BackEnd::Sanitizer);
+                let mut chunks = chunks;
+                chunks.drain(..index);
+                chunks[0].follows_loss |= index > 0;
+                return self.processes.push(Source {
+                    chunks,
+                    process,
+                    first_ns,
+                });
+            }
+            if outcome.is_err() {
+                self.damaged_bytes += entry.chunk.body.len() as u64;
+            }
+        }
+    }
+
+    fn add_run_record(&mut self, record: Record) {
+        match record {
+            Record::Run { command, back_end } => {
+                self.command = command;
+                self.is_checked |= back_end == BackEnd::Sanitizer;
+            }
+            Record::RunEnd { ending, .. } => self.ending = Some(ending),
+            Record::Notice { kind, text } => self.notices.push(Notice { kind, text }),
+            other => self.symbols.add(other),
+        }
+    }
+}
+
+impl<'a> Found<'a> {
+    fn add(&mut self, chunk: Chunk<'a>, place: f64) {
+        let sequence = u64::from(chunk.sequence);
+        // A write that was retried may have left a chunk twice.
+        if sequence < self.next_sequence {
+            return;
+        }
+        self.has_hole |= sequence > self.next_sequence;
+        self.next_sequence = sequence + 1;
+        if chunk.kind == ChunkKind::RECORDS {
+            self.chunks.push(Entry {
+                chunk,
+                follows_loss: std::mem::take(&mut self.has_hole),
+                place,
+            });
+        }
+    }
+}
+
+/// The time of a record that only a traced process writes.
+fn process_time_ns(record: &Record) -> Option<i64> {
+    match record {
+        Record::Process(process) => Some(process.start_ns),
+        Record::Call(call) | Record::CallInProgress(call) => Some(call.start_ns),
+        Record::Checkpoint { time_ns } => Some(*time_ns),
+        other => super::batch::fact_time_ns(other),
+    }
+}

@@ -1,0 +1,217 @@
+//! Turns `.sscope` files into a [`Trace`].
+//!
+//! Worker threads decode chunks into [`batch::Batch`]es, each sorted by time. One thread merges
+//! them ([`timeline`]) and replays every process's calls in the order in which they began
+//! ([`process`]), so rows are written once, in their final place. Memory holds the model and only
+//! those batches that a later chunk could still add an earlier call to.
+
+mod batch;
+mod clock;
+mod decoding;
+mod layout;
+mod process;
+mod survey;
+mod symbols;
+mod timeline;
+
+pub use survey::{ModuleAddresses, Survey};
+
+use crate::*;
+use batch::Batch;
+use layout::Layout;
+use process::ProcessLoader;
+use streamscope_format::{HeaderError, Record};
+use timeline::Timeline;
+
+/// Graph launches may expand to this many operations, plus some for each byte of the files.
+const GRAPH_OPS_ALLOWANCE: usize = 1 << 24;
+const GRAPH_OPS_PER_BYTE: usize = 16;
+/// Ids have 32 bits.
+const MAX_ROWS: usize = 1 << 31;
+
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum LoadError {
+    #[error(transparent)]
+    Header(#[from] HeaderError),
+    #[error(
+        "its chunks claim to hold {claimed} bytes, and a file of this size may hold {limit}: it is no genuine recording"
+    )]
+    Inflated { claimed: u64, limit: u64 },
+    #[error(
+        "its graph launches come to more than {limit} operations: record a shorter part of the run"
+    )]
+    TooManyGraphOps { limit: usize },
+    #[error("it has more than {MAX_ROWS} calls or operations: record a shorter part of the run")]
+    TooManyRows,
+}
+
+/// A file whose chunks have been found and checked, and not yet decoded.
+pub struct TraceFile<'a>(Layout<'a>);
+
+impl<'a> TraceFile<'a> {
+    /// Any prefix of a trace that includes the header will do, and damage is stepped over.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, LoadError> {
+        Layout::parse(bytes).map(Self)
+    }
+
+    /// Whether symbols or source lines have been added to the file.
+    pub fn has_symbols(&self) -> bool {
+        !self.0.symbols.is_empty()
+    }
+
+    /// What there is to symbolise. It decodes the file and builds no model.
+    pub fn survey(&self) -> Survey {
+        Survey::of(&self.0)
+    }
+
+    /// Takes `Symbols` and `Source` records as though the file held them.
+    pub fn add_symbols(&mut self, records: Vec<Record>) {
+        records.into_iter().for_each(|r| self.0.symbols.add(r));
+    }
+
+    /// A source id under which chunks can be appended.
+    pub fn unused_source(&self) -> u64 {
+        self.0.unused_source
+    }
+}
+
+/// Loads one file.
+pub fn load(bytes: &[u8]) -> Result<Trace, LoadError> {
+    load_all(&[TraceFile::parse(bytes)?], &|_| {})
+}
+
+/// Loads files onto one timeline, with processes in order of rank. `progress` hears the share
+/// done, from 0 to 1.
+pub fn load_all(files: &[TraceFile], progress: &dyn Fn(f64)) -> Result<Trace, LoadError> {
+    let layouts: Vec<_> = files.iter().map(|file| &file.0).collect();
+    let mut pace = Pace::Streaming;
+    loop {
+        match Loader::new(&layouts).run(pace, progress)? {
+            Some(trace) => return Ok(trace),
+            None => pace = Pace::AllAtOnce,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pace {
+    /// Replays as far as the checkpoints allow after each chunk.
+    Streaming,
+    /// For a file with a call that began before a checkpoint which did not mention it.
+    AllAtOnce,
+}
+
+struct Loader<'a> {
+    files: &'a [&'a Layout<'a>],
+    trace: Trace,
+    processes: Table<ProcessId, ProcessLoader<'a>>,
+    timeline: Timeline,
+}
+
+impl<'a> Loader<'a> {
+    fn new(files: &'a [&'a Layout<'a>]) -> Self {
+        let mut trace = Trace::default();
+        let (clocks, unix_ns) = clock::line_up(files);
+        trace.run = describe_run(files, unix_ns);
+        let sources = files
+            .iter()
+            .flat_map(|&file| file.processes.iter().map(move |source| (file, source)));
+        let mut sources: Vec<_> = sources.zip(clocks).collect();
+        sources.sort_by_key(|((_, source), clock)| {
+            let rank = source.process.as_ref().and_then(|process| process.rank);
+            (rank.is_none(), rank, clock.at(source.first_ns))
+        });
+        let processes = sources
+            .into_iter()
+            .map(|((file, source), clock)| ProcessLoader::new(&mut trace, file, source, clock))
+            .collect();
+        Self {
+            files,
+            trace,
+            processes,
+            timeline: Timeline::default(),
+        }
+    }
+
+    /// `None` when streaming has run ahead of a call.
+    fn run(mut self, pace: Pace, progress: &dyn Fn(f64)) -> Result<Option<Trace>, LoadError> {
+        let bytes: usize = self.files.iter().map(|file| file.bytes).sum();
+        let graph_ops =
+            GRAPH_OPS_ALLOWANCE.saturating_add(bytes.saturating_mul(GRAPH_OPS_PER_BYTE));
+        let mut budget = process::Budget::new(graph_ops.min(MAX_ROWS));
+
+        let mut chunks = Vec::new();
+        for (id, process) in self.processes.iter_enumerated() {
+            let of_process = process.source.chunks.iter();
+            chunks.extend(of_process.map(|chunk| (id, chunk)));
+            self.timeline.expect(id, process.horizon_ns());
+        }
+        // Files of one run advance at about the same rate.
+        chunks.sort_by(|(_, a), (_, b)| a.place.total_cmp(&b.place));
+
+        let decode = |(_, chunk): &(_, &layout::Entry)| Batch::decode(&chunk.chunk);
+        decoding::in_order(&chunks, decode, |batches| {
+            for (done, (&(id, chunk), batch)) in chunks.iter().zip(batches).enumerate() {
+                let process = &mut self.processes[id];
+                let steps = process.receive(&mut self.trace, chunk, batch);
+                if !self.timeline.add(id, process.clock, steps) {
+                    return Ok(None);
+                }
+                self.timeline.expect(id, process.horizon_ns());
+                if pace == Pace::Streaming {
+                    self.replay(&mut budget)?;
+                }
+                progress(done as f64 / chunks.len() as f64);
+            }
+            self.replay(&mut budget)?;
+            progress(1.0);
+            Ok(Some(self.finish()))
+        })
+    }
+
+    fn replay(&mut self, budget: &mut process::Budget) -> Result<(), LoadError> {
+        self.timeline.advance(|id, steps, until_ns| {
+            self.processes[id].replay(&mut self.trace, steps, until_ns, budget)
+        })
+    }
+
+    fn finish(self) -> Trace {
+        let mut trace = self.trace;
+        for process in self.processes {
+            process.finish(&mut trace);
+        }
+        process::time_host_copies(&mut trace);
+        for file in self.files {
+            trace.losses.damaged_bytes += file.damaged_bytes;
+            let never_began = file.processes.is_empty() && file.ending.is_none();
+            trace.losses.truncated |= file.is_cut || never_began;
+            file.symbols.add_sources_to(&mut trace);
+        }
+        trace.losses.gaps.sort_by_key(|gap| gap.start_ns);
+        trace.run.drop_repeated_notices();
+        if trace.run.command.is_empty()
+            && let Some(process) = trace.processes.first()
+        {
+            trace.run.command = process.command.clone();
+        }
+        trace.calls.shrink_to_fit();
+        trace.ops.shrink_to_fit();
+        trace
+    }
+}
+
+fn describe_run(files: &[&Layout], unix_ns: i64) -> Run {
+    let is_checked = files.iter().any(|file| file.is_checked);
+    let command = files.iter().find(|file| !file.command.is_empty());
+    Run {
+        command: command.map(|file| file.command.clone()).unwrap_or_default(),
+        origin: if is_checked {
+            Origin::Check
+        } else {
+            Origin::Record
+        },
+        ending: crate::merge::worst_ending(files.iter().map(|file| file.ending)),
+        unix_ns,
+        notices: files.iter().flat_map(|file| file.notices.clone()).collect(),
+    }
+}

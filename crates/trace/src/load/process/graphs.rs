@@ -1,0 +1,180 @@
+//! Executable graphs, and the operations that each launch comes to.
+
+use super::measurements::NodePositions;
+use super::{Caller, ProcessLoader, Resolved};
+use crate::load::LoadError;
+use crate::*;
+use std::sync::Arc;
+use streamscope_format as wire;
+
+/// Shared by all processes. A launch takes a few bytes of file, whatever the size of its graph.
+pub struct Budget {
+    limit: usize,
+    spent: usize,
+    executables: usize,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            spent: 0,
+            executables: 0,
+        }
+    }
+
+    fn spend(&mut self, ops: usize) -> Result<(), LoadError> {
+        self.spent += ops;
+        if self.spent > self.limit {
+            return Err(LoadError::TooManyGraphOps { limit: self.limit });
+        }
+        Ok(())
+    }
+
+    fn next_executable(&mut self) -> ExecutableId {
+        self.executables += 1;
+        (self.executables - 1).into()
+    }
+}
+
+struct Node {
+    work: wire::Work,
+    stack: Option<StackId>,
+    resolved: Option<Resolved>,
+}
+
+pub struct Executable {
+    /// Given at the first launch.
+    id: Option<ExecutableId>,
+    nodes: Vec<Node>,
+    edges: Arc<[NodeEdges]>,
+    positions: Arc<NodePositions>,
+    auto_free: bool,
+    last_allocations: Vec<AllocationId>,
+}
+
+impl ProcessLoader<'_> {
+    pub(super) fn instantiate_graph(&mut self, id: u32, nodes: &[wire::Node], auto_free: bool) {
+        let only_node = [wire::Node {
+            work: wire::Work::Empty,
+            after: Vec::new(),
+            programmatic: false,
+            stack: 0,
+            span_key: 0,
+        }];
+        let nodes = if nodes.is_empty() { &only_node } else { nodes };
+        let edges = nodes.iter().zip(0..).map(|(node, position)| NodeEdges {
+            after: node
+                .after
+                .iter()
+                .copied()
+                .filter(|&p| p < position)
+                .collect(),
+            programmatic: node.programmatic,
+        });
+        let positions = nodes.iter().map(|node| node.span_key).zip(0..);
+        let node = |node: &wire::Node| Node {
+            work: node.work.clone(),
+            stack: self.definitions.stack(node.stack),
+            resolved: None,
+        };
+        let executable = Executable {
+            id: None,
+            nodes: nodes.iter().map(node).collect(),
+            edges: edges.collect(),
+            positions: Arc::new(positions.filter(|&(key, _)| key != 0).collect()),
+            auto_free,
+            last_allocations: Vec::new(),
+        };
+        self.executables.insert(id, executable);
+    }
+
+    pub(super) fn update_graph(&mut self, id: u32, updates: &[wire::NodeUpdate]) {
+        let Some(executable) = self.executables.get_mut(&id) else {
+            return;
+        };
+        for update in updates {
+            if let Some(node) = executable.nodes.get_mut(update.position as usize) {
+                *node = Node {
+                    work: update.work.clone(),
+                    stack: self.definitions.stack(update.stack).or(node.stack),
+                    resolved: None,
+                };
+            }
+        }
+    }
+
+    pub(super) fn launch_graph(
+        &mut self,
+        trace: &mut Trace,
+        caller: &Caller,
+        id: u32,
+        stream: u32,
+        budget: &mut Budget,
+    ) -> Result<(), LoadError> {
+        let stream = self.definitions.stream(trace, stream);
+        let Some(mut executable) = self.executables.remove(&id) else {
+            self.launch_unknown_graph(trace, caller, stream);
+            return Ok(());
+        };
+        budget.spend(executable.nodes.len())?;
+        for allocation in executable.last_allocations.drain(..) {
+            self.memory.free_if_live(trace, allocation, caller.moment());
+        }
+        // A node's address is known beforehand, so later nodes need not wait for the call's end.
+        let mut at_once = *caller;
+        at_once.call.end_ns = caller.call.start_ns;
+
+        let first_op = trace.ops.next_key();
+        for node in &mut executable.nodes {
+            let stack = node.stack.or(caller.call.stack);
+            let op = self.submit(
+                trace,
+                &at_once,
+                stream,
+                stack,
+                &node.work,
+                &mut node.resolved,
+            );
+            trace.ops[op].end_ns = caller.call.end_ns;
+            if matches!(node.work, wire::Work::Alloc { .. })
+                && let WorkKind::Alloc(allocation) = trace.work(op).kind
+            {
+                self.catch_up(trace, caller.call.start_ns);
+                if executable.auto_free {
+                    executable.last_allocations.push(allocation);
+                }
+            }
+        }
+        trace.graph_launches.push(GraphLaunch {
+            call: caller.id,
+            stream,
+            executable: *executable
+                .id
+                .get_or_insert_with(|| budget.next_executable()),
+            first_op,
+            nodes: executable.edges.clone(),
+        });
+        self.joins
+            .expect_graph(caller, first_op, executable.positions.clone());
+        self.executables.insert(id, executable);
+        Ok(())
+    }
+
+    /// Its instantiation was lost, or came before the recorder.
+    fn launch_unknown_graph(&mut self, trace: &mut Trace, caller: &Caller, stream: StreamId) {
+        let op = self.submit(
+            trace,
+            caller,
+            stream,
+            caller.call.stack,
+            &wire::Work::Empty,
+            &mut None,
+        );
+        trace.ops[op].work = trace.works.intern(Work {
+            name: trace.names.intern_ref("unknown graph"),
+            kind: WorkKind::Opaque,
+        });
+        self.joins.expect(trace, caller, op);
+    }
+}

@@ -1,0 +1,130 @@
+//! Which allocation holds each address of a process, as of the step being replayed.
+
+use crate::*;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+
+/// Ranges that do not overlap: for each start, the end and the owner.
+#[derive(Default)]
+struct Ranges(BTreeMap<u64, (u64, AllocationId)>);
+
+impl Ranges {
+    fn holder(&self, address: u64) -> Option<AllocationId> {
+        let (_, &(end, id)) = self.0.range(..=address).next_back()?;
+        (address < end).then_some(id)
+    }
+
+    fn holds(&self, address: u64) -> bool {
+        self.holder(address).is_some()
+    }
+
+    /// Removes one of the ranges that overlap this one.
+    fn evict(&mut self, start: u64, end: u64) -> Option<AllocationId> {
+        let (&other, &(other_end, id)) = self.0.range(..end).next_back()?;
+        (other_end > start).then(|| self.0.remove(&other))?;
+        Some(id)
+    }
+}
+
+#[derive(Default)]
+pub struct AddressSpace {
+    /// What CUDA itself handed out.
+    live: Ranges,
+    /// Stream-ordered allocations that are freed and not yet reused. A use of one is a finding.
+    freed: Ranges,
+    /// A framework's blocks.
+    blocks: Ranges,
+    of_context: FxHashMap<ContextId, Vec<AllocationId>>,
+    /// It changes whenever an answer of [`Self::holds`] may.
+    pub version: u64,
+}
+
+/// An allocation of no bytes can still be freed.
+fn extent(allocation: &Allocation) -> (u64, u64) {
+    let least_end = allocation.address.saturating_add(1);
+    (allocation.address, allocation.end().max(least_end))
+}
+
+impl AddressSpace {
+    pub fn holds(&self, address: u64) -> bool {
+        self.live.holds(address) || self.freed.holds(address) || self.blocks.holds(address)
+    }
+
+    pub fn holder(&self, address: u64) -> Option<AllocationId> {
+        self.live.holder(address)
+    }
+
+    pub fn starting_at(&self, address: u64) -> Option<AllocationId> {
+        self.live.0.get(&address).map(|&(_, id)| id)
+    }
+
+    /// Whatever held the range before has been freed, even if we did not see it.
+    pub fn occupy(&mut self, trace: &mut Trace, id: AllocationId) {
+        let allocation = &trace.allocations[id];
+        let (start, end) = extent(allocation);
+        let unseen = Moment {
+            stack: None,
+            ..allocation.allocated
+        };
+        let ranges = if matches!(allocation.allocator, Allocator::Framework(_)) {
+            self.version += u64::from(!self.live.holds(start));
+            &mut self.blocks
+        } else {
+            self.version += 1;
+            while self.freed.evict(start, end).is_some() {}
+            &mut self.live
+        };
+        while let Some(previous) = ranges.evict(start, end) {
+            trace.allocations[previous].freed = Some(unseen);
+        }
+        ranges.0.insert(start, (end, id));
+    }
+
+    pub fn free(&mut self, trace: &mut Trace, address: u64, when: Moment) -> Option<AllocationId> {
+        let (end, id) = self.live.0.remove(&address)?;
+        let allocation = &mut trace.allocations[id];
+        allocation.freed = Some(when);
+        if allocation.allocator == Allocator::StreamOrdered {
+            self.freed.0.insert(address, (end, id));
+        } else {
+            self.version += 1;
+        }
+        Some(id)
+    }
+
+    pub fn free_if_live(&mut self, trace: &mut Trace, id: AllocationId, when: Moment) {
+        let address = trace.allocations[id].address;
+        if self.starting_at(address) == Some(id) {
+            self.free(trace, address, when);
+        }
+    }
+
+    pub fn free_block(
+        &mut self,
+        trace: &mut Trace,
+        address: u64,
+        when: Moment,
+    ) -> Option<AllocationId> {
+        let (_, id) = self.blocks.0.remove(&address)?;
+        self.version += u64::from(!self.live.holds(address));
+        trace.allocations[id].freed = Some(when);
+        Some(id)
+    }
+
+    /// Stream-ordered allocations belong to a pool, and outlive any context.
+    pub fn assign(&mut self, context: ContextId, id: AllocationId) {
+        self.of_context.entry(context).or_default().push(id);
+    }
+
+    pub fn destroy_context(&mut self, trace: &mut Trace, context: ContextId, when: Moment) {
+        for id in self.of_context.remove(&context).unwrap_or_default() {
+            self.free_if_live(trace, id, when);
+        }
+    }
+
+    /// After a loss, a freed range may have a new owner that we do not know.
+    pub fn forget_freed(&mut self) {
+        self.freed.0.clear();
+        self.version += 1;
+    }
+}

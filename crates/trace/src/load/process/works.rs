@@ -1,0 +1,321 @@
+//! Turns what a stream was asked to do into an operation.
+
+use super::{Caller, Deferred, ProcessLoader};
+use crate::names::{Declaration, KernelName, Parameter, parameters};
+use crate::*;
+use smallvec::SmallVec;
+use streamscope_format as wire;
+
+/// A kernel's arguments take at most 32,764 bytes.
+const MAX_POINTERS: usize = 4096;
+
+type Accesses = SmallVec<[Access; 8]>;
+
+/// What a work came to. It holds while the address space stays at this version.
+#[derive(Debug, Clone, Copy)]
+pub struct Resolved {
+    work: WorkId,
+    accesses: Option<AccessesId>,
+    version: u64,
+}
+
+pub struct KernelInfo {
+    name: NameId,
+    full_name: NameId,
+    parameters: Vec<Parameter>,
+}
+
+/// A region as the model promises it, whatever the file says.
+pub fn tidy(region: Region) -> Region {
+    let bounds = Region::contiguous(region.address, region.end() - region.address);
+    match Region::strided(region.address, region.width, region.rows, region.pitch) {
+        strided if strided.end() < u64::MAX => strided,
+        _ => bounds,
+    }
+}
+
+fn known(region: Region, mode: Mode) -> Option<Access> {
+    let region = tidy(region);
+    (region.bytes() > 0).then_some(Access {
+        region,
+        mode,
+        evidence: Evidence::Known,
+    })
+}
+
+fn inferred(address: u64, mode: Mode) -> Access {
+    Access {
+        region: Region::contiguous(address, 1),
+        mode,
+        evidence: Evidence::Inferred,
+    }
+}
+
+impl ProcessLoader<'_> {
+    #[inline]
+    pub(super) fn submit(
+        &mut self,
+        trace: &mut Trace,
+        caller: &Caller,
+        stream: StreamId,
+        stack: Option<StackId>,
+        work: &wire::Work,
+        resolved: &mut Option<Resolved>,
+    ) -> OpId {
+        let Resolved { work, accesses, .. } = match *resolved {
+            Some(earlier) if earlier.version == self.memory.version => earlier,
+            _ => {
+                let fresh = self.resolve(trace, caller, stack, work);
+                *resolved = is_repeatable(work).then_some(fresh);
+                fresh
+            }
+        };
+        trace.ops.push_and_get_key(Op {
+            start_ns: caller.call.start_ns,
+            end_ns: caller.call.end_ns,
+            stream,
+            call: Some(caller.id),
+            stack,
+            work,
+            accesses,
+            timing: Timing::Untimed,
+            measured: false,
+            joins_batch: false,
+        })
+    }
+
+    fn resolve(
+        &mut self,
+        trace: &mut Trace,
+        caller: &Caller,
+        stack: Option<StackId>,
+        work: &wire::Work,
+    ) -> Resolved {
+        let mut accesses = Accesses::new();
+        let work = match *work {
+            wire::Work::Kernel(ref kernel) => self.kernel(trace, kernel, &mut accesses),
+            wire::Work::HostFunction {
+                token,
+                function,
+                user_data,
+            } => {
+                self.host_functions.expect(token, trace.ops.next_key());
+                accesses.extend((user_data != 0).then(|| inferred(user_data, Mode::Write)));
+                Work {
+                    name: host_function_name(trace, self.definitions.stack(function)),
+                    kind: WorkKind::HostFunction,
+                }
+            }
+            wire::Work::Opaque { name } => Work {
+                name: self.definitions.name(trace, name),
+                kind: WorkKind::Opaque,
+            },
+            _ => {
+                let (label, kind) = self.labelled(trace, caller, stack, work, &mut accesses);
+                let name = trace.names.intern_ref(label);
+                Work { name, kind }
+            }
+        };
+        Resolved {
+            work: trace.works.intern(work),
+            accesses: (!accesses.is_empty()).then(|| trace.accesses.intern_ref(&accesses[..])),
+            version: self.memory.version,
+        }
+    }
+
+    /// The kinds of work that have no name of their own.
+    fn labelled(
+        &mut self,
+        trace: &mut Trace,
+        caller: &Caller,
+        stack: Option<StackId>,
+        work: &wire::Work,
+        accesses: &mut Accesses,
+    ) -> (&'static str, WorkKind) {
+        let moment = Moment {
+            stack,
+            ..caller.moment()
+        };
+        match *work {
+            wire::Work::Copy(ref copy) => {
+                let transfer = self.transfer(trace, copy, accesses);
+                (transfer.label(), WorkKind::Copy(transfer))
+            }
+            wire::Work::Memset {
+                target,
+                memory,
+                completes,
+            } => {
+                accesses.extend(known(target, Mode::Write));
+                let bytes = target.bytes();
+                (
+                    "memset",
+                    WorkKind::Memset {
+                        bytes,
+                        memory,
+                        completes,
+                    },
+                )
+            }
+            wire::Work::RecordEvent { event } => (
+                "record event",
+                WorkKind::RecordEvent(self.event(trace, event)),
+            ),
+            wire::Work::WaitEvent { event } => (
+                "wait for event",
+                WorkKind::WaitEvent(self.event(trace, event)),
+            ),
+            wire::Work::WriteValue {
+                address,
+                value,
+                bytes,
+            } => {
+                accesses.extend(known(
+                    Region::contiguous(address, bytes.into()),
+                    Mode::Write,
+                ));
+                (
+                    "write value",
+                    WorkKind::WriteValue {
+                        address,
+                        value,
+                        bytes,
+                    },
+                )
+            }
+            wire::Work::WaitValue {
+                address,
+                value,
+                bytes,
+                condition,
+            } => (
+                "wait for value",
+                WorkKind::WaitValue {
+                    address,
+                    value,
+                    bytes,
+                    condition,
+                },
+            ),
+            wire::Work::Alloc { address, bytes } if address != 0 => {
+                let region = Region::contiguous(address, bytes);
+                let id = self.add_allocation(
+                    trace,
+                    region,
+                    Memory::Device,
+                    Allocator::StreamOrdered,
+                    moment,
+                );
+                self.defer(caller.call.end_ns, Deferred::Allocation(id));
+                ("allocate", WorkKind::Alloc(id))
+            }
+            wire::Work::Alloc { .. } => ("allocate", WorkKind::Empty),
+            wire::Work::Free { address } => {
+                let freed = self.memory.free(trace, address, moment);
+                ("free", freed.map_or(WorkKind::Empty, WorkKind::Free))
+            }
+            _ => ("empty node", WorkKind::Empty),
+        }
+    }
+
+    fn kernel(
+        &mut self,
+        trace: &mut Trace,
+        kernel: &wire::Kernel,
+        accesses: &mut Accesses,
+    ) -> Work {
+        let early_event = (kernel.early_event != 0).then(|| self.event(trace, kernel.early_event));
+        let info = self.kernels.entry(kernel.name).or_insert_with(|| {
+            let mangled = self.definitions.name(trace, kernel.name);
+            let KernelName { short, full } = KernelName::new(trace.name(mangled));
+            KernelInfo {
+                parameters: parameters(&full),
+                name: trace.names.intern(short.into()),
+                full_name: trace.names.intern(full.into()),
+            }
+        });
+        for pointer in kernel.pointers.iter().take(MAX_POINTERS) {
+            let mode = match info.parameters.get(usize::from(pointer.parameter)) {
+                _ if pointer.embedded => Mode::Unknown,
+                Some(Parameter::Number) => continue,
+                Some(Parameter::Address(mode)) => *mode,
+                None => Mode::Unknown,
+            };
+            if self.memory.holds(pointer.address) {
+                accesses.push(inferred(pointer.address, mode));
+            }
+        }
+        accesses.dedup();
+        Work {
+            name: info.name,
+            kind: WorkKind::Kernel(Kernel {
+                full_name: info.full_name,
+                grid: kernel.grid,
+                block: kernel.block,
+                dynamic_shared_bytes: kernel.dynamic_shared_bytes,
+                programmatic: kernel.programmatic,
+                early_event,
+            }),
+        }
+    }
+
+    fn transfer(
+        &mut self,
+        trace: &mut Trace,
+        copy: &wire::Copy,
+        accesses: &mut Accesses,
+    ) -> Transfer {
+        for (side, mode) in [(&copy.source, Mode::Read), (&copy.destination, Mode::Write)] {
+            accesses.extend(
+                side.regions
+                    .iter()
+                    .filter_map(|&region| known(region, mode)),
+            );
+        }
+        let context = |id| self.definitions.context(trace, id);
+        Transfer {
+            bytes: copy.bytes,
+            source: copy.source.memory,
+            destination: copy.destination.memory,
+            synchronous: copy.synchronous,
+            sync_memops: copy.sync_memops,
+            peers: copy.peers.map(|peers| peers.map(context)),
+            source_order: copy.source_order,
+        }
+    }
+}
+
+/// Whether the work changes no state of ours, and depends on none but the address space.
+fn is_repeatable(work: &wire::Work) -> bool {
+    use wire::Work::*;
+    match work {
+        Kernel(kernel) => kernel.early_event == 0,
+        Copy(_) | Memset { .. } | WriteValue { .. } | WaitValue { .. } | Empty | Opaque { .. } => {
+            true
+        }
+        HostFunction { .. }
+        | RecordEvent { .. }
+        | WaitEvent { .. }
+        | Alloc { .. }
+        | Free { .. } => false,
+    }
+}
+
+/// The outermost frame at a function's entry is the function itself; the others are inlined in it.
+fn host_function_name(trace: &mut Trace, entry: Option<StackId>) -> NameId {
+    let name = match trace.stacks.frames(entry).last() {
+        Some(frame) => {
+            let declaration = Declaration::parse(trace.name(frame.function));
+            // Lambdas and closures are known only by where they are.
+            let is_anonymous = declaration.name.starts_with(['{', '_'])
+                || declaration.name.starts_with("operator");
+            if is_anonymous {
+                declaration.qualified
+            } else {
+                declaration.name
+            }
+        }
+        None => "host function",
+    };
+    trace.names.intern(name.into())
+}

@@ -1,0 +1,195 @@
+//! Tells the user's own code from that of CUDA, the system, libraries and frameworks.
+
+use super::cpp::{Declaration, demangle};
+use super::file_name;
+
+/// Installed Python packages, and what frameworks generate as they run.
+const PACKAGE_FOLDERS: &[&str] = &[
+    "/site-packages/",
+    "/dist-packages/",
+    "/torchinductor_",
+    "/.triton/",
+    "/.cupy/",
+];
+
+const SYSTEM_FOLDERS: &[&str] = &[
+    "/lib/",
+    "/lib64/",
+    "/usr/lib/",
+    "/usr/lib64/",
+    "/usr/include/",
+    "/usr/local/cuda",
+    "/opt/cuda/",
+    "/opt/nvidia/",
+    "/opt/rh/",
+    "/rustc/",
+    "/rust/deps/",
+];
+
+/// Libraries that are not the user's wherever they are installed, by the start of their names.
+const LIBRARIES: &[&str] = &[
+    "__triton_launcher",
+    "ld-linux",
+    "libc.so",
+    "libc++",
+    "libc10",
+    "libcublas",
+    "libcuda.",
+    "libcudart",
+    "libcudnn",
+    "libcufft",
+    "libcufile",
+    "libcupti",
+    "libcurand",
+    "libcusolver",
+    "libcusparse",
+    "libcutensor",
+    "libffi",
+    "libgcc_s",
+    "libgomp",
+    "libiomp",
+    "libmpi.",
+    "libnccl",
+    "libnpp",
+    "libnvJitLink",
+    "libnvidia-",
+    "libnvinfer",
+    "libnvjpeg",
+    "libnvrtc",
+    "libnvshmem",
+    "libomp",
+    "libpthread",
+    "libpython",
+    "libsanitizer-public",
+    "libstd-",
+    "libstdc++",
+    "libstreamscope_recorder",
+    "libtbb",
+    "libtorch",
+    "linux-vdso",
+];
+
+/// Headers and sources of libraries that get compiled into the user's binary.
+const LIBRARY_FOLDERS: &[&str] = &[
+    "/include/c++/",
+    "/include/crt/",
+    "/include/cccl/",
+    "/include/cub/",
+    "/include/cuda/",
+    "/include/cutlass/",
+    "/include/thrust/",
+    "/include/nvtx3/",
+    "/include/ATen/",
+    "/include/c10/",
+    "/include/torch/",
+    "/include/pybind11/",
+    "/cub/cub/",
+    "/thrust/thrust/",
+    "/libcudacxx/",
+    "/sysdeps/",
+    "/registry/src/",
+    "/.cargo/git/checkouts/",
+    "/rustlib/src/",
+    "/vendor/cudarc",
+];
+
+const TOOLKIT_HEADERS: &[&str] = &["cuda_runtime.h", "cuda_runtime_api.h", "cuda.h"];
+
+/// Namespaces and prefixes that give a library away when there is no file to go by.
+const LIBRARY_FUNCTIONS: &[&str] = &[
+    "__",
+    "alloc::",
+    "at::",
+    "c10::",
+    "core::",
+    "cub::",
+    "cuda::",
+    "cudarc::",
+    "cudart::",
+    "cutlass::",
+    "libcudart_static_",
+    "std::",
+    "thrust::",
+    "torch::",
+];
+
+const API_PREFIXES: &[&str] = &["cuda", "cublas", "cudnn", "cufft", "nccl", "cu"];
+
+fn is_installed(path: &str) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+        || PACKAGE_FOLDERS.iter().any(|folder| path.contains(folder))
+        || path.contains("/lib/python3")
+        || path.contains("/lib64/python3")
+}
+
+pub fn is_user_python(file: &str) -> bool {
+    // `<frozen runpy>` and `<eval_with_key>.3` are generated; `python -c` and prompts are not.
+    let typed = ["<string>", "<stdin>", "<ipython-input", "<python-input"];
+    if file.starts_with('<') {
+        return typed.iter().any(|start| file.starts_with(start));
+    }
+    !file.is_empty() && !is_installed(file)
+}
+
+/// Whether an executable or library may hold code of the user's.
+pub fn is_user_module(path: &str) -> bool {
+    let name = file_name(path);
+    let is_interpreter = name
+        .strip_prefix("python")
+        .is_some_and(|version| !version.starts_with(|c: char| c.is_alphabetic() || c == '_'));
+    !is_installed(path) && !is_interpreter && !LIBRARIES.iter().any(|l| name.starts_with(l))
+}
+
+/// `function` is demangled. It and `file` are empty when unknown.
+pub fn is_user_native(module: &str, function: &str, file: &str) -> bool {
+    is_user_module(module)
+        && match file {
+            "" => is_user_function(function),
+            _ => is_user_source(file),
+        }
+}
+
+fn is_user_source(file: &str) -> bool {
+    !is_installed(file)
+        && !file.ends_with(".stub.c")
+        && !TOOLKIT_HEADERS.contains(&file_name(file))
+        && !LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder))
+}
+
+fn is_user_function(function: &str) -> bool {
+    // A template's name follows its return type, and a Rust method's may be `<Type as Trait>::f`.
+    let head = function.trim_start_matches('<').split(['<', '(']).next();
+    let head = head.unwrap_or_default().split(" as ").next();
+    let name = head.and_then(|head| head.rsplit(' ').next());
+    let name = name.unwrap_or_default();
+    let is_api = API_PREFIXES.iter().any(|prefix| {
+        let rest = name.strip_prefix(prefix);
+        rest.is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    });
+    !["", "_start"].contains(&function)
+        && !is_api
+        && !LIBRARY_FUNCTIONS.iter().any(|l| name.starts_with(l))
+}
+
+/// Whether `caller` is the host side of a `__global__` function, given what it calls.
+///
+/// nvcc gives that function the kernel's name and the line of its definition, and has it call a
+/// generated stub. The name must be checked: a tail call leaves the launching function there.
+pub fn is_host_stub(caller: &str, callee: &str) -> bool {
+    if !callee.contains("__device_stub_") {
+        return false;
+    }
+    let (caller, callee) = (Declaration::parse(caller), Declaration::parse(callee));
+    if let Some(kernel) = callee.name.strip_prefix("__wrapper__device_stub_") {
+        return kernel == caller.name;
+    }
+    let kernel = callee
+        .name
+        .strip_prefix("__device_stub_")
+        .and_then(demangle);
+    kernel.is_some_and(|kernel| {
+        let kernel = Declaration::parse(&kernel);
+        let takes_the_same = |list| Some(list) == kernel.parameters;
+        kernel.name == caller.name && caller.parameters.is_none_or(takes_the_same)
+    })
+}
