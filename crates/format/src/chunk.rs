@@ -61,6 +61,11 @@ impl ChunkWriter {
         self.sequence += 1;
         Ok(bytes)
     }
+
+    /// The last framed chunk was not written, so the next one takes its place in the sequence.
+    pub fn take_back(&mut self) {
+        self.sequence = self.sequence.saturating_sub(1);
+    }
 }
 
 /// A chunk whose checksums hold.

@@ -49,9 +49,8 @@ impl SectionWriter {
             *correlation = correlation.wrapping_sub(self.previous.correlation);
             self.previous = next;
         }
-        let bytes = std::mem::take(&mut self.bytes);
         // Serialising fails only for sequences of unknown length, which no record has.
-        self.bytes = postcard::to_extend(&record, bytes).unwrap_or_default();
+        let _ = postcard::to_io(&record, &mut self.bytes);
     }
 
     pub fn len(&self) -> usize {

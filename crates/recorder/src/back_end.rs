@@ -1,0 +1,52 @@
+//! What the recorder needs from CUPTI or the Sanitizer API, and the thread that collects from it.
+//!
+//! Collecting has a thread apart from the writer's, because it can hang: a crashed thread may hold
+//! one of NVIDIA's locks. The calls recorded so far still reach the file then.
+
+use crate::journal::Worker;
+use cupti_sys::CUgraphNode;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub trait BackEnd: Sync {
+    /// How often [`BackEnd::collect`] should run.
+    fn period(&self) -> Duration;
+
+    /// Moves what the device has finished into the journal. After `is_last`, it is not called again.
+    fn collect(&self, is_last: bool);
+
+    /// Names a node of the graph that this thread has just instantiated, as device records will.
+    fn span_key(&self, node: CUgraphNode) -> u64;
+
+    /// The program is about to destroy a context, or may be.
+    fn before_context_ends(&self);
+}
+
+static ATTACHED: OnceLock<&'static dyn BackEnd> = OnceLock::new();
+static COLLECTOR: Worker = Worker::new();
+
+pub fn get() -> Option<&'static dyn BackEnd> {
+    ATTACHED.get().copied()
+}
+
+pub fn run(back_end: &'static dyn BackEnd) {
+    ATTACHED.get_or_init(|| back_end);
+    let mut has_ended = false;
+    let started = COLLECTOR.start("sscope-collect", back_end.period(), move || {
+        // NVIDIA's libraries tear themselves down after our exit handler.
+        if !has_ended {
+            has_ended = crate::endings::is_ending();
+            back_end.collect(has_ended);
+        }
+    });
+    if let Err(error) = started {
+        let text =
+            format!("device work is missing, as no thread could be started to collect it: {error}");
+        crate::journal::notice(streamscope_format::NoticeKind::Limitation, text);
+    }
+}
+
+/// Whether a collection that began after this call finished in time. Safe in a signal handler.
+pub fn collect_now(limit: Duration) -> bool {
+    COLLECTOR.run_now(limit)
+}

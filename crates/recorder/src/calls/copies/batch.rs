@@ -1,0 +1,127 @@
+//! Copies with attributes, whose members are unordered and may read their source early (rule M10).
+
+use super::{Extent, Operand, Plan};
+use crate::driver::{ask, c_array};
+use cupti_sys::*;
+use streamscope_format::{SourceOrder, Work};
+
+fn member(plan: Plan, order: CUmemcpySrcAccessOrder) -> Work {
+    let source_order = match order {
+        CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL => SourceOrder::DuringCall,
+        CU_MEMCPY_SRC_ACCESS_ORDER_ANY => SourceOrder::Any,
+        _ => SourceOrder::Stream,
+    };
+    Plan {
+        source_order,
+        ..plan
+    }
+    .into_work(true)
+}
+
+/// # Safety
+/// The arrays are as long as their counts say.
+unsafe fn linear_members(p: &cuMemcpyBatchAsync_v2_params) -> Vec<Work> {
+    // SAFETY: the caller's promise.
+    let (targets, sources, sizes, attributes, firsts) = unsafe {
+        (
+            c_array(p.dsts, p.count),
+            c_array(p.srcs, p.count),
+            c_array(p.sizes, p.count),
+            c_array(p.attrs, p.numAttrs),
+            c_array(p.attrsIdxs, p.numAttrs),
+        )
+    };
+    // Each attribute applies from its index up to that of the next.
+    let order_of = |index| {
+        let applying = firsts
+            .partition_point(|&first| first <= index)
+            .checked_sub(1);
+        applying
+            .and_then(|at| attributes.get(at))
+            .map_or(CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, |a| a.srcAccessOrder)
+    };
+    let copies = targets.iter().zip(sources).zip(sizes).enumerate();
+    copies
+        .map(|(index, ((&to, &from), &bytes))| {
+            member(Plan::linear(to, from, bytes), order_of(index))
+        })
+        .collect()
+}
+
+/// Extents are in bytes between pointers, and in the array's elements otherwise.
+fn element_bytes(operand: &CUmemcpy3DOperand) -> Option<u64> {
+    // SAFETY: the type tells which member is live, and the driver checks the handle.
+    let array = unsafe {
+        (operand.type_ == CU_MEMCPY_OPERAND_TYPE_ARRAY)
+            .then(|| ask!(|out| cuArray3DGetDescriptor_v2(out, operand.op.array.array)))??
+    };
+    let channel_bytes = match array.Format {
+        CU_AD_FORMAT_UNSIGNED_INT32 | CU_AD_FORMAT_SIGNED_INT32 | CU_AD_FORMAT_FLOAT => 4,
+        CU_AD_FORMAT_UNSIGNED_INT16 | CU_AD_FORMAT_SIGNED_INT16 | CU_AD_FORMAT_HALF => 2,
+        _ => 1,
+    };
+    Some(channel_bytes * u64::from(array.NumChannels))
+}
+
+fn volume_member(copy: &CUDA_MEMCPY3D_BATCH_OP) -> Work {
+    let element = element_bytes(&copy.src)
+        .or_else(|| element_bytes(&copy.dst))
+        .unwrap_or(1);
+    let CUextent3D {
+        width,
+        height,
+        depth,
+    } = copy.extent;
+    let operand = |operand: &CUmemcpy3DOperand| {
+        if operand.type_ == CU_MEMCPY_OPERAND_TYPE_ARRAY {
+            return Operand::Array;
+        }
+        // SAFETY: the type tells which member is live.
+        let pointer = unsafe { operand.op.ptr };
+        let or_packed =
+            |length: usize, packed: usize| if length == 0 { packed } else { length } as u64;
+        let pitch = or_packed(pointer.rowLength, width).saturating_mul(element);
+        Operand::Pointer {
+            address: pointer.ptr,
+            pitch,
+            slice_pitch: pitch.saturating_mul(or_packed(pointer.layerHeight, height)),
+        }
+    };
+    let extent = Extent {
+        width_bytes: element.saturating_mul(width as u64),
+        height: height as u64,
+        depth: depth as u64,
+    };
+    member(
+        Plan::new(operand(&copy.dst), operand(&copy.src), extent),
+        copy.srcAccessOrder,
+    )
+}
+
+decoders! {
+    fn one_linear(call, p: cuMemcpyWithAttributesAsync_params) {
+        let order = p.attr.as_ref().map_or(CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, |attributes| attributes.srcAccessOrder);
+        call.enqueue(p.hStream, member(Plan::linear(p.dst, p.src, p.size), order))
+    }
+
+    fn linear(call, p: cuMemcpyBatchAsync_v2_params) {
+        call.enqueue_batch(p.hStream, linear_members(p), false)
+    }
+
+    /// The first version differs only in having one more parameter before the stream.
+    fn with_fail_index(call, p: cuMemcpyBatchAsync_params) {
+        call.enqueue_batch(p.hStream, linear_members(&*std::ptr::from_ref(p).cast()), false)
+    }
+
+    fn one_volume(call, p: cuMemcpy3DWithAttributesAsync_params) {
+        call.enqueue(p.hStream, volume_member(p.op.as_ref()?))
+    }
+
+    fn volumes(call, p: cuMemcpy3DBatchAsync_v2_params) {
+        call.enqueue_batch(p.hStream, c_array(p.opList, p.numOps).iter().map(volume_member).collect(), false)
+    }
+
+    fn volumes_with_fail_index(call, p: cuMemcpy3DBatchAsync_params) {
+        call.enqueue_batch(p.hStream, c_array(p.opList, p.numOps).iter().map(volume_member).collect(), false)
+    }
+}

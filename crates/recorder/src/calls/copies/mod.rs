@@ -1,0 +1,315 @@
+//! Copies of every shape, reduced to the bytes that they read and write.
+
+pub mod batch;
+
+use super::memory::{self, Attributes};
+use super::{Invocation, handles};
+use cupti_sys::*;
+use smallvec::SmallVec;
+use streamscope_format::{Action, Copy, Memory, Region, Side, SourceOrder, Work};
+
+/// CUDA's own limit on a 3D copy's depth is far lower.
+const MAX_SLICES: u64 = 1 << 16;
+
+#[derive(Clone, Copy)]
+struct Extent {
+    width_bytes: u64,
+    height: u64,
+    depth: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Operand {
+    Pointer {
+        address: u64,
+        pitch: u64,
+        slice_pitch: u64,
+    },
+    Array,
+}
+
+impl Operand {
+    fn linear(address: u64) -> Self {
+        Self::Pointer {
+            address,
+            pitch: 0,
+            slice_pitch: 0,
+        }
+    }
+
+    /// One side of a 2D or 3D descriptor, whose `origin` is in bytes, rows and slices.
+    fn described(
+        kind: CUmemorytype,
+        host: u64,
+        device: u64,
+        origin: [usize; 3],
+        pitch: usize,
+        height: usize,
+    ) -> Self {
+        let (pitch, [x, y, z]) = (pitch as u64, origin.map(|coordinate| coordinate as u64));
+        let slice_pitch = pitch.wrapping_mul(height as u64);
+        let offset = x
+            .wrapping_add(y.wrapping_mul(pitch))
+            .wrapping_add(z.wrapping_mul(slice_pitch));
+        match kind {
+            CU_MEMORYTYPE_ARRAY => Self::Array,
+            CU_MEMORYTYPE_HOST => Self::Pointer {
+                address: host.wrapping_add(offset),
+                pitch,
+                slice_pitch,
+            },
+            _ => Self::Pointer {
+                address: device.wrapping_add(offset),
+                pitch,
+                slice_pitch,
+            },
+        }
+    }
+
+    fn regions(
+        self,
+        Extent {
+            width_bytes,
+            height,
+            depth,
+        }: Extent,
+    ) -> SmallVec<[Region; 1]> {
+        let Self::Pointer {
+            address,
+            pitch,
+            slice_pitch,
+        } = self
+        else {
+            return SmallVec::new();
+        };
+        let slice = Region::strided(address, width_bytes, height, pitch);
+        if slice.rows == 1 {
+            [Region::strided(address, slice.width, depth, slice_pitch)].into()
+        } else if slice_pitch == pitch.saturating_mul(height) {
+            [Region::strided(
+                address,
+                width_bytes,
+                height.saturating_mul(depth),
+                pitch,
+            )]
+            .into()
+        } else {
+            (0..depth.min(MAX_SLICES))
+                .map(|z| Region {
+                    address: address.wrapping_add(z.wrapping_mul(slice_pitch)),
+                    ..slice
+                })
+                .collect()
+        }
+    }
+
+    /// With whether the memory has the `SYNC_MEMOPS` attribute.
+    fn side(self, extent: Extent) -> (Side, bool) {
+        let (memory, sync_memops) = match self {
+            Self::Array => (Memory::Array, false),
+            Self::Pointer { address, .. } => {
+                let Attributes {
+                    memory,
+                    sync_memops,
+                    ..
+                } = memory::attributes(address);
+                (memory, sync_memops)
+            }
+        };
+        (
+            Side {
+                memory,
+                regions: self.regions(extent),
+            },
+            sync_memops,
+        )
+    }
+}
+
+struct Plan {
+    to: Operand,
+    from: Operand,
+    extent: Extent,
+    peers: Option<[CUcontext; 2]>,
+    source_order: SourceOrder,
+}
+
+impl Plan {
+    fn new(to: Operand, from: Operand, extent: Extent) -> Self {
+        Self {
+            to,
+            from,
+            extent,
+            peers: None,
+            source_order: SourceOrder::Stream,
+        }
+    }
+
+    fn of_bytes(to: Operand, from: Operand, bytes: usize) -> Self {
+        Self::new(
+            to,
+            from,
+            Extent {
+                width_bytes: bytes as u64,
+                height: 1,
+                depth: 1,
+            },
+        )
+    }
+
+    fn linear(to: u64, from: u64, bytes: usize) -> Self {
+        Self::of_bytes(Operand::linear(to), Operand::linear(from), bytes)
+    }
+
+    fn volume(c: &CUDA_MEMCPY3D) -> Self {
+        Self::new(
+            Operand::described(
+                c.dstMemoryType,
+                c.dstHost as u64,
+                c.dstDevice,
+                [c.dstXInBytes, c.dstY, c.dstZ],
+                c.dstPitch,
+                c.dstHeight,
+            ),
+            Operand::described(
+                c.srcMemoryType,
+                c.srcHost as u64,
+                c.srcDevice,
+                [c.srcXInBytes, c.srcY, c.srcZ],
+                c.srcPitch,
+                c.srcHeight,
+            ),
+            Extent {
+                width_bytes: c.WidthInBytes as u64,
+                height: c.Height as u64,
+                depth: c.Depth as u64,
+            },
+        )
+    }
+
+    fn into_work(self, is_async: bool) -> Work {
+        let Self {
+            to,
+            from,
+            extent,
+            peers,
+            source_order,
+        } = self;
+        let ((destination, to_syncs), (source, from_syncs)) = (to.side(extent), from.side(extent));
+        Work::Copy(Box::new(Copy {
+            bytes: extent
+                .width_bytes
+                .saturating_mul(extent.height)
+                .saturating_mul(extent.depth),
+            source,
+            destination,
+            synchronous: !is_async,
+            sync_memops: !is_async && (to_syncs || from_syncs || memory::context_syncs_memops()),
+            peers: peers.and_then(|[from, to]| {
+                Some([handles::context_id(from)?, handles::context_id(to)?])
+            }),
+            source_order,
+        }))
+    }
+
+    /// # Safety
+    /// As [`Invocation::trailing_stream`].
+    unsafe fn enqueue<Synchronous>(
+        self,
+        call: &Invocation,
+        _: &Synchronous,
+        is_async: bool,
+    ) -> Option<Action> {
+        // SAFETY: the caller's promise.
+        call.enqueue(
+            unsafe { call.trailing_stream::<Synchronous>(is_async) },
+            self.into_work(is_async),
+        )
+    }
+}
+
+pub(super) fn of_node(descriptor: &CUDA_MEMCPY3D) -> Work {
+    Plan::volume(descriptor).into_work(true)
+}
+
+decoders! {
+    fn linear<const IS_ASYNC: bool>(call, p: cuMemcpy_params) {
+        Plan::linear(p.dst, p.src, p.ByteCount).enqueue(call, p, IS_ASYNC)
+    }
+
+    fn peer<const IS_ASYNC: bool>(call, p: cuMemcpyPeer_params) {
+        Plan { peers: Some([p.srcContext, p.dstContext]), ..Plan::linear(p.dstDevice, p.srcDevice, p.ByteCount) }.enqueue(call, p, IS_ASYNC)
+    }
+
+    fn planar<const IS_ASYNC: bool>(call, p: cuMemcpy2D_v2_params) {
+        let c = p.pCopy.as_ref()?;
+        let to = Operand::described(c.dstMemoryType, c.dstHost as u64, c.dstDevice, [c.dstXInBytes, c.dstY, 0], c.dstPitch, c.Height);
+        let from = Operand::described(c.srcMemoryType, c.srcHost as u64, c.srcDevice, [c.srcXInBytes, c.srcY, 0], c.srcPitch, c.Height);
+        Plan::new(to, from, Extent { width_bytes: c.WidthInBytes as u64, height: c.Height as u64, depth: 1 }).enqueue(call, p, IS_ASYNC)
+    }
+
+    fn volume<const IS_ASYNC: bool>(call, p: cuMemcpy3D_v2_params) {
+        Plan::volume(p.pCopy.as_ref()?).enqueue(call, p, IS_ASYNC)
+    }
+
+    /// The peer descriptor is the plain one, with contexts in its reserved fields.
+    fn volume_peer<const IS_ASYNC: bool>(call, p: cuMemcpy3DPeer_params) {
+        let descriptor = p.pCopy.as_ref()?;
+        let peers = Some([descriptor.srcContext, descriptor.dstContext]);
+        Plan { peers, ..Plan::volume(&*p.pCopy.cast()) }.enqueue(call, p, IS_ASYNC)
+    }
+
+    fn to_array<const IS_ASYNC: bool>(call, p: cuMemcpyHtoA_v2_params) {
+        Plan::of_bytes(Operand::Array, Operand::linear(p.srcHost as u64), p.ByteCount).enqueue(call, p, IS_ASYNC)
+    }
+
+    fn from_array<const IS_ASYNC: bool>(call, p: cuMemcpyAtoH_v2_params) {
+        Plan::of_bytes(Operand::linear(p.dstHost as u64), Operand::Array, p.ByteCount).enqueue(call, p, IS_ASYNC)
+    }
+
+    fn between_arrays(call, p: cuMemcpyAtoA_v2_params) {
+        Plan::of_bytes(Operand::Array, Operand::Array, p.ByteCount).enqueue(call, p, false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn regions_hold_exactly_the_bytes_of_a_box() {
+        for (width, height, depth, row_gap, slice_gap) in
+            (0..108).map(|n| (1 + n % 3, 1 + n / 3 % 3, 1 + n / 9 % 3, n / 27 % 2, n / 54))
+        {
+            let (pitch, rows) = (width + row_gap + 1, height + slice_gap + 1);
+            for (pitch, rows, origin) in
+                [(pitch, rows, [1, 1, 1]), (pitch - 1, rows - 1, [0, 0, 0])]
+            {
+                let operand =
+                    Operand::described(CU_MEMORYTYPE_DEVICE, 0, 1000, origin, pitch, rows);
+                let extent = Extent {
+                    width_bytes: width as u64,
+                    height: height as u64,
+                    depth: depth as u64,
+                };
+                let rows_of = |r: Region| {
+                    (0..r.rows).flat_map(move |row| {
+                        (0..r.width).map(move |x| r.address + row * r.pitch + x)
+                    })
+                };
+                let got: BTreeSet<u64> = operand
+                    .regions(extent)
+                    .into_iter()
+                    .flat_map(rows_of)
+                    .collect();
+                let cells = (0..width * height * depth)
+                    .map(|n| (n % width, n / width % height, n / width / height));
+                let want = cells.map(|(x, y, z)| {
+                    (1000 + origin[0] + x + (origin[1] + y + (origin[2] + z) * rows) * pitch) as u64
+                });
+                assert_eq!(got, want.collect());
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Executable graphs, from instantiation to destruction.
+
+use super::snapshot::{FlatNode, Snapshot};
+use crate::{back_end, guard};
+use cupti_sys::*;
+use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, MutexGuard};
+use streamscope_format::{Action, Work};
+
+pub struct Executable {
+    pub(super) id: u32,
+    pub(super) auto_free: bool,
+    pub nodes: Vec<FlatNode>,
+    /// The first position of each driver node. Updates name nodes by these handles.
+    pub(super) positions: FxHashMap<usize, usize>,
+}
+
+pub(super) fn executables() -> MutexGuard<'static, FxHashMap<usize, Executable>> {
+    static EXECUTABLES: LazyLock<Mutex<FxHashMap<usize, Executable>>> =
+        LazyLock::new(Mutex::default);
+    guard::lock(&EXECUTABLES)
+}
+
+impl Executable {
+    pub(super) fn new(nodes: Vec<FlatNode>, auto_free: bool) -> Self {
+        static LAST_ID: AtomicU32 = AtomicU32::new(0);
+        let positions = nodes
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(position, flat)| (flat.handle, position))
+            .collect();
+        Self {
+            id: LAST_ID.fetch_add(1, Relaxed) + 1,
+            auto_free,
+            nodes,
+            positions,
+        }
+    }
+
+    pub(super) fn instantiation(&self) -> Action {
+        let nodes = self.nodes.iter().map(|flat| flat.node.clone()).collect();
+        Action::InstantiateGraph {
+            executable: self.id,
+            nodes,
+            auto_free: self.auto_free,
+        }
+    }
+}
+
+/// # Safety
+/// The graph is live.
+unsafe fn instantiated(handle: CUgraphExec, graph: CUgraph, flags: u64) -> Option<Action> {
+    // SAFETY: the caller's promise.
+    let mut nodes = unsafe { Snapshot::of(graph) }.nodes;
+    for FlatNode { node, handle, .. } in &mut nodes {
+        if matches!(
+            node.work,
+            Work::Kernel(_) | Work::Copy(_) | Work::Memset { .. }
+        ) {
+            node.span_key =
+                back_end::get().map_or(0, |back_end| back_end.span_key(*handle as CUgraphNode));
+        }
+    }
+    let executable = Executable::new(
+        nodes,
+        flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH) != 0,
+    );
+    let action = executable.instantiation();
+    executables().insert(handle as usize, executable);
+    Some(action)
+}
+
+decoders! {
+    /// Reads only the two parameters that all variants begin with.
+    fn instantiate(_call, p: cuGraphInstantiateWithFlags_params) {
+        instantiated(*p.phGraphExec, p.hGraph, 0)
+    }
+
+    fn instantiate_with_flags(_call, p: cuGraphInstantiateWithFlags_params) {
+        instantiated(*p.phGraphExec, p.hGraph, p.flags)
+    }
+
+    fn instantiate_with_parameters(_call, p: cuGraphInstantiateWithParams_params) {
+        instantiated(*p.phGraphExec, p.hGraph, (*p.instantiateParams).flags)
+    }
+
+    fn launch(call, p: cuGraphLaunch_params) {
+        let executable = executables().get(&(p.hGraph as usize)).map(|executable| executable.id);
+        Some(call.stream(p.hStream).submit(|stream| {
+            executable.map_or(Action::Unmodelled, |executable| Action::LaunchGraph { executable, stream })
+        }))
+    }
+
+    fn destroy(_call, p: cuGraphExecDestroy_params) {
+        Some(Action::DestroyGraph { executable: executables().remove(&(p.hGraphExec as usize))?.id })
+    }
+}

@@ -1,0 +1,9 @@
+//! Graphs.
+//!
+//! However a graph came to be, we ask the driver for its nodes and edges when it is instantiated.
+//! Only what the driver cannot tell is tracked on the way there: the site of each node.
+
+pub mod capture;
+pub mod executables;
+mod snapshot;
+pub(super) mod updates;

@@ -1,0 +1,329 @@
+//! Reads a graph out of the driver, as a flat list in which each node follows its dependencies.
+
+use super::capture;
+use crate::calls::kernels::Launch;
+use crate::calls::{copies, current_stack, host_functions, memory, order};
+use crate::driver::{ask, cu};
+use cupti_sys::*;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::ptr::null_mut;
+use streamscope_format::{Node, Region, Work};
+
+/// A node of the trace, with what ties it to the driver's.
+#[derive(Clone)]
+pub struct FlatNode {
+    pub node: Node,
+    /// The driver's node. One of those may become several: a child graph, a batch of values.
+    pub(super) handle: usize,
+    pub is_enabled: bool,
+}
+
+/// What a driver node does, in the order in which it does it.
+pub(super) enum Content {
+    Works(Vec<Work>),
+    Kernel(Launch),
+    Child(CUgraph),
+}
+
+impl From<Work> for Content {
+    fn from(work: Work) -> Self {
+        Self::Works(vec![work])
+    }
+}
+
+impl Content {
+    pub(super) fn kernel(node: &CUDA_KERNEL_NODE_PARAMS) -> Self {
+        // SAFETY: each version of the descriptor begins with the one before.
+        Self::Kernel(Launch::of_node(
+            unsafe { &*std::ptr::from_ref(node).cast() },
+            node.kern,
+        ))
+    }
+
+    pub(super) fn memset(node: &CUDA_MEMSET_NODE_PARAMS) -> Self {
+        let width = (node.width as u64).saturating_mul(node.elementSize.into());
+        memory::memset(
+            Region::strided(node.dst, width, node.height as u64, node.pitch as u64),
+            true,
+        )
+        .into()
+    }
+
+    /// # Safety
+    /// The node is live.
+    unsafe fn ask(node: CUgraphNode) -> Option<Self> {
+        // SAFETY: the caller's promise; what the descriptors point to is the node's own.
+        unsafe {
+            Some(match ask!(|out| cuGraphNodeGetType(node, out))? {
+                CU_GRAPH_NODE_TYPE_KERNEL => {
+                    Self::kernel(&ask!(|out| cuGraphKernelNodeGetParams_v2(node, out))?)
+                }
+                CU_GRAPH_NODE_TYPE_MEMCPY => {
+                    copies::of_node(&ask!(|out| cuGraphMemcpyNodeGetParams(node, out))?).into()
+                }
+                CU_GRAPH_NODE_TYPE_MEMSET => {
+                    Self::memset(&ask!(|out| cuGraphMemsetNodeGetParams(node, out))?)
+                }
+                CU_GRAPH_NODE_TYPE_HOST => {
+                    let host = ask!(|out| cuGraphHostNodeGetParams(node, out))?;
+                    host_functions::of_node(host.fn_, host.userData).into()
+                }
+                CU_GRAPH_NODE_TYPE_GRAPH => Self::Child(child_of(node)?),
+                CU_GRAPH_NODE_TYPE_EMPTY => Work::Empty.into(),
+                CU_GRAPH_NODE_TYPE_WAIT_EVENT => Work::WaitEvent {
+                    event: ask!(|out| cuGraphEventWaitNodeGetEvent(node, out))? as u64,
+                }
+                .into(),
+                CU_GRAPH_NODE_TYPE_EVENT_RECORD => Work::RecordEvent {
+                    event: ask!(|out| cuGraphEventRecordNodeGetEvent(node, out))? as u64,
+                }
+                .into(),
+                CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
+                    let allocation = ask!(|out| cuGraphMemAllocNodeGetParams(node, out))?;
+                    memory::allocated_in_order(allocation.dptr, allocation.bytesize).into()
+                }
+                CU_GRAPH_NODE_TYPE_MEM_FREE => Work::Free {
+                    address: ask!(|out| cuGraphMemFreeNodeGetParams(node, out))?,
+                }
+                .into(),
+                CU_GRAPH_NODE_TYPE_BATCH_MEM_OP => {
+                    let batch = ask!(|out| cuGraphBatchMemOpNodeGetParams(node, out))?;
+                    Self::Works(order::value_works(batch.paramArray, batch.count))
+                }
+                CU_GRAPH_NODE_TYPE_CONDITIONAL => order::opaque("conditional node").into(),
+                CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL | CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT => {
+                    order::opaque("external semaphore").into()
+                }
+                _ => return None,
+            })
+        }
+    }
+}
+
+/// # Safety
+/// The graph is live.
+pub(super) unsafe fn nodes_of(graph: CUgraph) -> Vec<CUgraphNode> {
+    // SAFETY: the array is as long as the count that we pass.
+    unsafe {
+        let mut count = ask!(|out| cuGraphGetNodes(graph, null_mut(), out)).unwrap_or(0);
+        let mut nodes = vec![null_mut(); count];
+        if count == 0 || cu!(cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count)).is_err() {
+            count = 0;
+        }
+        nodes.truncate(count);
+        nodes
+    }
+}
+
+/// # Safety
+/// The node is live.
+pub(super) unsafe fn child_of(node: CUgraphNode) -> Option<CUgraph> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        ask!(|out| cuGraphNodeGetType(node, out))
+            .filter(|&kind| kind == CU_GRAPH_NODE_TYPE_GRAPH)?;
+        ask!(|out| cuGraphChildGraphNodeGetGraph(node, out))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Edge {
+    from: usize,
+    to: usize,
+    is_programmatic: bool,
+}
+
+/// # Safety
+/// The graph is live, and `nodes` are its nodes.
+unsafe fn edges_of(graph: CUgraph, nodes: &[CUgraphNode]) -> Option<Vec<Edge>> {
+    let positions: FxHashMap<_, _> = nodes.iter().zip(0..).collect();
+    // SAFETY: the arrays are as long as the count that we pass.
+    unsafe {
+        let mut count =
+            ask!(|out| cuGraphGetEdges_v2(graph, null_mut(), null_mut(), null_mut(), out))?;
+        let (mut from, mut to) = (vec![null_mut(); count], vec![null_mut(); count]);
+        let mut data = vec![std::mem::zeroed::<CUgraphEdgeData>(); count];
+        if count > 0 {
+            cu!(cuGraphGetEdges_v2(
+                graph,
+                from.as_mut_ptr(),
+                to.as_mut_ptr(),
+                data.as_mut_ptr(),
+                &mut count
+            ))
+            .ok()?;
+        }
+        let edge = |((from, to), data): ((_, _), &CUgraphEdgeData)| {
+            let is_programmatic = (data.from_port, data.to_port, data.type_) != (0, 0, 0);
+            Some(Edge {
+                from: *positions.get(from)?,
+                to: *positions.get(to)?,
+                is_programmatic,
+            })
+        };
+        from.iter()
+            .zip(&to)
+            .zip(&data)
+            .take(count)
+            .map(edge)
+            .collect()
+    }
+}
+
+/// As near to the order of creation as the edges allow, so that like graphs come out alike.
+fn topological_order(nodes: usize, edges: &[Edge]) -> Vec<usize> {
+    let (mut waiting, mut successors) = (vec![0usize; nodes], vec![Vec::new(); nodes]);
+    for edge in edges {
+        waiting[edge.to] += 1;
+        successors[edge.from].push(edge.to);
+    }
+    let mut ready: BinaryHeap<_> = (0..nodes)
+        .filter(|&node| waiting[node] == 0)
+        .map(Reverse)
+        .collect();
+    let next = || {
+        let Reverse(node) = ready.pop()?;
+        for &successor in &successors[node] {
+            waiting[successor] -= 1;
+            if waiting[successor] == 0 {
+                ready.push(Reverse(successor));
+            }
+        }
+        Some(node)
+    };
+    std::iter::from_fn(next).collect()
+}
+
+#[derive(Default)]
+pub(super) struct Snapshot {
+    pub nodes: Vec<FlatNode>,
+}
+
+/// Where a driver node goes in the snapshot.
+#[derive(Default)]
+pub(super) struct Place {
+    pub handle: usize,
+    pub after: Vec<u32>,
+    pub programmatic: bool,
+    pub stack: u32,
+}
+
+impl Snapshot {
+    /// # Safety
+    /// The graph is live.
+    pub(super) unsafe fn of(graph: CUgraph) -> Self {
+        let (mut snapshot, stack) = (Self::default(), current_stack());
+        // SAFETY: the caller's promise.
+        if unsafe { snapshot.add_graph(graph, None, stack) }.is_none() {
+            snapshot.nodes.clear();
+            snapshot.push(
+                &mut Place {
+                    stack,
+                    ..Place::default()
+                },
+                order::opaque("graph"),
+            );
+        }
+        snapshot
+    }
+
+    /// Gives the position at which each of the graph's nodes is done.
+    ///
+    /// # Safety
+    /// The graph is live.
+    unsafe fn add_graph(
+        &mut self,
+        graph: CUgraph,
+        entry: Option<u32>,
+        outer_stack: u32,
+    ) -> Option<Vec<u32>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let handles = nodes_of(graph);
+            let edges = edges_of(graph, &handles)?;
+            let mut incoming = vec![Vec::new(); handles.len()];
+            edges.iter().for_each(|edge| incoming[edge.to].push(*edge));
+            let mut done_at = vec![0; handles.len()];
+            for index in topological_order(handles.len(), &edges) {
+                let (handle, edges) = (handles[index], &incoming[index]);
+                let place = Place {
+                    handle: handle as usize,
+                    after: edges
+                        .iter()
+                        .map(|edge| done_at[edge.from])
+                        .chain(entry.filter(|_| edges.is_empty()))
+                        .collect(),
+                    programmatic: edges.iter().any(|edge| edge.is_programmatic),
+                    stack: capture::site_of(handle).unwrap_or(outer_stack),
+                };
+                let content =
+                    Content::ask(handle).unwrap_or_else(|| order::opaque("graph node").into());
+                done_at[index] = self.add(place, content)?;
+            }
+            Some(done_at)
+        }
+    }
+
+    /// Gives the position at which the content is done.
+    ///
+    /// # Safety
+    /// What the content points to is live.
+    pub(super) unsafe fn add(&mut self, mut place: Place, content: Content) -> Option<u32> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Some(match content {
+                Content::Kernel(launch) => self.push(&mut place, Work::Kernel(launch.decode())),
+                Content::Works(works) => {
+                    let last = works
+                        .into_iter()
+                        .map(|work| self.push(&mut place, work))
+                        .last();
+                    last.unwrap_or_else(|| self.push(&mut place, Work::Empty))
+                }
+                Content::Child(graph) => {
+                    let entry = self.push(&mut place, Work::Empty);
+                    place
+                        .after
+                        .extend(self.add_graph(graph, Some(entry), place.stack)?);
+                    self.push(&mut place, Work::Empty)
+                }
+            })
+        }
+    }
+
+    /// Leaves `place` ready for work that follows this one.
+    fn push(&mut self, place: &mut Place, work: Work) -> u32 {
+        let position = self.nodes.len() as u32;
+        let after = std::mem::replace(&mut place.after, vec![position]);
+        let node = Node {
+            work,
+            after,
+            programmatic: std::mem::take(&mut place.programmatic),
+            stack: place.stack,
+            span_key: 0,
+        };
+        self.nodes.push(FlatNode {
+            node,
+            handle: place.handle,
+            is_enabled: true,
+        });
+        position
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_keep_their_order_unless_an_edge_forbids_it() {
+        let edges = [(3, 1), (0, 4), (1, 4)].map(|(from, to)| Edge {
+            from,
+            to,
+            is_programmatic: false,
+        });
+        assert_eq!(topological_order(5, &edges), [0, 2, 3, 1, 4]);
+    }
+}

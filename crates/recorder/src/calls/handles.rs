@@ -1,0 +1,280 @@
+//! Gives contexts and streams ids that, unlike their handles, are never reused.
+
+use super::graphs::capture;
+use crate::driver::{self, ask, cu};
+use crate::per_thread::per_thread;
+use crate::{guard, journal};
+use cupti_sys::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{LazyLock, Mutex, MutexGuard};
+use streamscope_format::{Action, Record, Stream, StreamKind};
+
+const LEGACY: usize = 1;
+const PER_THREAD: usize = 2;
+
+#[derive(Default)]
+struct Registry {
+    contexts: FxHashMap<usize, u32>,
+    /// The primary context of each device.
+    primaries: FxHashMap<CUdevice, usize>,
+    devices: FxHashSet<CUdevice>,
+    /// Created and legacy streams. A per-thread stream is known to its thread alone.
+    streams: FxHashMap<StreamHandle, Stream>,
+    last_context: u32,
+    last_stream: u32,
+}
+
+fn registry() -> MutexGuard<'static, Registry> {
+    static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
+    guard::lock(&REGISTRY)
+}
+
+/// Counts destroyed streams and contexts, which outdate the threads' caches.
+static DESTROYED: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Default)]
+struct Cache {
+    destroyed: u64,
+    streams: FxHashMap<StreamHandle, Stream>,
+    /// By context id.
+    per_thread: FxHashMap<u32, Stream>,
+}
+
+per_thread! { fn with_cache: Cache = Cache::default(); }
+
+/// A stream handle that needs nothing else to be understood.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StreamHandle {
+    stream: usize,
+    /// Set for the default streams only.
+    context: usize,
+}
+
+impl StreamHandle {
+    #[inline]
+    pub(super) fn new(stream: CUstream, context: CUcontext, is_per_thread: bool) -> Self {
+        let stream = match stream as usize {
+            0 if is_per_thread => PER_THREAD,
+            0 => LEGACY,
+            explicit => explicit,
+        };
+        Self {
+            stream,
+            context: if stream <= PER_THREAD {
+                context as usize
+            } else {
+                0
+            },
+        }
+    }
+
+    pub fn raw(self) -> CUstream {
+        self.stream as CUstream
+    }
+
+    pub fn is_legacy(self) -> bool {
+        self.stream == LEGACY
+    }
+
+    /// The action of a call that puts work into this stream.
+    #[inline]
+    pub(super) fn submit(self, action: impl FnOnce(u32) -> Action) -> Action {
+        capture::note_submission(self);
+        self.resolve()
+            .map_or(Action::Unmodelled, |stream| action(stream.id))
+    }
+
+    #[inline]
+    pub fn resolve(self) -> Option<Stream> {
+        with_cache(|cache| {
+            let destroyed = DESTROYED.load(SeqCst);
+            if std::mem::replace(&mut cache.destroyed, destroyed) != destroyed {
+                cache.streams.clear();
+            }
+            cache.streams.get(&self).copied().or_else(|| {
+                let stream = self.look_up(&mut cache.per_thread)?;
+                cache.streams.insert(self, stream);
+                Some(stream)
+            })
+        })
+    }
+
+    #[cold]
+    fn look_up(self, per_thread: &mut FxHashMap<u32, Stream>) -> Option<Stream> {
+        if self.stream == PER_THREAD {
+            let context = context_id(self.context as CUcontext)?;
+            return Some(
+                *per_thread
+                    .entry(context)
+                    .or_insert_with(|| registry().define(self.describe(context))),
+            );
+        }
+        if let Some(&stream) = registry().streams.get(&self) {
+            return Some(stream);
+        }
+        let context = match self.stream {
+            LEGACY => self.context as CUcontext,
+            // SAFETY: the driver checks the handle, as it would for the program's own call.
+            _ => unsafe { ask!(|out| cuStreamGetCtx(self.raw(), out))? },
+        };
+        Some(self.register(context_id(context)?))
+    }
+
+    fn register(self, context: u32) -> Stream {
+        let described = self.describe(context);
+        let mut registry = registry();
+        let stream = registry
+            .streams
+            .get(&self)
+            .copied()
+            .unwrap_or_else(|| registry.define(described));
+        registry.streams.insert(self, stream);
+        stream
+    }
+
+    /// These queries would invalidate a capture, so streams are resolved before they begin one.
+    fn describe(self, context: u32) -> Stream {
+        // SAFETY: the handle is a live stream.
+        let (flags, priority, number) = unsafe {
+            let stream = self.raw();
+            (
+                ask!(|out| cuStreamGetFlags(stream, out)),
+                ask!(|out| cuStreamGetPriority(stream, out)),
+                ask!(|out| cuStreamGetId(stream, out)),
+            )
+        };
+        let kind = match self.stream {
+            LEGACY => StreamKind::Legacy,
+            PER_THREAD => StreamKind::PerThread,
+            _ if flags.unwrap_or(0) & CU_STREAM_NON_BLOCKING != 0 => StreamKind::NonBlocking,
+            _ => StreamKind::Blocking,
+        };
+        Stream {
+            id: 0,
+            context,
+            kind,
+            priority: priority.unwrap_or(0),
+            number: number.unwrap_or(0) as u32,
+        }
+    }
+}
+
+impl Registry {
+    fn define(&mut self, mut stream: Stream) -> Stream {
+        self.last_stream += 1;
+        stream.id = self.last_stream;
+        journal::define(Record::Stream(stream));
+        stream
+    }
+}
+
+/// The id of a stream that the program made, if we have seen it.
+pub fn known_stream(stream: CUstream) -> Option<u32> {
+    Some(
+        registry()
+            .streams
+            .get(&StreamHandle {
+                stream: stream as usize,
+                context: 0,
+            })?
+            .id,
+    )
+}
+
+pub fn context_id(context: CUcontext) -> Option<u32> {
+    context_id_with_parent(context, false)
+}
+
+pub(super) fn green_context_id(green: CUgreenCtx) -> Option<u32> {
+    // SAFETY: the driver checks the handle.
+    context_id_with_parent(unsafe { ask!(|out| cuCtxFromGreenCtx(out, green))? }, true)
+}
+
+fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
+    if let Some(&id) = registry().contexts.get(&(context as usize)) {
+        return Some(id);
+    }
+    // SAFETY: the driver checks the handle, and the thread's context stack is left as it was.
+    let device = unsafe {
+        cu!(cuCtxPushCurrent_v2(context)).ok()?;
+        let device = ask!(|out| cuCtxGetDevice(out));
+        ask!(|out| cuCtxPopCurrent_v2(out));
+        device?
+    };
+    let name = driver::get()?.device_name(device).unwrap_or_default();
+    let primary = registry()
+        .primaries
+        .get(&device)
+        .copied()
+        .filter(|_| is_green);
+    let parent = primary
+        .and_then(|primary| context_id(primary as CUcontext))
+        .unwrap_or(0);
+
+    let registry = &mut *registry();
+    if registry.devices.insert(device) {
+        journal::define(Record::Device {
+            ordinal: device as u32,
+            name,
+        });
+    }
+    Some(
+        *registry
+            .contexts
+            .entry(context as usize)
+            .or_insert_with(|| {
+                registry.last_context += 1;
+                journal::define(Record::Context {
+                    id: registry.last_context,
+                    device: device as u32,
+                    parent,
+                });
+                registry.last_context
+            }),
+    )
+}
+
+/// A primary context keeps its handle over a reset, but nothing that was in it.
+pub(super) fn forget_context(context: CUcontext) -> Option<u32> {
+    let mut registry = registry();
+    let id = registry.contexts.remove(&(context as usize))?;
+    registry.streams.retain(|_, stream| stream.context != id);
+    DESTROYED.fetch_add(1, SeqCst);
+    Some(id)
+}
+
+fn created(stream: CUstream, context: u32) -> Option<Action> {
+    let handle = StreamHandle {
+        stream: stream as usize,
+        context: 0,
+    };
+    if registry().streams.remove(&handle).is_some() {
+        DESTROYED.fetch_add(1, SeqCst);
+    }
+    Some(Action::CreateStream {
+        stream: handle.register(context).id,
+    })
+}
+
+decoders! {
+    fn create_stream(call, p: cuStreamCreate_params) {
+        created(*p.phStream, context_id(call.context)?)
+    }
+
+    fn create_green_stream(_call, p: cuGreenCtxStreamCreate_params) {
+        created(*p.phStream, green_context_id(p.greenCtx)?)
+    }
+
+    /// On entry, because another thread may be given the same handle before this call returns.
+    fn destroy_stream(_call, p: cuStreamQuery_params) {
+        let stream = registry().streams.remove(&StreamHandle { stream: p.hStream as usize, context: 0 })?;
+        DESTROYED.fetch_add(1, SeqCst);
+        Some(Action::DestroyStream { stream: stream.id })
+    }
+
+    fn retain_primary_context(_call, p: cuDevicePrimaryCtxRetain_params) {
+        registry().primaries.insert(p.dev, *p.pctx as usize);
+        None
+    }
+}

@@ -1,0 +1,212 @@
+//! Times host functions, by having the driver call a wrapper in their place.
+
+use super::graphs::capture;
+use crate::{clock, guard, journal, stacks, window};
+use cupti_sys::*;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use streamscope_format::{Record, Work};
+
+#[derive(Clone, Copy)]
+enum Target {
+    Function(unsafe extern "C" fn(*mut c_void)),
+    Callback(unsafe extern "C" fn(CUstream, CUresult, *mut c_void)),
+}
+
+/// The wrapper's user data.
+#[derive(Clone, Copy)]
+struct Wrapped {
+    target: Target,
+    user_data: *mut c_void,
+    token: u64,
+    /// A graph's may run any number of times, also through clones, and so is never freed.
+    runs_once: bool,
+}
+
+impl Wrapped {
+    fn new(target: Target, user_data: *mut c_void, runs_once: bool) -> *mut Self {
+        static LAST_TOKEN: AtomicU64 = AtomicU64::new(0);
+        Box::into_raw(Box::new(Self {
+            target,
+            user_data,
+            token: LAST_TOKEN.fetch_add(1, Relaxed) + 1,
+            runs_once,
+        }))
+    }
+
+    fn work(&self) -> Work {
+        let address = match self.target {
+            Target::Function(function) => function as usize,
+            Target::Callback(callback) => callback as usize,
+        };
+        Work::HostFunction {
+            token: self.token,
+            function: stacks::of_function(address),
+            user_data: self.user_data as u64,
+        }
+    }
+}
+
+unsafe extern "C" fn run_function(wrapped: *mut c_void) {
+    // SAFETY: the driver passes the user data that we gave with this function.
+    unsafe { run_callback(std::ptr::null_mut(), CUDA_SUCCESS, wrapped) }
+}
+
+unsafe extern "C" fn run_callback(stream: CUstream, status: CUresult, wrapped: *mut c_void) {
+    // SAFETY: the driver passes the user data that we gave with this function.
+    let Wrapped {
+        target,
+        user_data,
+        token,
+        runs_once,
+    } = unsafe { *wrapped.cast() };
+    if runs_once {
+        // SAFETY: it came from a box, and this is its only use.
+        drop(unsafe { Box::from_raw(wrapped.cast::<Wrapped>()) });
+    }
+    let is_recorded = guard::shield(|| {
+        let is_recorded = runs_once || window::is_open();
+        if is_recorded {
+            journal::emit(Record::HostFunctionBegin {
+                token,
+                time_ns: clock::now_ns(),
+            });
+        }
+        is_recorded
+    });
+    // SAFETY: this is the call that the program asked the driver for.
+    unsafe {
+        match target {
+            Target::Function(function) => function(user_data),
+            Target::Callback(callback) => callback(stream, status, user_data),
+        }
+    }
+    guard::shield(|| {
+        if is_recorded == Some(true) {
+            journal::emit(Record::HostFunctionEnd {
+                token,
+                time_ns: clock::now_ns(),
+            });
+        }
+    });
+}
+
+/// # Safety
+/// `user_data` belongs to `function`.
+unsafe fn wrapper_of<'a>(function: CUhostFn, user_data: *mut c_void) -> Option<&'a Wrapped> {
+    // SAFETY: our wrapper's user data is a `Wrapped`, and a graph's lives for ever.
+    (function? as usize == run_function as *const () as usize)
+        .then(|| unsafe { &*user_data.cast() })
+}
+
+/// # Safety
+/// `user_data` belongs to `function`.
+pub(super) unsafe fn of_node(function: CUhostFn, user_data: *mut c_void) -> Work {
+    // SAFETY: the caller's promise.
+    unsafe { wrapper_of(function, user_data) }
+        .map_or_else(|| super::order::opaque("host function"), Wrapped::work)
+}
+
+/// # Safety
+/// `user_data` belongs to `function`.
+unsafe fn wrap(
+    function: &mut CUhostFn,
+    user_data: &mut *mut c_void,
+    runs_once: bool,
+) -> Option<Work> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if wrapper_of(*function, *user_data).is_none() {
+            *user_data = Wrapped::new(Target::Function((*function)?), *user_data, runs_once).cast();
+            *function = Some(run_function);
+        }
+        Some(of_node(*function, *user_data))
+    }
+}
+
+thread_local! {
+    // The program's own descriptors are not ours to change, so the driver is given these copies.
+    // SAFETY: all zeroes are a valid descriptor.
+    static HOST_NODE: std::cell::Cell<CUDA_HOST_NODE_PARAMS> = const { std::cell::Cell::new(unsafe { std::mem::zeroed() }) };
+    // SAFETY: as above.
+    static ANY_NODE: std::cell::Cell<CUgraphNodeParams> = const { std::cell::Cell::new(unsafe { std::mem::zeroed() }) };
+}
+
+/// # Safety
+/// `node` is null or a live descriptor.
+unsafe fn wrap_node(node: &mut *const CUDA_HOST_NODE_PARAMS) -> Option<streamscope_format::Action> {
+    // SAFETY: the caller's promise.
+    let mut copy = *unsafe { node.as_ref() }?;
+    // SAFETY: both fields are from one descriptor.
+    unsafe { wrap(&mut copy.fn_, &mut copy.userData, false) }?;
+    HOST_NODE.set(copy);
+    *node = HOST_NODE.with(std::cell::Cell::as_ptr);
+    None
+}
+
+/// # Safety
+/// `node` is null or a live descriptor.
+unsafe fn wrap_any_node(node: &mut *mut CUgraphNodeParams) -> Option<streamscope_format::Action> {
+    // SAFETY: the caller's promise; the type tells which member is live.
+    unsafe {
+        let mut copy = *node
+            .as_ref()
+            .filter(|node| node.type_ == CU_GRAPH_NODE_TYPE_HOST)?;
+        let host = &mut copy.__bindgen_anon_1.host;
+        wrap(&mut host.fn_, &mut host.userData, false)?;
+        ANY_NODE.set(copy);
+    }
+    *node = ANY_NODE.with(std::cell::Cell::as_ptr);
+    None
+}
+
+decoders! {
+    fn launch(call, p: cuLaunchHostFunc_params) {
+        let runs_once = !capture::is_capturing(call.stream(p.hStream));
+        call.enqueue(p.hStream, wrap(&mut p.fn_, &mut p.userData, runs_once)?)
+    }
+
+    fn add_callback(call, p: cuStreamAddCallback_params) {
+        let wrapped = Wrapped::new(Target::Callback(p.callback?), p.userData, true);
+        p.callback = Some(run_callback);
+        p.userData = wrapped.cast();
+        call.enqueue(p.hStream, (*wrapped).work())
+    }
+
+    /// A program that reads a node back gets its own function, not our wrapper.
+    fn reveal(_call, p: cuGraphHostNodeSetParams_params) {
+        let node = p.nodeParams.cast_mut().as_mut()?;
+        if let Wrapped { target: Target::Function(function), user_data, .. } = *wrapper_of(node.fn_, node.userData)? {
+            (node.fn_, node.userData) = (Some(function), user_data);
+        }
+        None
+    }
+
+    fn add_node(_call, p: cuGraphAddHostNode_params) {
+        wrap_node(&mut p.nodeParams)
+    }
+
+    fn set_node(_call, p: cuGraphHostNodeSetParams_params) {
+        wrap_node(&mut p.nodeParams)
+    }
+
+    fn set_executable_node(_call, p: cuGraphExecHostNodeSetParams_params) {
+        wrap_node(&mut p.nodeParams)
+    }
+
+    fn add_any_node(_call, p: cuGraphAddNode_params) {
+        wrap_any_node(&mut p.nodeParams)
+    }
+
+    fn add_any_node_with_edges(_call, p: cuGraphAddNode_v2_params) {
+        wrap_any_node(&mut p.nodeParams)
+    }
+
+    fn set_any_node(_call, p: cuGraphNodeSetParams_params) {
+        wrap_any_node(&mut p.nodeParams)
+    }
+
+    fn set_any_executable_node(_call, p: cuGraphExecNodeSetParams_params) {
+        wrap_any_node(&mut p.nodeParams)
+    }
+}

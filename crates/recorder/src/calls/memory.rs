@@ -1,0 +1,206 @@
+//! Allocations and memsets, and what kind of memory an address is.
+
+use super::{Invocation, handles};
+use crate::driver::{ask, c_text, cu};
+use crate::{clock, journal};
+use cupti_sys::*;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use streamscope_format::{Action, Memory, Record, Region, Work};
+
+const ZONE_BITS: u32 = 32;
+const ZONES: usize = 1 << 16;
+
+/// One bit per 4 GiB of address space that has ever held CUDA memory: a lock-free first test of
+/// whether an argument may be a pointer. The reader of the trace makes the exact one.
+static USED_ZONES: [AtomicU64; ZONES / 64] = [const { AtomicU64::new(0) }; ZONES / 64];
+
+pub(super) fn note_range(address: u64, bytes: u64) {
+    for zone in address >> ZONE_BITS..=address.saturating_add(bytes) >> ZONE_BITS {
+        let Some(word) = USED_ZONES.get(zone as usize / 64) else {
+            return;
+        };
+        word.fetch_or(1 << (zone % 64), Relaxed);
+    }
+}
+
+#[inline]
+pub(super) fn may_be_pointer(word: u64) -> bool {
+    const FIRST_MAPPABLE: u64 = 1 << 16;
+    let zone = word >> ZONE_BITS;
+    word >= FIRST_MAPPABLE
+        && USED_ZONES
+            .get(zone as usize / 64)
+            .is_some_and(|bits| bits.load(Relaxed) >> (zone % 64) & 1 == 1)
+}
+
+pub struct Attributes {
+    pub memory: Memory,
+    pub sync_memops: bool,
+    /// The allocation that holds the address.
+    pub range: Region,
+}
+
+pub fn attributes(address: u64) -> Attributes {
+    let mut wanted = [
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    ];
+    let mut values = [0u64; 5];
+    let mut outputs = values
+        .each_mut()
+        .map(|value| std::ptr::from_mut(value).cast());
+    // SAFETY: no attribute is wider than its zeroed output. An unknown address leaves the defaults.
+    let _ = unsafe {
+        cu!(cuPointerGetAttributes(
+            5,
+            wanted.as_mut_ptr(),
+            outputs.as_mut_ptr(),
+            address
+        ))
+    };
+    let [kind, is_managed, sync_memops, start, bytes] = values;
+    let memory = match kind as u32 {
+        _ if is_managed != 0 => Memory::Managed,
+        CU_MEMORYTYPE_DEVICE => Memory::Device,
+        CU_MEMORYTYPE_HOST => Memory::Pinned,
+        _ => Memory::Pageable,
+    };
+    Attributes {
+        memory,
+        sync_memops: sync_memops != 0,
+        range: Region::contiguous(start, bytes),
+    }
+}
+
+pub(super) fn context_syncs_memops() -> bool {
+    // SAFETY: it only writes the flags.
+    unsafe { ask!(|out| cuCtxGetFlags(out)) }.is_some_and(|flags| flags & CU_CTX_SYNC_MEMOPS != 0)
+}
+
+/// Rules M8 and M11 say when a synchronous memset is complete at return.
+pub(super) fn memset(target: Region, is_async: bool) -> Work {
+    let Attributes {
+        memory,
+        sync_memops,
+        ..
+    } = attributes(target.address);
+    let completes =
+        !is_async && (memory == Memory::Pinned || sync_memops || context_syncs_memops());
+    Work::Memset {
+        target,
+        memory,
+        completes,
+    }
+}
+
+fn allocated(call: &Invocation, address: u64, bytes: u64, memory: Memory) -> Option<Action> {
+    note_range(address, bytes);
+    Some(Action::Alloc {
+        context: handles::context_id(call.context).unwrap_or(0),
+        address,
+        bytes,
+        memory,
+    })
+}
+
+pub(super) fn allocated_in_order(address: u64, bytes: usize) -> Work {
+    note_range(address, bytes as u64);
+    Work::Alloc {
+        address,
+        bytes: bytes as u64,
+    }
+}
+
+pub fn define_variable(name: &str, address: u64, bytes: u64) {
+    note_range(address, bytes);
+    journal::emit(Record::Variable {
+        name: journal::intern(name),
+        address,
+        bytes,
+        time_ns: clock::now_ns(),
+    });
+}
+
+decoders! {
+    /// The value's type differs between the variants, but not the place of anything else.
+    fn set<const ELEMENT: u64, const IS_ASYNC: bool>(call, p: cuMemsetD32_v2_params) {
+        let target = Region::contiguous(p.dstDevice, ELEMENT.saturating_mul(p.N as u64));
+        call.enqueue(call.trailing_stream::<cuMemsetD32_v2_params>(IS_ASYNC), memset(target, IS_ASYNC))
+    }
+
+    fn set_planar<const ELEMENT: u64, const IS_ASYNC: bool>(call, p: cuMemsetD2D32_v2_params) {
+        let target = Region::strided(p.dstDevice, ELEMENT.saturating_mul(p.Width as u64), p.Height as u64, p.dstPitch as u64);
+        call.enqueue(call.trailing_stream::<cuMemsetD2D32_v2_params>(IS_ASYNC), memset(target, IS_ASYNC))
+    }
+
+    fn alloc_device(call, p: cuMemAlloc_v2_params) {
+        allocated(call, *p.dptr, p.bytesize as u64, Memory::Device)
+    }
+
+    fn alloc_managed(call, p: cuMemAlloc_v2_params) {
+        allocated(call, *p.dptr, p.bytesize as u64, Memory::Managed)
+    }
+
+    fn alloc_pinned(call, p: cuMemAlloc_v2_params) {
+        allocated(call, *p.dptr, p.bytesize as u64, Memory::Pinned)
+    }
+
+    fn alloc_pitched(call, p: cuMemAllocPitch_v2_params) {
+        allocated(call, *p.dptr, (*p.pPitch * p.Height) as u64, Memory::Device)
+    }
+
+    fn register(call, p: cuMemHostRegister_v2_params) {
+        allocated(call, p.p as u64, p.bytesize as u64, Memory::Pinned)
+    }
+
+    fn map(call, p: cuMemMap_params) {
+        allocated(call, p.ptr, p.size as u64, Memory::Device)
+    }
+
+    fn import(call, address: *mut CUdeviceptr) {
+        let Attributes { memory, range, .. } = attributes(**address);
+        allocated(call, **address, range.end().saturating_sub(**address), memory)
+    }
+
+    fn free(call, p: cuMemFree_v2_params) {
+        (p.dptr != 0).then(|| Action::Free { context: handles::context_id(call.context).unwrap_or(0), address: p.dptr })
+    }
+
+    fn alloc_async(call, p: cuMemAllocAsync_params) {
+        call.enqueue(p.hStream, allocated_in_order(*p.dptr, p.bytesize))
+    }
+
+    fn alloc_from_pool(call, p: cuMemAllocFromPoolAsync_params) {
+        call.enqueue(p.hStream, allocated_in_order(*p.dptr, p.bytesize))
+    }
+
+    fn free_async(call, p: cuMemFreeAsync_params) {
+        call.enqueue(p.hStream, if p.dptr == 0 { Work::Empty } else { Work::Free { address: p.dptr } })
+    }
+
+    /// Either output may be null.
+    fn variable(_call, p: cuModuleGetGlobal_v2_params) {
+        let address = *p.dptr.as_ref()?;
+        define_variable(&c_text(p.name), address, p.bytes.as_ref().map_or(1, |&bytes| bytes as u64));
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_words_near_an_allocation_may_be_pointers() {
+        note_range(0x7123_ffff_0000, 1 << 20);
+        assert!(may_be_pointer(0x7123_0000_0000) && may_be_pointer(0x7124_0000_1000));
+        assert!(
+            ![0, 42, 0x7125_0000_0000, u64::MAX]
+                .into_iter()
+                .any(may_be_pointer)
+        );
+    }
+}

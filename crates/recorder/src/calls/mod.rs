@@ -1,0 +1,214 @@
+//! The call decoder that both back ends feed.
+//!
+//! Runtime calls give names, durations and sites. The driver calls nested in them give the facts,
+//! so that programs on either API are decoded by the same code.
+
+/// Declares decoders for [`table`]: `fn name(call, parameters: Layout) { … }`, giving the call's
+/// action if it has one.
+///
+/// A body is an unsafe context. It is sound because the table lists a decoder only for entry
+/// points whose parameters begin as `Layout` does, and because it follows only pointers that the
+/// driver follows too: outputs after success, and inputs after the same check for null.
+macro_rules! decoders {
+    ($($(#[$meta:meta])* fn $name:ident $(<$(const $constant:ident: $kind:ty),+>)? ($call:ident, $parameters:ident: $layout:ty) $body:block)*) => {$(
+        $(#[$meta])*
+        #[allow(unsafe_op_in_unsafe_fn)]
+        pub(in crate::calls) unsafe fn $name $(<$(const $constant: $kind),+>)? ($call: &$crate::calls::Invocation) -> Option<streamscope_format::Action> {
+            let $parameters = &mut *$call.parameters.cast::<$layout>();
+            $body
+        }
+    )*};
+}
+
+mod copies;
+pub mod graphs;
+pub mod handles;
+mod host_functions;
+mod kernels;
+mod memory;
+mod order;
+mod table;
+
+pub use table::{EntryPoint, is_recorded};
+
+use crate::journal::{self, OpenCall};
+use crate::{clock, stacks, window};
+use cupti_sys::{CUcontext, CUstream};
+use handles::StreamHandle;
+use std::ffi::c_void;
+use streamscope_format::{Action, Call, Record, Work};
+
+/// A call as a back end's callback presents it.
+pub struct Invocation {
+    pub entry_point: &'static EntryPoint,
+    /// The entry point's `_params` struct. Changing it on entry changes the call.
+    pub parameters: *mut c_void,
+    pub context: CUcontext,
+}
+
+impl Invocation {
+    /// Resolves the null stream as this entry point means it.
+    fn stream(&self, stream: CUstream) -> StreamHandle {
+        StreamHandle::new(stream, self.context, self.entry_point.is_per_thread)
+    }
+
+    fn enqueue(&self, stream: CUstream, work: Work) -> Option<Action> {
+        Some(
+            self.stream(stream)
+                .submit(|stream| Action::Enqueue { stream, work }),
+        )
+    }
+
+    fn enqueue_batch(&self, stream: CUstream, works: Vec<Work>, in_order: bool) -> Option<Action> {
+        Some(self.stream(stream).submit(|stream| Action::EnqueueBatch {
+            stream,
+            works,
+            in_order,
+        }))
+    }
+
+    /// The stream of a call whose asynchronous variant has one more parameter, which is that stream.
+    ///
+    /// # Safety
+    /// The parameters are a `Synchronous`, followed by a stream if `is_async`.
+    unsafe fn trailing_stream<Synchronous>(&self, is_async: bool) -> CUstream {
+        if !is_async {
+            return std::ptr::null_mut();
+        }
+        // SAFETY: the caller's promise. All these structs end on a whole word.
+        unsafe { *self.parameters.cast::<Synchronous>().add(1).cast() }
+    }
+}
+
+/// Opens a call. `correlation` gives its id, from that of the call around it if there is one.
+///
+/// # Safety
+/// The invocation's parameters are those of its entry point.
+#[inline]
+pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64>) -> i64) {
+    let entry_point = invocation.entry_point;
+    let outer = journal::with_log(|log| {
+        log.open_calls
+            .first()
+            .map(|open| (open.call.correlation, open.is_kept))
+    });
+    let correlation = correlation(outer.map(|(correlation, _)| correlation));
+    let is_kept = outer.map_or_else(window::is_open, |(_, is_kept)| is_kept);
+    let stack = if outer.is_none()
+        && (is_kept || entry_point.may_define || graphs::capture::is_any_under_way())
+    {
+        stacks::capture()
+    } else {
+        0
+    };
+    let (api, name, start_ns) = (entry_point.api, entry_point.name, clock::now_ns());
+    // SAFETY: the caller's promise.
+    let action = entry_point
+        .on_entry
+        .and_then(|decode| unsafe { decode(invocation) })
+        .unwrap_or_default();
+    journal::with_log(|log| {
+        let depth = log.open_calls.len() as u8;
+        let call = Call {
+            api,
+            depth,
+            name,
+            stack,
+            result: 0,
+            action,
+            correlation,
+            start_ns,
+            end_ns: start_ns,
+        };
+        log.open_calls.push(OpenCall { call, is_kept });
+    });
+}
+
+/// Closes the innermost call.
+///
+/// # Safety
+/// The invocation's parameters are those of its entry point.
+#[inline]
+pub unsafe fn exit(invocation: &Invocation, result: u32) {
+    let (entry_point, end_ns) = (invocation.entry_point, clock::now_ns());
+    // SAFETY: the caller's promise.
+    let outcome = entry_point
+        .on_success
+        .filter(|_| result == 0)
+        .and_then(|decode| unsafe { decode(invocation) });
+    let was_captured = graphs::capture::claim_node(result == 0);
+    journal::with_log(|log| {
+        // We attach inside the program's first call, and so see exits without an entry.
+        let Some(position) = log
+            .open_calls
+            .iter()
+            .rposition(|open| open.call.name == entry_point.name)
+        else {
+            return;
+        };
+        let Some(OpenCall {
+            mut call,
+            mut is_kept,
+        }) = log.open_calls.drain(position..).next()
+        else {
+            return;
+        };
+        (call.result, call.end_ns) = (result, end_ns);
+        if result != 0 || was_captured {
+            call.action = Action::None;
+        } else if let Some(action) = outcome {
+            call.action = action;
+        }
+        if is_kept {
+            window::keep_spans_of(call.correlation);
+        } else if outlasts_window(&call.action) {
+            log.open_calls
+                .iter_mut()
+                .for_each(|outer| outer.is_kept = true);
+            is_kept = true;
+        }
+        if is_kept {
+            log.push(Record::Call(call));
+        }
+    });
+}
+
+/// Whether later calls cannot be understood without this one.
+fn outlasts_window(action: &Action) -> bool {
+    use Action::*;
+    matches!(
+        action,
+        CreateEvent { .. }
+            | DestroyEvent { .. }
+            | CreateStream { .. }
+            | DestroyStream { .. }
+            | DestroyContext { .. }
+            | Alloc { .. }
+            | Free { .. }
+            | Enqueue {
+                work: Work::Alloc { .. } | Work::Free { .. },
+                ..
+            }
+            | InstantiateGraph { .. }
+            | UpdateGraph { .. }
+            | DestroyGraph { .. }
+    )
+}
+
+/// The stack of the call that the program is making on this thread.
+fn current_stack() -> u32 {
+    journal::with_log(|log| log.open_calls.first().map_or(0, |open| open.call.stack))
+}
+
+/// The driver says that a context ends, which the call that causes it does not always show.
+pub fn context_ends(context: CUcontext) {
+    let Some(context) = handles::forget_context(context) else {
+        return;
+    };
+    kernels::forget_all();
+    journal::with_log(|log| {
+        if let Some(open) = log.open_calls.last_mut() {
+            open.call.action = Action::DestroyContext { context };
+        }
+    });
+}

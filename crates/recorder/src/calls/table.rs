@@ -1,0 +1,366 @@
+//! Which entry points are recorded, and how each is decoded.
+//!
+//! Entry points are told apart by name, which both back ends and all CUDA versions agree on.
+
+use super::graphs::{capture, executables, updates};
+use super::{Invocation, copies, handles, host_functions, kernels, memory, order};
+use crate::driver::c_text;
+use crate::{back_end, journal};
+use std::ffi::c_char;
+use std::sync::OnceLock;
+use streamscope_format::{Action, Api};
+
+/// Reads the parameters of the entry points that it is listed for, which is what makes it sound.
+type Decoder = unsafe fn(&Invocation) -> Option<Action>;
+
+pub struct EntryPoint {
+    pub(super) api: Api,
+    pub(super) name: u32,
+    /// The null stream is the per-thread one (rule S4).
+    pub(super) is_per_thread: bool,
+    /// It may be kept outside the window, so it needs its stack there too.
+    pub(super) may_define: bool,
+    pub(super) on_entry: Option<Decoder>,
+    /// Its action, if any, replaces that of `on_entry`.
+    pub(super) on_success: Option<Decoder>,
+}
+
+/// Callback ids stay below 900 up to CUDA 13.4.
+const MAX_IDS: usize = 2048;
+
+/// Parts of the names of calls that neither order nor block. Frameworks make several per launch.
+const QUERIES: [&str; 13] = [
+    "Get",
+    "Peek",
+    "IsCapturing",
+    "cudaSetDevice",
+    "Occupancy",
+    "CallConfiguration",
+    "SetAttribute",
+    "SetCurrent",
+    "PushCurrent",
+    "PopCurrent",
+    "ExchangeStreamCaptureMode",
+    "cuTensorMap",
+    "cuDeviceTotalMem",
+];
+
+/// Beginnings of the names of driver calls that are recorded and have no effect on order or memory.
+const WITHOUT_EFFECT: [&str; 36] = [
+    "cuArray",
+    "cuCoredump",
+    "cuCtxAttach",
+    "cuCtxCreate",
+    "cuCtxDisablePeer",
+    "cuCtxEnablePeer",
+    "cuCtxFromGreenCtx",
+    "cuCtxResetPersisting",
+    "cuCtxSet",
+    "cuDestroyExternal",
+    "cuDev",
+    "cuFunc",
+    "cuGraph",
+    "cuGreenCtxCreate",
+    "cuImportExternal",
+    "cuInit",
+    "cuKernel",
+    "cuLibrary",
+    "cuLink",
+    "cuLogs",
+    "cuMemAddress",
+    "cuMemAdvise",
+    "cuMemCreate",
+    "cuMemExport",
+    "cuMemImport",
+    "cuMemPool",
+    "cuMemRe",
+    "cuMemSet",
+    "cuMipmappedArray",
+    "cuModule",
+    "cuMulticast",
+    "cuStreamCopyAttributes",
+    "cuStreamUpdateCapture",
+    "cuSurf",
+    "cuTex",
+    "cuUserObject",
+];
+
+impl EntryPoint {
+    /// None for a call that is not recorded.
+    ///
+    /// # Safety
+    /// `name` is a C string, the same for every call with this `api` and `id`.
+    #[inline]
+    pub unsafe fn find(api: Api, id: u32, name: *const c_char) -> Option<&'static Self> {
+        static KNOWN: [[OnceLock<Option<Box<EntryPoint>>>; MAX_IDS]; 2] =
+            [const { [const { OnceLock::new() }; MAX_IDS] }; 2];
+        // SAFETY: the caller's promise.
+        let describe = || Self::describe(api, &unsafe { c_text(name) }).map(Box::new);
+        KNOWN[api as usize]
+            .get(id as usize)?
+            .get_or_init(describe)
+            .as_deref()
+    }
+
+    fn describe(api: Api, name: &str) -> Option<Self> {
+        let base = without_stream_suffix(name);
+        let (on_entry, on_success) = match (api, decoders(base)) {
+            _ if !is_recorded(name) => return None,
+            (Api::Runtime, _) => (None, None),
+            (Api::Driver, Some(decoders)) => decoders,
+            (Api::Driver, None) if has_no_effect(base) => (None, None),
+            (Api::Driver, None) => (Some((|_| Some(Action::Unmodelled)) as Decoder), None),
+        };
+        let may_define = ["Create", "lloc", "Free", "Register", "Map", "Graph"]
+            .iter()
+            .any(|part| name.contains(part));
+        Some(Self {
+            api,
+            name: journal::intern(base),
+            is_per_thread: base != name,
+            may_define,
+            on_entry,
+            on_success,
+        })
+    }
+}
+
+fn without_stream_suffix(name: &str) -> &str {
+    name.strip_suffix("_ptsz")
+        .or(name.strip_suffix("_ptds"))
+        .unwrap_or(name)
+}
+
+pub fn is_recorded(name: &str) -> bool {
+    decoders(without_stream_suffix(name)).is_some()
+        || !QUERIES.iter().any(|part| name.contains(part))
+}
+
+fn has_no_effect(name: &str) -> bool {
+    WITHOUT_EFFECT.iter().any(|prefix| name.starts_with(prefix)) && !name.starts_with("cuGraphics")
+}
+
+/// The decoders for a call's entry and for its successful return.
+fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
+    let before = |decoder: Decoder| Some((Some(decoder), None));
+    let after = |decoder: Decoder| Some((None, Some(decoder)));
+    let both = |on_entry: Decoder, on_success: Decoder| Some((Some(on_entry), Some(on_success)));
+    match name {
+        "cuLaunchKernel" => before(kernels::launch),
+        "cuLaunchKernelEx" => before(kernels::launch_with_attributes),
+        "cuLaunchCooperativeKernel" => before(kernels::launch_cooperative),
+        "cuModuleUnload" | "cuLibraryUnload" => after(kernels::unload),
+        "cuModuleLoad"
+        | "cuModuleLoadData"
+        | "cuModuleLoadDataEx"
+        | "cuModuleLoadFatBinary"
+        | "cuModuleGetFunction"
+        | "cuLibraryLoadData"
+        | "cuLibraryLoadFromFile"
+        | "cuLibraryGetModule"
+        | "cuFuncLoad" => before(|_| Some(Action::LoadModule)),
+
+        "cuMemcpy" | "cuMemcpyHtoD_v2" | "cuMemcpyDtoH_v2" | "cuMemcpyDtoD_v2" => {
+            before(copies::linear::<false>)
+        }
+        "cuMemcpyAsync"
+        | "cuMemcpyHtoDAsync_v2"
+        | "cuMemcpyDtoHAsync_v2"
+        | "cuMemcpyDtoDAsync_v2" => before(copies::linear::<true>),
+        "cuMemcpyWithAttributesAsync" => before(copies::batch::one_linear),
+        "cuMemcpyPeer" => before(copies::peer::<false>),
+        "cuMemcpyPeerAsync" => before(copies::peer::<true>),
+        "cuMemcpy2D_v2" | "cuMemcpy2DUnaligned_v2" => before(copies::planar::<false>),
+        "cuMemcpy2DAsync_v2" => before(copies::planar::<true>),
+        "cuMemcpy3D_v2" => before(copies::volume::<false>),
+        "cuMemcpy3DAsync_v2" => before(copies::volume::<true>),
+        "cuMemcpy3DPeer" => before(copies::volume_peer::<false>),
+        "cuMemcpy3DPeerAsync" => before(copies::volume_peer::<true>),
+        "cuMemcpyHtoA_v2" | "cuMemcpyDtoA_v2" => before(copies::to_array::<false>),
+        "cuMemcpyHtoAAsync_v2" => before(copies::to_array::<true>),
+        "cuMemcpyAtoH_v2" | "cuMemcpyAtoD_v2" => before(copies::from_array::<false>),
+        "cuMemcpyAtoHAsync_v2" => before(copies::from_array::<true>),
+        "cuMemcpyAtoA_v2" => before(copies::between_arrays),
+        "cuMemcpyBatchAsync" => before(copies::batch::with_fail_index),
+        "cuMemcpyBatchAsync_v2" => before(copies::batch::linear),
+        "cuMemcpy3DBatchAsync" => before(copies::batch::volumes_with_fail_index),
+        "cuMemcpy3DBatchAsync_v2" => before(copies::batch::volumes),
+        "cuMemcpy3DWithAttributesAsync" => before(copies::batch::one_volume),
+
+        "cuMemsetD8_v2" => before(memory::set::<1, false>),
+        "cuMemsetD16_v2" => before(memory::set::<2, false>),
+        "cuMemsetD32_v2" => before(memory::set::<4, false>),
+        "cuMemsetD8Async" => before(memory::set::<1, true>),
+        "cuMemsetD16Async" => before(memory::set::<2, true>),
+        "cuMemsetD32Async" => before(memory::set::<4, true>),
+        "cuMemsetD2D8_v2" => before(memory::set_planar::<1, false>),
+        "cuMemsetD2D16_v2" => before(memory::set_planar::<2, false>),
+        "cuMemsetD2D32_v2" => before(memory::set_planar::<4, false>),
+        "cuMemsetD2D8Async" => before(memory::set_planar::<1, true>),
+        "cuMemsetD2D16Async" => before(memory::set_planar::<2, true>),
+        "cuMemsetD2D32Async" => before(memory::set_planar::<4, true>),
+
+        "cuMemAlloc_v2" => after(memory::alloc_device),
+        "cuMemAllocManaged" => after(memory::alloc_managed),
+        "cuMemAllocHost_v2" | "cuMemHostAlloc" => after(memory::alloc_pinned),
+        "cuMemAllocPitch_v2" => after(memory::alloc_pitched),
+        "cuMemHostRegister" | "cuMemHostRegister_v2" => after(memory::register),
+        "cuMemMap" => after(memory::map),
+        "cuIpcOpenMemHandle" | "cuIpcOpenMemHandle_v2" | "cuMemPoolImportPointer" => {
+            after(memory::import)
+        }
+        "cuMemFree_v2"
+        | "cuMemFreeHost"
+        | "cuMemHostUnregister"
+        | "cuMemUnmap"
+        | "cuIpcCloseMemHandle" => before(memory::free),
+        "cuMemAllocAsync" => after(memory::alloc_async),
+        "cuMemAllocFromPoolAsync" => after(memory::alloc_from_pool),
+        "cuMemFreeAsync" => before(memory::free_async),
+        "cuModuleGetGlobal_v2" | "cuLibraryGetGlobal" | "cuLibraryGetManaged" => {
+            after(memory::variable)
+        }
+        "cuMemPrefetchAsync" => before(order::prefetch),
+        "cuMemPrefetchAsync_v2" => before(order::prefetch_to_location),
+        "cuMemPrefetchBatchAsync" | "cuMemDiscardAndPrefetchBatchAsync" => {
+            before(order::prefetch_batch)
+        }
+        "cuMemDiscardBatchAsync" => before(order::discard_batch),
+        "cuStreamAttachMemAsync" => before(order::attach_memory),
+        "cuMemBatchDecompressAsync" => before(order::decompress),
+
+        "cuStreamCreate" | "cuStreamCreateWithPriority" => after(handles::create_stream),
+        "cuGreenCtxStreamCreate" => after(handles::create_green_stream),
+        "cuStreamDestroy" | "cuStreamDestroy_v2" => before(handles::destroy_stream),
+        "cuDevicePrimaryCtxRetain" => after(handles::retain_primary_context),
+        "cuCtxDestroy"
+        | "cuCtxDestroy_v2"
+        | "cuCtxDetach"
+        | "cuGreenCtxDestroy"
+        | "cuDevicePrimaryCtxReset"
+        | "cuDevicePrimaryCtxReset_v2"
+        | "cuDevicePrimaryCtxRelease"
+        | "cuDevicePrimaryCtxRelease_v2" => before(|_| {
+            back_end::get()?.before_context_ends();
+            None
+        }),
+
+        "cuEventCreate" => after(order::create_event),
+        "cuIpcOpenEventHandle" => after(order::import_event),
+        "cuIpcGetEventHandle" => after(order::export_event),
+        "cuEventDestroy" | "cuEventDestroy_v2" => before(order::destroy_event),
+        "cuEventRecord" | "cuEventRecordWithFlags" => before(order::record_event),
+        "cuStreamWaitEvent" => before(order::wait_event),
+        "cuCtxRecordEvent" => before(order::context_event::<false, true>),
+        "cuCtxWaitEvent" => before(order::context_event::<false, false>),
+        "cuGreenCtxRecordEvent" => before(order::context_event::<true, true>),
+        "cuGreenCtxWaitEvent" => before(order::context_event::<true, false>),
+        "cuStreamSynchronize" => before(order::sync_stream::<false>),
+        "cuStreamQuery" => after(order::sync_stream::<true>),
+        "cuEventSynchronize" => before(order::sync_event::<false>),
+        "cuEventQuery" => after(order::sync_event::<true>),
+        "cuEventElapsedTime" | "cuEventElapsedTime_v2" => after(order::elapsed_time),
+        "cuCtxSynchronize" => before(order::sync_current_context),
+        "cuCtxSynchronize_v2" => before(order::sync_context),
+        "cuStreamWaitValue32" | "cuStreamWaitValue32_v2" => before(order::value_32::<true>),
+        "cuStreamWaitValue64" | "cuStreamWaitValue64_v2" => before(order::value_64::<true>),
+        "cuStreamWriteValue32" | "cuStreamWriteValue32_v2" => before(order::value_32::<false>),
+        "cuStreamWriteValue64" | "cuStreamWriteValue64_v2" => before(order::value_64::<false>),
+        "cuStreamBatchMemOp" | "cuStreamBatchMemOp_v2" => before(order::value_batch),
+        "cuSignalExternalSemaphoresAsync" | "cuWaitExternalSemaphoresAsync" => {
+            before(order::semaphores)
+        }
+
+        "cuLaunchHostFunc" | "cuLaunchHostFunc_v2" => before(host_functions::launch),
+        "cuStreamAddCallback" => before(host_functions::add_callback),
+        "cuGraphHostNodeGetParams" => after(host_functions::reveal),
+        "cuGraphHostNodeSetParams" => before(host_functions::set_node),
+        "cuGraphNodeSetParams" | "cuGraphNodeSetParams_v2" => before(host_functions::set_any_node),
+        "cuGraphAddHostNode" => both(host_functions::add_node, capture::node_added),
+        "cuGraphAddNode" => both(host_functions::add_any_node, capture::node_added),
+        "cuGraphAddNode_v2" | "cuGraphAddNode_v3" => {
+            both(host_functions::add_any_node_with_edges, capture::node_added)
+        }
+
+        "cuStreamBeginCapture"
+        | "cuStreamBeginCapture_v2"
+        | "cuStreamBeginCaptureToGraph"
+        | "cuStreamBeginRecaptureToGraph" => both(capture::prepare, capture::begin),
+        "cuStreamEndCapture" => after(capture::end),
+        "cuGraphAddChildGraphNode" => after(capture::child_added),
+        _ if name.starts_with("cuGraphAdd") && name.contains("Node") => after(capture::node_added),
+        "cuGraphClone" => after(capture::cloned),
+        "cuGraphDestroy" => before(capture::destroy_graph),
+        "cuGraphDestroyNode" => before(capture::destroy_node),
+        "cuGraphInstantiate" | "cuGraphInstantiate_v2" => after(executables::instantiate),
+        "cuGraphInstantiateWithFlags" => after(executables::instantiate_with_flags),
+        "cuGraphInstantiateWithParams" => after(executables::instantiate_with_parameters),
+        "cuGraphLaunch" => before(executables::launch),
+        "cuGraphExecDestroy" => before(executables::destroy),
+        "cuGraphExecUpdate" | "cuGraphExecUpdate_v2" => after(updates::whole_graph),
+        "cuGraphNodeSetEnabled" => after(updates::enabled),
+        "cuGraphExecKernelNodeSetParams" => after(updates::kernel_v1),
+        "cuGraphExecKernelNodeSetParams_v2" => after(updates::kernel),
+        "cuGraphExecMemcpyNodeSetParams" => after(updates::copy),
+        "cuGraphExecMemsetNodeSetParams" => after(updates::memset),
+        "cuGraphExecHostNodeSetParams" => both(host_functions::set_executable_node, updates::host),
+        "cuGraphExecChildGraphNodeSetParams" => after(updates::child),
+        "cuGraphExecBatchMemOpNodeSetParams" => after(updates::values),
+        "cuGraphExecEventRecordNodeSetEvent" => after(updates::event::<true>),
+        "cuGraphExecEventWaitNodeSetEvent" => after(updates::event::<false>),
+        "cuGraphExecNodeSetParams" => both(host_functions::set_any_executable_node, updates::any),
+
+        "cuProfilerStart" => before(order::switch_profiler::<true>),
+        "cuProfilerStop" => before(order::switch_profiler::<false>),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_unmodelled(name: &str) -> bool {
+        is_recorded(name) && decoders(without_stream_suffix(name)).is_none() && !has_no_effect(name)
+    }
+
+    #[test]
+    fn queries_are_skipped_unless_they_tell_us_something() {
+        assert!(!is_recorded("cudaGetLastError_v3020") && !is_recorded("cuCtxGetCurrent"));
+        assert!(is_recorded("cuLibraryGetGlobal") && is_recorded("cuStreamQuery_ptsz"));
+    }
+
+    #[test]
+    fn an_unknown_entry_point_is_unmodelled() {
+        for name in [
+            "cuLaunchGrid",
+            "cuMemcpyAsync_v9",
+            "cuGraphicsMapResources",
+            "cuMemsetD8",
+            "cuSomethingNew",
+        ] {
+            assert!(is_unmodelled(name), "{name}");
+        }
+        for name in [
+            "cuMemcpyDtoH_v2_ptds",
+            "cuLaunchKernel_ptsz",
+            "cuGraphCreate",
+            "cuMemSetAccess",
+        ] {
+            assert!(!is_unmodelled(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn the_suffix_chooses_the_default_stream() {
+        let is_per_thread = |name| {
+            EntryPoint::describe(Api::Driver, name)
+                .unwrap()
+                .is_per_thread
+        };
+        assert_eq!(
+            ["cuMemcpy", "cuMemcpy_ptds", "cuMemcpyAsync_ptsz"].map(is_per_thread),
+            [false, true, true]
+        );
+    }
+}

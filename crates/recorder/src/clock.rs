@@ -1,0 +1,33 @@
+//! The clocks that records are stamped with.
+
+fn read(clock: libc::clockid_t) -> i64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec * 1_000_000_000 + time.tv_nsec
+}
+
+/// Shared by all processes of a host, and never stepped.
+#[inline]
+pub fn now_ns() -> i64 {
+    read(libc::CLOCK_MONOTONIC)
+}
+
+pub fn unix_ns() -> i64 {
+    read(libc::CLOCK_REALTIME)
+}
+
+/// Polls until `is_done` or the time is up, and says which. Safe in a signal handler.
+pub fn wait_until(limit: std::time::Duration, mut is_done: impl FnMut() -> bool) -> bool {
+    let deadline_ns = now_ns() + limit.as_nanos() as i64;
+    while !is_done() {
+        if now_ns() > deadline_ns {
+            return false;
+        }
+        std::thread::sleep(std::time::Duration::from_micros(200));
+    }
+    true
+}

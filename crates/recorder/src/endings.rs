@@ -1,0 +1,118 @@
+//! Gets the last records out when the process exits or a signal kills it.
+//!
+//! Endings that give no notice (`SIGKILL`, `_exit`, `exec`) lose one period of the writer at most.
+
+use crate::{back_end, guard, journal};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::time::Duration;
+use streamscope_format::Ending;
+
+const FATAL_SIGNALS: [c_int; 10] = [
+    libc::SIGABRT,
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGILL,
+    libc::SIGFPE,
+    libc::SIGTERM,
+    libc::SIGINT,
+    libc::SIGHUP,
+    libc::SIGQUIT,
+    libc::SIGPIPE,
+];
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const SIGNAL_PATIENCE: Duration = Duration::from_millis(700);
+
+static IS_ENDING: AtomicBool = AtomicBool::new(false);
+/// An exit code, or a signal's number negated: a handler cannot take locks to say more.
+static ENDING: AtomicI64 = AtomicI64::new(NOT_ENDED);
+const NOT_ENDED: i64 = i64::MIN;
+
+unsafe extern "C" {
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+pub fn watch() {
+    watch_exit();
+    for signal in FATAL_SIGNALS {
+        // SAFETY: the structs are locals, and the handler is async-signal-safe.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            if action.sa_sigaction == libc::SIG_DFL {
+                action.sa_sigaction = on_signal as *const () as usize;
+                action.sa_flags = libc::SA_ONSTACK | libc::SA_RESTART;
+                libc::sigaction(signal, &action, std::ptr::null_mut());
+            }
+        }
+    }
+}
+
+/// Exit handlers run last to first, so calling this again puts ours before the driver's newer ones.
+pub fn watch_exit() {
+    // SAFETY: the library is never unloaded.
+    unsafe { on_exit(at_exit, std::ptr::null_mut()) };
+}
+
+pub fn is_ending() -> bool {
+    IS_ENDING.load(SeqCst)
+}
+
+/// How the process ends, once the device's last records have been collected.
+pub fn ending() -> Option<Ending> {
+    match ENDING.load(SeqCst) {
+        NOT_ENDED => None,
+        signal @ ..0 => Some(Ending::Signal(-signal as i32)),
+        code => Some(Ending::Exit(Some(code as i32))),
+    }
+}
+
+fn finish(ending: i64, patience: Duration) {
+    if !guard::is_disabled() {
+        IS_ENDING.store(true, SeqCst);
+        back_end::collect_now(patience);
+        ENDING.store(ending, SeqCst);
+        journal::write_now(patience);
+    }
+}
+
+extern "C" fn at_exit(code: c_int, _: *mut c_void) {
+    if !is_ending() {
+        finish((code & 0xff).into(), EXIT_PATIENCE);
+    }
+}
+
+/// Runs after every exit handler, for the calls of static destructors and surviving threads.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_UNLOAD: extern "C" fn() = on_unload;
+
+extern "C" fn on_unload() {
+    if is_ending() && !guard::is_disabled() {
+        journal::write_now(EXIT_PATIENCE);
+    }
+}
+
+/// Stands in for a signal's default action, which is to end the process.
+pub extern "C" fn on_signal(signal: c_int) {
+    // SAFETY: the struct is a local.
+    let handler = unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut current);
+        current.sa_sigaction
+    };
+    // A later handler of the program that passes the signal on would have passed it to nobody.
+    if handler == on_signal as *const () as usize {
+        die_by(signal);
+    }
+}
+
+/// Saves the trace, and has the signal take its default action when its handler returns.
+pub fn die_by(signal: c_int) {
+    finish((-signal).into(), SIGNAL_PATIENCE);
+    // SAFETY: both are async-signal-safe.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}

@@ -1,0 +1,146 @@
+//! What all threads share: definitions of strings, modules and stacks, and the list of logs.
+
+use super::thread_log::{self, ThreadLog};
+use crate::guard;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use std::cell::Cell;
+use std::hash::Hash;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use streamscope_format::{Frame, NoticeKind, Record, SectionWriter};
+
+/// Past this, a table forgets its entries, and a repeat is defined again under a new id.
+const MAX_ENTRIES: usize = 100_000;
+const MAX_STRING_BYTES: usize = 64 << 10;
+const MAX_TABLE_BYTES: usize = 8 << 20;
+const MAX_NOTICES: usize = 100;
+
+#[derive(Default)]
+pub(super) struct Shared {
+    pub definitions: SectionWriter,
+    pub logs: Vec<Arc<Mutex<ThreadLog>>>,
+    pub last_thread: u32,
+    strings: Ids<Box<str>>,
+    string_bytes: usize,
+    stacks: Ids<(u32, Frame)>,
+    last_module: u32,
+    notices: FxHashSet<String>,
+}
+
+struct Ids<Key> {
+    known: FxHashMap<Key, u32>,
+    last: u32,
+}
+
+impl<Key> Default for Ids<Key> {
+    fn default() -> Self {
+        Self {
+            known: FxHashMap::with_hasher(FxBuildHasher),
+            last: 0,
+        }
+    }
+}
+
+impl<Key: Hash + Eq> Ids<Key> {
+    fn add(&mut self, key: Key) -> u32 {
+        if self.known.len() >= MAX_ENTRIES {
+            self.known.clear();
+        }
+        self.last += 1;
+        self.known.insert(key, self.last);
+        self.last
+    }
+}
+
+pub(super) fn shared() -> MutexGuard<'static, Shared> {
+    static SHARED: LazyLock<Mutex<Shared>> = LazyLock::new(Mutex::default);
+    guard::lock(&SHARED)
+}
+
+/// Writes a record that belongs to no thread, ahead of every thread's records of the same chunk.
+pub fn define(record: Record) {
+    shared().definitions.push(record);
+}
+
+/// Tells the user something through the report, once.
+pub fn notice(kind: NoticeKind, text: impl Into<String>) {
+    let (mut shared, text) = (shared(), text.into());
+    if shared.notices.len() < MAX_NOTICES && shared.notices.insert(text.clone()) {
+        shared.definitions.push(Record::Notice { kind, text });
+    }
+}
+
+pub fn intern(text: &str) -> u32 {
+    let text = &text[..text.floor_char_boundary(MAX_STRING_BYTES)];
+    let mut shared = shared();
+    if let Some(&id) = shared.strings.known.get(text) {
+        return id;
+    }
+    shared.string_bytes += text.len();
+    if shared.string_bytes > MAX_TABLE_BYTES {
+        shared.strings.known.clear();
+        shared.string_bytes = text.len();
+    }
+    let id = shared.strings.add(text.into());
+    shared.definitions.push(Record::String {
+        id,
+        text: text.into(),
+    });
+    id
+}
+
+/// The stack in which the stack `caller` (0 for none) calls `frames`, outermost first.
+pub fn intern_stack(caller: u32, frames: impl IntoIterator<Item = Frame>) -> u32 {
+    let frames: smallvec::SmallVec<[Frame; 4]> = frames.into_iter().collect();
+    let mut shared = shared();
+    frames.into_iter().fold(caller, |caller, frame| {
+        shared
+            .stacks
+            .known
+            .get(&(caller, frame))
+            .copied()
+            .unwrap_or_else(|| {
+                let id = shared.stacks.add((caller, frame));
+                shared.definitions.push(Record::Stack { id, caller, frame });
+                id
+            })
+    })
+}
+
+pub fn intern_module(path: String, build_id: Vec<u8>) -> u32 {
+    let mut shared = shared();
+    shared.last_module += 1;
+    let id = shared.last_module;
+    shared
+        .definitions
+        .push(Record::Module { id, path, build_id });
+    id
+}
+
+thread_local! {
+    static HELD_OVER_FORK: Cell<Option<ManuallyDrop<MutexGuard<'static, Shared>>>> = const { Cell::new(None) };
+}
+
+/// A child forked after CUDA started cannot use CUDA, and must not write its parent's records.
+/// One forked earlier may start a recording of its own, so our lock must not be held in it.
+pub fn watch_forks() {
+    extern "C" fn before() {
+        if !super::writer::is_started() {
+            HELD_OVER_FORK.set(Some(ManuallyDrop::new(shared())));
+        }
+    }
+    extern "C" fn in_parent() {
+        drop(HELD_OVER_FORK.take().map(ManuallyDrop::into_inner));
+    }
+    extern "C" fn in_child() {
+        if let Some(mut shared) = HELD_OVER_FORK.take().map(ManuallyDrop::into_inner) {
+            std::mem::forget(std::mem::take(&mut shared.logs));
+            thread_log::abandon();
+        }
+        if super::writer::is_started() {
+            guard::disable();
+        }
+    }
+    // SAFETY: the library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}

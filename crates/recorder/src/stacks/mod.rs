@@ -1,0 +1,19 @@
+//! Where in the program a call was made.
+
+mod modules;
+mod native;
+
+pub use modules::{loaded_named, own_library};
+
+use crate::journal;
+
+/// The calling thread's stack, as an id of the trace.
+#[inline]
+pub fn capture() -> u32 {
+    native::capture()
+}
+
+/// A stack of one frame, at the entry of a function.
+pub fn of_function(address: usize) -> u32 {
+    journal::intern_stack(0, modules::frame_at(address))
+}
