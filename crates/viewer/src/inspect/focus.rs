@@ -1,0 +1,162 @@
+//! What to mark and join on the timeline for a topic.
+
+use super::links;
+use crate::index::{Item, Model, Topic};
+use std::ops::Range;
+use streamscope_analysis::hazards::{Finding, Participant};
+use streamscope_analysis::waits::Wait;
+use streamscope_trace::Timing;
+use streamscope_trace::units::duration;
+
+#[derive(Debug, Clone)]
+pub struct Focus {
+    pub topic: Topic,
+    pub marked: Vec<Marked>,
+    pub arrows: Vec<Arrow>,
+    /// When the operations of a finding overlapped.
+    pub conflict: Option<Range<i64>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Marked {
+    pub item: Item,
+    pub label: String,
+    /// It is what the topic is about, not just related to it.
+    pub is_main: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Arrow {
+    pub from: Anchor,
+    pub to: Anchor,
+    pub kind: ArrowKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Anchor {
+    pub item: Item,
+    pub time_ns: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ArrowKind {
+    /// From a call to its work.
+    Submits,
+    /// From an event's record to a wait for it, or along a graph's edge.
+    Orders,
+    /// From a culprit to what waited for it.
+    Releases,
+    /// The order that a fix would add.
+    Missing,
+}
+
+impl Anchor {
+    pub(super) fn start(model: Model, item: Item) -> Self {
+        let time_ns = model.extent(item).start_ns;
+        Self { item, time_ns }
+    }
+
+    pub(super) fn end(model: Model, item: Item) -> Self {
+        let time_ns = model.extent(item).end_ns;
+        Self { item, time_ns }
+    }
+}
+
+impl Marked {
+    fn main(item: Item, label: String) -> Self {
+        Self {
+            item,
+            label,
+            is_main: true,
+        }
+    }
+}
+
+impl Focus {
+    /// Quick enough for any frame. A span's arrows take a search: see [`Focus::with_links`].
+    pub fn new(model: Model, topic: Topic) -> Self {
+        let mut focus = Self {
+            topic,
+            marked: Vec::new(),
+            arrows: Vec::new(),
+            conflict: None,
+        };
+        match topic {
+            Topic::Span(item) => focus.marked.push(Marked::main(item, String::new())),
+            Topic::Finding(i) => focus.add_finding(model, &model.analysis.hazards.findings[i]),
+            Topic::Stall(i) => focus.add_wait(model, &model.analysis.waits.stalls[i].longest),
+        }
+        focus
+    }
+
+    pub fn with_links(model: Model, topic: Topic) -> Self {
+        let mut focus = Self::new(model, topic);
+        if let Topic::Span(item) = topic {
+            focus.arrows = links::arrows(model, item);
+        }
+        focus
+    }
+
+    fn add_finding(&mut self, model: Model, finding: &Finding) {
+        let mark = |participant: &Participant, is_main| Marked {
+            item: participant.subject.into(),
+            label: format!("{} {}", participant.name, participant.label),
+            is_main,
+        };
+        let at_fault = finding.operations.iter().map(|p| mark(p, true));
+        let related = finding.related.iter().map(|p| mark(p, false));
+        self.marked = at_fault.chain(related).collect();
+        let edge = finding.missing_edge.map(|[earlier, later]| Arrow {
+            from: Anchor::end(model, earlier.into()),
+            to: Anchor::start(model, later.into()),
+            kind: ArrowKind::Missing,
+        });
+        self.arrows.extend(edge);
+        let is_timed =
+            |item| !matches!(item, Item::Op(op) if model.trace.ops[op].timing == Timing::Untimed);
+        if let [a, b] = &finding.operations[..] {
+            let items = [a, b].map(|participant| Item::from(participant.subject));
+            let [a, b] = items.map(|item| model.extent(item));
+            let overlap = a.start_ns.max(b.start_ns)..a.end_ns.min(b.end_ns);
+            self.conflict =
+                (!overlap.is_empty() && items.into_iter().all(is_timed)).then_some(overlap);
+        }
+    }
+
+    fn add_wait(&mut self, model: Model, wait: &Wait) {
+        let length = duration(wait.end_ns - wait.start_ns);
+        let waiter = Item::from(wait.waiter);
+        let label = format!("{} waits {length}", model.name(waiter));
+        self.marked.push(Marked::main(waiter, label));
+        if let Some(culprit) = wait.culprit.map(Item::from) {
+            let label = format!("for {}", model.name(culprit));
+            self.marked.push(Marked::main(culprit, label));
+        }
+        self.arrows.extend(links::release(model, wait));
+    }
+
+    /// The interval that shows what the topic is about.
+    pub fn times(&self, model: Model) -> Option<Range<i64>> {
+        let hull = |a: Range<i64>, b: Range<i64>| a.start.min(b.start)..a.end.max(b.end);
+        let times_of = |is_main| {
+            let marked = self.marked.iter().filter(move |m| m.is_main == is_main);
+            marked
+                .map(|m| model.extent(m.item))
+                .map(|e| e.start_ns..e.end_ns)
+        };
+        let wait = match self.topic {
+            Topic::Stall(index) => Some(model.analysis.waits.stalls[index].longest),
+            _ => None,
+        };
+        let waited = wait.map(|wait| wait.start_ns..wait.end_ns);
+        let main = times_of(true).chain(waited).reduce(hull)?;
+        // Related spans are taken in unless they would shrink the main ones to slivers.
+        let all = times_of(false).fold(main.clone(), hull);
+        let length = |times: &Range<i64>| times.end.saturating_sub(times.start);
+        Some(if length(&all) / 4 <= length(&main) {
+            all
+        } else {
+            main
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! The arrows of a span: call to work, record to wait, and culprit to waiter.
+
+use super::{Anchor, Arrow, ArrowKind};
+use crate::index::{Item, Model};
+use streamscope_analysis::Subject;
+use streamscope_analysis::waits::Wait;
+use streamscope_trace::{CallId, EventId, HostEventKind, OpId, Trace, WorkKind};
+
+/// Of each sort. More would be a thicket.
+const MOST_ARROWS: usize = 24;
+
+pub fn arrows(model: Model, item: Item) -> Vec<Arrow> {
+    let mut arrows = Vec::new();
+    let mut join = |from: Anchor, to: Anchor, kind| arrows.push(Arrow { from, to, kind });
+    let (start, end) = (|i| Anchor::start(model, i), |i| Anchor::end(model, i));
+    let submission = |call: CallId, op: OpId| {
+        let (call, op) = (Item::Call(call), start(Item::Op(op)));
+        let time_ns = op.time_ns.min(end(call).time_ns).max(start(call).time_ns);
+        (
+            Anchor {
+                item: call,
+                time_ns,
+            },
+            op,
+        )
+    };
+    let trace = model.trace;
+    match item {
+        Item::Op(op) => {
+            if let Some((from, to)) = trace.ops[op].call.map(|call| submission(call, op)) {
+                join(from, to, ArrowKind::Submits);
+            }
+            for (earlier, later) in order_edges(trace, op).into_iter().take(MOST_ARROWS) {
+                let to = if matches!(later, Item::Call(_)) {
+                    end(later)
+                } else {
+                    start(later)
+                };
+                join(end(Item::Op(earlier)), to, ArrowKind::Orders);
+            }
+        }
+        Item::Call(call) => {
+            for (call, op) in submitted_in(trace, call).take(MOST_ARROWS) {
+                let (from, to) = submission(call, op);
+                join(from, to, ArrowKind::Submits);
+            }
+        }
+        Item::Range(_) | Item::Projection(_) => {
+            let projections = model.annotations.projections.iter().enumerate();
+            let pairs =
+                projections.map(|(index, p)| (Item::Range(p.range), Item::Projection(index)));
+            let own = pairs.filter(|&(range, projection)| item == range || item == projection);
+            for (range, projection) in own.take(MOST_ARROWS) {
+                join(start(range), start(projection), ArrowKind::Submits);
+            }
+        }
+        _ => {}
+    }
+    let waits = model.analysis.waits.waits.iter();
+    let caused = waits.filter(|wait| wait.culprit.map(Item::from) == Some(item));
+    let waits = waits_of(model, item).iter().chain(caused).take(MOST_ARROWS);
+    arrows.extend(waits.filter_map(|wait| release(model, wait)));
+    arrows
+}
+
+/// The waits of an operation, or of a call or the one around it.
+pub fn waits_of<'a>(model: Model<'a>, item: Item) -> &'a [Wait] {
+    let waiter = match item {
+        Item::Op(op) => Subject::Op(op),
+        Item::Call(call) => Subject::Call(model.trace.outermost(call)),
+        _ => return &[],
+    };
+    let waits = &model.analysis.waits.waits;
+    let rest = &waits[waits.partition_point(|wait| wait.waiter < waiter)..];
+    &rest[..rest.partition_point(|wait| wait.waiter == waiter)]
+}
+
+pub fn release(model: Model, wait: &Wait) -> Option<Arrow> {
+    let (culprit, waiter) = (Item::from(wait.culprit?), Item::from(wait.waiter));
+    let extent = model.extent(culprit);
+    let anchor = |item, time_ns| Anchor { item, time_ns };
+    Some(Arrow {
+        from: anchor(culprit, wait.end_ns.clamp(extent.start_ns, extent.end_ns)),
+        to: anchor(waiter, wait.end_ns),
+        kind: ArrowKind::Releases,
+    })
+}
+
+/// The operations that `outer` or a call nested in it submitted, each with its own call.
+fn submitted_in(trace: &Trace, outer: CallId) -> impl Iterator<Item = (CallId, OpId)> {
+    let around = trace.calls[outer];
+    let later = trace.calls.iter_enumerated().skip(outer.index() + 1);
+    let nested = (later.take_while(|(_, call)| call.start_ns <= around.end_ns))
+        .filter(|(_, call)| call.thread == around.thread)
+        .take_while(|(_, call)| call.depth > around.depth);
+    let calls = outer..=nested.last().map_or(outer, |(id, _)| id);
+    trace.ops.iter_enumerated().filter_map(move |(id, op)| {
+        let call = op.call.filter(|call| calls.contains(call))?;
+        (trace.calls[call].thread == around.thread).then_some((call, id))
+    })
+}
+
+/// The edges that `op` is an end of, through an event or in a graph.
+fn order_edges(trace: &Trace, op: OpId) -> Vec<(OpId, Item)> {
+    let mut edges = Vec::new();
+    if let Some(launch) = trace.graph_launch_of(op) {
+        let node = |position: usize| OpId::from(launch.first_op.index() + position);
+        for (position, own) in launch.nodes.iter().enumerate() {
+            let pairs = own
+                .after
+                .iter()
+                .map(|&p| (node(p as usize), node(position)));
+            let touching = pairs.filter(|&(earlier, later)| earlier == op || later == op);
+            edges.extend(touching.map(|(earlier, later)| (earlier, Item::Op(later))));
+        }
+    }
+    match trace.work(op).kind {
+        WorkKind::WaitEvent(event) => {
+            let mut earlier = (0..op.index()).rev().map(OpId::from);
+            let record = earlier.find(|&other| records(trace, other, event));
+            edges.extend(record.map(|record| (record, Item::Op(op))));
+        }
+        WorkKind::RecordEvent(event) => {
+            edges.extend(waiters(trace, op, event).into_iter().map(|item| (op, item)));
+        }
+        _ => {}
+    }
+    edges
+}
+
+fn records(trace: &Trace, op: OpId, event: EventId) -> bool {
+    trace.work(op).kind == WorkKind::RecordEvent(event)
+}
+
+/// The streams and calls that wait for `record`, until its event is recorded again.
+fn waiters(trace: &Trace, record: OpId, event: EventId) -> Vec<Item> {
+    let later = (record.index() + 1..trace.ops.len()).map(OpId::from);
+    let next = later.clone().find(|&op| records(trace, op, event));
+    let on_streams = (later.take_while(|&op| Some(op) != next))
+        .filter(|&op| trace.work(op).kind == WorkKind::WaitEvent(event));
+    let submitted_ns = |op: OpId| trace.ops[op].call.map(|call| trace.calls[call].start_ns);
+    let times =
+        submitted_ns(record).unwrap_or(i64::MAX)..next.and_then(submitted_ns).unwrap_or(i64::MAX);
+    let on_host = trace.host_events.iter().filter_map(|host| match host.kind {
+        HostEventKind::SyncEvent { event: other, .. }
+            if other == event && times.contains(&host.time_ns) =>
+        {
+            Some(Item::Call(host.call?))
+        }
+        _ => None,
+    });
+    on_streams
+        .map(Item::Op)
+        .chain(on_host)
+        .take(MOST_ARROWS)
+        .collect()
+}

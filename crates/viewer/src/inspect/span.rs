@@ -1,0 +1,239 @@
+//! One span in words.
+
+use super::{Sheet, site};
+use crate::index::{Item, Model};
+use crate::scene::exact_time;
+use streamscope_trace::units::{bytes, duration};
+use streamscope_trace::{
+    Access, AllocationId, Api, CallId, EventId, Evidence, HostEventKind, Memory, Mode, OpId,
+    Origin, Outcome, Timing, Trace, WorkKind,
+};
+
+const MOST_ACCESSES: usize = 24;
+
+pub fn sheet(model: Model, item: Item) -> Sheet {
+    let trace = model.trace;
+    let mut sheet = Sheet::new(tag(trace, item), model.name(item));
+    add_times(model, item, &mut sheet);
+    let lane = &model.timeline.lanes[model.lane_of(item)];
+    match lane.note.as_str() {
+        "" => sheet.fact("on", &lane.title),
+        note => sheet.fact("on", format!("{} ({note})", lane.title)),
+    }
+    add_waits(model, item, &mut sheet);
+    match item {
+        Item::Op(op) => add_operation(trace, op, &mut sheet),
+        Item::Call(call) => add_call(trace, call, &mut sheet),
+        Item::Range(range) => {
+            if let Some(domain) = trace.ranges[range].domain {
+                sheet.fact("domain", trace.name(domain));
+            }
+        }
+        Item::HostEvent(event) => {
+            if let HostEventKind::CpuAccess { address, .. } = trace.host_events[event].kind {
+                sheet.fact("address", format!("{address:#x}"));
+            }
+        }
+        _ => {}
+    }
+    sheet.excerpt(trace, model.stack(item), "", 2);
+    sheet.set_stack(trace, model.stack(item));
+    sheet
+}
+
+fn tag(trace: &Trace, item: Item) -> &'static str {
+    match item {
+        Item::Call(call) if trace.calls[call].api == Api::Driver => "driver call",
+        Item::Call(_) => "runtime call",
+        Item::Op(op) => match trace.work(op).kind {
+            WorkKind::Kernel(_) => "kernel",
+            WorkKind::Copy(_) => "copy",
+            WorkKind::Memset { .. } => "memset",
+            WorkKind::HostFunction => "host function",
+            _ => "stream operation",
+        },
+        Item::Range(_) => "NVTX range",
+        Item::Projection(_) => "NVTX range, on the device",
+        Item::HostEvent(_) | Item::Wait(_) | Item::PathStep(_) => "host",
+    }
+}
+
+fn add_times(model: Model, item: Item, sheet: &mut Sheet) {
+    let (trace, extent) = (model.trace, model.extent(item));
+    let length = duration(extent.duration_ns());
+    let timing = match item {
+        Item::Op(op) => trace.ops[op].timing,
+        Item::Call(call) if trace.calls[call].outcome == Outcome::UNFINISHED => Timing::Running,
+        _ => Timing::Timed,
+    };
+    let text = match timing {
+        Timing::Untimed => "untimed: it has no device time, and is drawn at its call".into(),
+        Timing::Running => format!("unfinished after {length}, when the trace ends"),
+        Timing::Timed if trace.run.origin == Origin::Check => {
+            format!("{length}, distorted by checking")
+        }
+        Timing::Timed => length,
+    };
+    sheet.fact("duration", text);
+    sheet.fact("start", exact_time(extent.start_ns));
+}
+
+fn add_waits(model: Model, item: Item, sheet: &mut Sheet) {
+    for wait in super::links::waits_of(model, item) {
+        let stall = &model.analysis.waits.stalls[wait.stall as usize];
+        let length = duration(wait.end_ns - wait.start_ns);
+        let culprit = wait.culprit.map(|culprit| model.name(culprit.into()));
+        let culprit = culprit.unwrap_or(&stall.waited_for);
+        sheet.fact(
+            "waited",
+            format!("{length} for {culprit} ({})", stall.cause),
+        );
+        sheet.fact("why", &stall.explanation);
+    }
+}
+
+fn add_call(trace: &Trace, call: CallId, sheet: &mut Sheet) {
+    match trace.calls[call].outcome {
+        Outcome::SUCCESS => sheet.fact("result", "success"),
+        Outcome::NOT_READY => sheet.fact("result", "not ready"),
+        Outcome::UNFINISHED => {}
+        Outcome(code) => sheet.fact("result", format!("CUDA error {code}")),
+    }
+    let outermost = trace.outermost(call);
+    if outermost != call {
+        sheet.fact("inside", trace.name(trace.calls[outermost].name));
+    }
+}
+
+fn add_operation(trace: &Trace, id: OpId, sheet: &mut Sheet) {
+    let op = &trace.ops[id];
+    if let Some(call) = op.call.map(|call| &trace.calls[trace.outermost(call)]) {
+        let name = trace.name(call.name);
+        match (op.timing, op.start_ns - call.end_ns) {
+            (Timing::Untimed, _) => sheet.fact("submitted by", name),
+            (_, ..=0) => sheet.fact("queue delay", format!("none: it began during {name}")),
+            (_, ns) => sheet.fact("queue delay", format!("{} after {name}", duration(ns))),
+        }
+    }
+    if let Some(launch) = trace.graph_launch_of(id) {
+        let position = id.index() - launch.first_op.index() + 1;
+        sheet.fact(
+            "graph node",
+            format!("{position} of {}", launch.nodes.len()),
+        );
+    }
+    let volume = |count: u64| match op.end_ns - op.start_ns {
+        ns @ 1.. if op.timing == Timing::Timed => {
+            format!("{} at {:.2} GB/s", bytes(count), count as f64 / ns as f64)
+        }
+        _ => bytes(count),
+    };
+    match &trace.work(id).kind {
+        WorkKind::Kernel(kernel) => {
+            let triple = |[x, y, z]: [u32; 3]| format!("{x} × {y} × {z}");
+            let (grid, block) = (triple(kernel.grid), triple(kernel.block));
+            sheet.fact("launch", format!("grid {grid}, block {block}"));
+            if kernel.dynamic_shared_bytes > 0 {
+                sheet.fact("dynamic shared", bytes(kernel.dynamic_shared_bytes.into()));
+            }
+            if kernel.programmatic {
+                sheet.fact(
+                    "programmatic",
+                    "may start before the kernel ahead of it ends",
+                );
+            }
+            sheet.fact("full name", trace.name(kernel.full_name));
+        }
+        WorkKind::Copy(copy) => {
+            sheet.fact("size", volume(copy.bytes));
+            let (from, to) = (memory_name(copy.source), memory_name(copy.destination));
+            sheet.fact("memory", format!("{from} to {to}"));
+        }
+        WorkKind::Memset { bytes, memory, .. } => {
+            sheet.fact("size", volume(*bytes));
+            sheet.fact("memory", memory_name(*memory));
+        }
+        WorkKind::RecordEvent(event) | WorkKind::WaitEvent(event) => {
+            sheet.fact("event", event_name(trace, *event));
+        }
+        WorkKind::WriteValue { address, value, .. }
+        | WorkKind::WaitValue { address, value, .. } => {
+            sheet.fact("value", format!("{value} at {address:#x}"));
+        }
+        WorkKind::Alloc(allocation) | WorkKind::Free(allocation) => {
+            sheet.fact("buffer", allocation_name(trace, *allocation));
+        }
+        WorkKind::HostFunction | WorkKind::Empty | WorkKind::Opaque => {}
+    }
+    let accesses = trace.accesses_of(id);
+    for access in accesses.iter().take(MOST_ACCESSES) {
+        add_access(trace, id, access, sheet);
+    }
+    if accesses.len() > MOST_ACCESSES {
+        sheet.fact(
+            "and",
+            format!("{} more ranges", accesses.len() - MOST_ACCESSES),
+        );
+    }
+}
+
+fn add_access(trace: &Trace, op: OpId, access: &Access, sheet: &mut Sheet) {
+    let verb = match access.mode {
+        Mode::Read => "reads",
+        Mode::Write => "writes",
+        Mode::Atomic => "updates atomically",
+        Mode::Unknown => "may touch",
+    };
+    let (region, address) = (access.region, access.region.address);
+    let size = match region.rows {
+        ..=1 => bytes(region.width),
+        rows => format!(
+            "{rows} rows of {}, {} apart,",
+            bytes(region.width),
+            bytes(region.pitch)
+        ),
+    };
+    let mut text = match access.evidence {
+        Evidence::Known => format!("{size} at {address:#x}"),
+        Evidence::TensorMap => format!("a tensor of {size} at {address:#x}"),
+        Evidence::Bound => format!("somewhere in {size} at {address:#x}"),
+        Evidence::Inferred => format!("{address:#x} (inferred from an argument)"),
+    };
+    let op = &trace.ops[op];
+    let submitted_ns = op
+        .call
+        .map_or(op.start_ns, |call| trace.calls[call].start_ns);
+    let holder = trace.allocations.iter().rfind(|allocation| {
+        (allocation.address..allocation.end()).contains(&address)
+            && allocation.process == trace.process_of(op.stream)
+            && allocation.allocated.time_ns <= submitted_ns
+            && (allocation.freed).is_none_or(|freed| freed.time_ns >= submitted_ns)
+    });
+    if let Some(place) = holder.and_then(|holder| site(trace, holder.allocated.stack)) {
+        text += &format!(", allocated at {place}");
+    }
+    sheet.fact(verb, text);
+}
+
+fn memory_name(memory: Memory) -> &'static str {
+    match memory {
+        Memory::Device => "device",
+        Memory::Pinned => "pinned",
+        Memory::Pageable => "pageable",
+        Memory::Managed => "managed",
+        Memory::Array => "CUDA array",
+    }
+}
+
+fn event_name(trace: &Trace, event: EventId) -> String {
+    let (number, creation) = (event.index() + 1, trace.events[event].created_by);
+    match creation.and_then(|call| site(trace, trace.calls[call].stack)) {
+        Some(place) => format!("number {number}, created at {place}"),
+        None => format!("number {number}"),
+    }
+}
+
+fn allocation_name(trace: &Trace, id: AllocationId) -> String {
+    let allocation = &trace.allocations[id];
+    format!("{} at {:#x}", bytes(allocation.bytes), allocation.address)
+}

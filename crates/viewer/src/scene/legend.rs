@@ -1,0 +1,93 @@
+//! What the colours and symbols mean.
+
+use super::lanes::draw_symbol;
+use super::{DrawList, Font, Scene};
+use crate::index::{Item, Kind};
+use ecolor::Color32;
+use emath::{Align, Rect, pos2, vec2};
+use streamscope_analysis::order::Relation;
+
+const FONT: Font = Font::Sans(11.5);
+
+enum Key {
+    Swatch(Color32),
+    Symbol(Kind),
+    Hatch,
+    None,
+}
+
+impl Scene<'_> {
+    pub(super) fn draw_legend(&self, list: &mut DrawList) {
+        let (rect, palette) = (self.layout.legend, self.palette);
+        list.clip(rect);
+        list.fill(rect, 0.0, palette.panel);
+        list.horizontal_rule(rect.x_range(), rect.top(), palette.border);
+        let (mut x, y) = (rect.left() + 10.0, rect.center().y);
+        for (key, label) in self.legend_entries() {
+            let indent = if matches!(key, Key::None) { 0.0 } else { 15.0 };
+            let right = x + indent + FONT.width(&label);
+            if right > rect.right() {
+                break;
+            }
+            let swatch = Rect::from_center_size(pos2(x + 5.0, y), vec2(10.0, 10.0));
+            match key {
+                Key::Swatch(color) => list.fill(swatch, 2.0, color),
+                Key::Symbol(kind) => {
+                    draw_symbol(kind, swatch.center(), 5.0, palette.fill(kind.into()), list);
+                }
+                Key::Hatch => list.hatch(swatch, palette.stall),
+                Key::None => {}
+            }
+            list.text(pos2(x + indent, y), Align::Min, label, FONT, palette.weak);
+            x = (right + 9.0).round();
+        }
+    }
+
+    fn legend_entries(&self) -> Vec<(Key, String)> {
+        let (model, palette) = (self.model, self.palette);
+        let mut entries = Vec::new();
+        if self.emphasis.critical_path {
+            entries.push((Key::Swatch(palette.path), "critical path".into()));
+        }
+        if let Some(order) = self.emphasis.order {
+            let name = FONT.fit(model.name(Item::Op(order.anchor)), 200.0);
+            entries.push((Key::None, format!("Order around {name}:")));
+            for (relation, meaning) in [
+                (Relation::Before, "guaranteed before it"),
+                (Relation::Unordered, "unordered with it"),
+                (Relation::After, "guaranteed after it"),
+            ] {
+                let label = format!("{} {meaning}", order.count(relation));
+                entries.push((Key::Swatch(palette.relation(relation)), label));
+            }
+            return entries;
+        }
+        if !model.analysis.waits.waits.is_empty() {
+            entries.push((Key::Hatch, "waiting".into()));
+        }
+        let kinds = [
+            (Kind::Kernel, "kernel"),
+            (Kind::Upload, "upload"),
+            (Kind::Download, "download"),
+            (Kind::DeviceCopy, "device copy"),
+            (Kind::HostCopy, "host copy"),
+            (Kind::Memset, "memset"),
+            (Kind::HostFunction, "host function"),
+            (Kind::Record, "record"),
+            (Kind::Wait, "wait"),
+            (Kind::RuntimeCall, "call"),
+            (Kind::SyncCall, "sync"),
+            (Kind::FailedCall, "failed call"),
+            (Kind::DriverCall, "driver call"),
+            (Kind::Range, "NVTX"),
+            (Kind::Opaque, "other work"),
+            (Kind::Mark, "other mark"),
+        ];
+        let present = (kinds.into_iter()).filter(|&(kind, _)| model.timeline.kinds[kind as usize]);
+        entries.extend(present.map(|(kind, label)| match kind {
+            Kind::Record | Kind::Wait | Kind::Mark => (Key::Symbol(kind), label.into()),
+            _ => (Key::Swatch(palette.fill(kind.into())), label.into()),
+        }));
+        entries
+    }
+}
