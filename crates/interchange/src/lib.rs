@@ -1,3 +1,11 @@
 //! Other tools' trace formats, in and out.
 
 pub mod chrome;
+pub mod parquet;
+pub mod perfetto;
+
+mod dialect;
+mod source;
+mod timeline;
+
+pub use source::{Selection, Source};

@@ -1,0 +1,378 @@
+//! Keeps each event that matters as one small row, on the file's clock.
+
+use super::event::{self, CallArgs, DeviceArgs, Event, RangeArgs, known, word};
+use super::places::{Label, Places};
+use super::text::{Fault, cause_of, first_value};
+use crate::dialect::{self, category, sync};
+use rustc_hash::FxHashMap;
+use std::num::NonZeroU64;
+use streamscope_trace::names::KernelName;
+use streamscope_trace::*;
+
+pub type Correlation = Option<NonZeroU64>;
+
+#[derive(Default)]
+pub struct Rows {
+    /// It has the ranges, the interned tables and the places so far.
+    pub trace: Trace,
+    pub places: Places,
+    pub calls: Vec<(Call, Correlation)>,
+    pub ops: Vec<(Op, Correlation)>,
+    pub syncs: Vec<Sync>,
+    /// The first start and the last end.
+    pub extent_ns: Option<(i64, i64)>,
+    /// Ends without a begin, and complete events whose duration is missing or negative.
+    pub flawed_events: u64,
+}
+
+pub struct Sync {
+    pub correlation: Correlation,
+    pub polled: bool,
+    pub kind: SyncKind,
+}
+
+pub enum SyncKind {
+    Stream(StreamId),
+    Context(ContextId),
+    Event(Option<Recording>),
+    StreamWait(StreamId, Option<Recording>),
+}
+
+/// The record that a wait is for.
+#[derive(Clone, Copy)]
+pub struct Recording {
+    pub stream_number: u32,
+    pub correlation: NonZeroU64,
+}
+
+#[derive(Default)]
+pub struct Collector {
+    rows: Rows,
+    /// By track, the text of each begin that has not ended, after its position among the begins.
+    open: FxHashMap<[Label; 2], Vec<(u64, Box<[u8]>)>>,
+    begins: u64,
+    /// Short and full, by the name in the file.
+    kernel_names: FxHashMap<NameId, [NameId; 2]>,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    start_ns: i64,
+    end_ns: i64,
+    finished: bool,
+}
+
+enum Class {
+    Call(Api),
+    Work(WorkClass),
+    Sync,
+    Range,
+    /// The profiler's own bookkeeping, and what we work out again.
+    Ignored,
+}
+
+enum WorkClass {
+    Kernel,
+    Copy,
+    Memset,
+    HostFunction,
+    Other,
+}
+
+/// The capitalised categories are those of older profilers.
+fn classify(event: &Event) -> Class {
+    match event.category() {
+        category::RUNTIME | "Runtime" => Class::Call(Api::Runtime),
+        category::DRIVER => Class::Call(Api::Driver),
+        category::KERNEL | "Kernel" => Class::Work(WorkClass::Kernel),
+        category::COPY | "Memcpy" => Class::Work(WorkClass::Copy),
+        category::MEMSET | "Memset" => Class::Work(WorkClass::Memset),
+        category::HOST_FUNCTION => Class::Work(WorkClass::HostFunction),
+        category::OTHER_WORK => Class::Work(WorkClass::Other),
+        category::SYNC => Class::Sync,
+        category::FINDING | category::STALL => Class::Ignored,
+        "Trace"
+        | "overhead"
+        | "gpu_user_annotation"
+        | "cuda_event"
+        | "cuda_profiler_range"
+        | "cpu_instant_event" => Class::Ignored,
+        _ if matches!(word(&event.s), Some("g" | "p")) => Class::Ignored,
+        _ => Class::Range,
+    }
+}
+
+fn correlation(value: Option<event::Integer>) -> Correlation {
+    known(value).and_then(NonZeroU64::new)
+}
+
+impl Collector {
+    /// Takes the event that `bytes` starts with, and returns its length.
+    pub fn add(&mut self, bytes: &[u8]) -> Result<usize, Fault> {
+        let (event, length) = first_value(bytes)?;
+        self.add_event(&event, &bytes[..length])
+            .map_err(Fault::Meaning)?;
+        Ok(length)
+    }
+
+    /// Ends what is still open where the trace ends.
+    pub fn finish(mut self) -> Result<Rows, String> {
+        let mut open: Vec<_> = std::mem::take(&mut self.open)
+            .into_values()
+            .flatten()
+            .collect();
+        open.sort_unstable_by_key(|&(position, _)| position);
+        let end_ns = self.rows.extent_ns.map_or(0, |(_, end_ns)| end_ns);
+        for (_, begin) in open {
+            self.close(&begin, end_ns, false)?;
+        }
+        Ok(self.rows)
+    }
+
+    fn add_event(&mut self, event: &Event, text: &[u8]) -> Result<(), String> {
+        match &*event.ph {
+            "M" => self.rows.places.add_metadata(&mut self.rows.trace, event),
+            phase @ ("X" | "i" | "I") => {
+                let start_ns = event.time_ns()?;
+                let duration_ns = event.duration_ns()?.filter(|&ns| ns >= 0);
+                self.rows.flawed_events += u64::from(phase == "X" && duration_ns.is_none());
+                let end_ns = start_ns + duration_ns.unwrap_or(0);
+                self.add_span(
+                    event,
+                    Span {
+                        start_ns,
+                        end_ns,
+                        finished: true,
+                    },
+                )
+            }
+            "B" => {
+                let start_ns = event.time_ns()?;
+                if !matches!(classify(event), Class::Ignored) {
+                    self.cover(start_ns, start_ns);
+                }
+                self.begins += 1;
+                let open = self.open.entry(self.rows.places.track(event)).or_default();
+                open.push((self.begins, text.into()));
+                Ok(())
+            }
+            "E" => {
+                let end_ns = event.time_ns()?;
+                match self
+                    .open
+                    .get_mut(&self.rows.places.track(event))
+                    .and_then(Vec::pop)
+                {
+                    Some((_, begin)) if event.has_args() => {
+                        let whole =
+                            event::joined(&begin, text).map_err(|error| cause_of(&error))?;
+                        self.close(whole.as_bytes(), end_ns, true)?;
+                    }
+                    Some((_, begin)) => self.close(&begin, end_ns, true)?,
+                    None => self.rows.flawed_events += 1,
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn close(&mut self, begin: &[u8], end_ns: i64, finished: bool) -> Result<(), String> {
+        let event: Event = serde_json::from_slice(begin).map_err(|error| cause_of(&error))?;
+        let start_ns = event.time_ns()?;
+        self.rows.flawed_events += u64::from(finished && end_ns < start_ns);
+        self.add_span(
+            &event,
+            Span {
+                start_ns,
+                end_ns: end_ns.max(start_ns),
+                finished,
+            },
+        )
+    }
+
+    fn cover(&mut self, start_ns: i64, end_ns: i64) {
+        let extent = self.rows.extent_ns.get_or_insert((start_ns, end_ns));
+        *extent = (extent.0.min(start_ns), extent.1.max(end_ns));
+    }
+
+    fn add_span(&mut self, event: &Event, span: Span) -> Result<(), String> {
+        match classify(event) {
+            Class::Call(api) => self.add_call(event, span, api, &event.args()?),
+            Class::Work(class) => self.add_work(event, span, class, &event.args()?),
+            Class::Range => self.add_range(event, span),
+            Class::Sync => {
+                self.add_sync(event, &event.args()?);
+                return Ok(());
+            }
+            Class::Ignored => return Ok(()),
+        }
+        self.cover(span.start_ns, span.end_ns);
+        Ok(())
+    }
+
+    fn add_call(&mut self, event: &Event, span: Span, api: Api, args: &CallArgs) {
+        let Rows {
+            trace,
+            places,
+            calls,
+            ..
+        } = &mut self.rows;
+        let stack = word(&args.function).map(|function| {
+            let frame = Frame {
+                function: trace.names.intern_ref(function),
+                file: word(&args.file).map(|file| trace.names.intern_ref(file)),
+                line: known(args.line).unwrap_or(0),
+                module: None,
+                is_python: word(&args.file).is_some_and(|file| file.ends_with(".py")),
+                is_user: true,
+            };
+            trace.stacks.push(None, frame)
+        });
+        let outcome = if span.finished && !args.unfinished {
+            known(args.result).map_or(Outcome::SUCCESS, Outcome)
+        } else {
+            Outcome::UNFINISHED
+        };
+        let call = Call {
+            start_ns: span.start_ns,
+            end_ns: span.end_ns,
+            name: trace.names.intern_ref(event.name()),
+            thread: places.thread(trace, event),
+            stack,
+            outcome,
+            api,
+            depth: 0,
+        };
+        calls.push((call, correlation(args.correlation)));
+    }
+
+    fn add_work(&mut self, event: &Event, span: Span, class: WorkClass, args: &DeviceArgs) {
+        let work = self.work(event.name(), class, args);
+        let Rows {
+            trace, places, ops, ..
+        } = &mut self.rows;
+        let op = Op {
+            start_ns: span.start_ns,
+            end_ns: span.end_ns,
+            stream: places.stream(trace, event, args),
+            call: None,
+            stack: None,
+            work: trace.works.intern(work),
+            accesses: None,
+            timing: if span.finished && !args.unfinished {
+                Timing::Timed
+            } else {
+                Timing::Running
+            },
+            measured: false,
+            joins_batch: false,
+        };
+        ops.push((op, correlation(args.correlation)));
+    }
+
+    fn work(&mut self, name: &str, class: WorkClass, args: &DeviceArgs) -> Work {
+        let names = &mut self.rows.trace.names;
+        let bytes = known(args.bytes).unwrap_or(0);
+        let (name, kind) = match class {
+            WorkClass::Kernel => {
+                let spelled = self.kernel_names.entry(names.intern_ref(name));
+                let [name, full_name] = *spelled.or_insert_with(|| {
+                    let KernelName { short, full } = KernelName::new(name);
+                    [short, full].map(|name| names.intern(name.into()))
+                });
+                let extent = |axes: Option<[_; 3]>| {
+                    axes.map_or([0; 3], |axes| {
+                        axes.map(|axis| known(Some(axis)).unwrap_or(0))
+                    })
+                };
+                let kind = WorkKind::Kernel(Kernel {
+                    full_name,
+                    grid: extent(args.grid),
+                    block: extent(args.block),
+                    dynamic_shared_bytes: known(args.dynamic_shared_bytes).unwrap_or(0),
+                    programmatic: args.programmatic,
+                    early_event: None,
+                });
+                return Work { name, kind };
+            }
+            WorkClass::Copy => {
+                let [source, destination] = dialect::copy_ends(name);
+                let transfer = Transfer {
+                    bytes,
+                    source,
+                    destination,
+                    synchronous: false,
+                    sync_memops: false,
+                    peers: None,
+                    source_order: SourceOrder::Stream,
+                };
+                (transfer.label(), WorkKind::Copy(transfer))
+            }
+            WorkClass::Memset => {
+                let memory = dialect::memset_target(name);
+                (
+                    "memset",
+                    WorkKind::Memset {
+                        bytes,
+                        memory,
+                        completes: false,
+                    },
+                )
+            }
+            WorkClass::HostFunction => (name, WorkKind::HostFunction),
+            WorkClass::Other => (name, WorkKind::Opaque),
+        };
+        Work {
+            name: names.intern_ref(name),
+            kind,
+        }
+    }
+
+    fn add_range(&mut self, event: &Event, span: Span) {
+        let Rows { trace, places, .. } = &mut self.rows;
+        let domain = match event.category() {
+            "" => None,
+            // A program's own `domain` may be of any type.
+            category::ANNOTATION => (event.args::<RangeArgs>().ok())
+                .and_then(|args| args.domain)
+                .map(|domain| trace.names.intern_ref(domain.as_str())),
+            other => Some(trace.names.intern_ref(other)),
+        };
+        let range = Range {
+            start_ns: span.start_ns,
+            end_ns: span.end_ns,
+            name: trace.names.intern_ref(event.name()),
+            domain,
+            thread: places.thread(trace, event),
+        };
+        trace.ranges.push(range);
+    }
+
+    fn add_sync(&mut self, event: &Event, args: &DeviceArgs) {
+        let Rows {
+            trace,
+            places,
+            syncs,
+            ..
+        } = &mut self.rows;
+        let recording = known(args.wait_on_stream)
+            .zip(correlation(args.record_correlation))
+            .map(|(stream_number, correlation)| Recording {
+                stream_number,
+                correlation,
+            });
+        let kind = match event.name() {
+            sync::STREAM => SyncKind::Stream(places.stream(trace, event, args)),
+            sync::CONTEXT => SyncKind::Context(places.context(trace, event, args)),
+            sync::EVENT => SyncKind::Event(recording),
+            sync::STREAM_WAIT => SyncKind::StreamWait(places.stream(trace, event, args), recording),
+            _ => return,
+        };
+        syncs.push(Sync {
+            correlation: correlation(args.correlation),
+            polled: args.polled,
+            kind,
+        });
+    }
+}

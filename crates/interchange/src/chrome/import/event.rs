@@ -1,0 +1,223 @@
+//! The fields of a file that matter to us.
+
+use super::text::cause_of;
+use crate::chrome::micros;
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::value::RawValue;
+use std::borrow::Cow;
+use streamscope_trace::units::printable;
+
+/// With these limits, no difference of two times overflows.
+const MAX_TIME_NS: i64 = 4_000_000_000_000_000_000;
+const MAX_DURATION_NS: i64 = 1_000_000_000_000_000_000;
+
+#[derive(Deserialize)]
+pub struct Event<'a> {
+    #[serde(borrow)]
+    pub ph: Cow<'a, str>,
+    #[serde(borrow, default)]
+    cat: Option<Word<'a>>,
+    #[serde(borrow, default)]
+    name: Option<Word<'a>>,
+    /// The scope of an instant.
+    #[serde(borrow, default)]
+    pub s: Option<Word<'a>>,
+    pub pid: Option<&'a RawValue>,
+    pub tid: Option<&'a RawValue>,
+    ts: Option<&'a RawValue>,
+    dur: Option<&'a RawValue>,
+    /// Left unparsed, since programs put anything into those of their own events.
+    args: Option<&'a RawValue>,
+}
+
+/// A string that is borrowed unless it has escapes, which `Option<Cow>` would never be.
+#[derive(Deserialize)]
+pub struct Word<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+pub fn word<'a>(word: &'a Option<Word>) -> Option<&'a str> {
+    word.as_ref().map(|word| &*word.0)
+}
+
+/// A number or a string, as either may stand for the other.
+pub fn unquoted(value: &RawValue) -> &str {
+    value.get().trim_matches('"')
+}
+
+impl<'a> Event<'a> {
+    pub fn category(&self) -> &str {
+        word(&self.cat).unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        word(&self.name).unwrap_or_default()
+    }
+
+    pub fn time_ns(&self) -> Result<i64, String> {
+        nanoseconds("ts", self.ts.ok_or("this event has no `ts`")?, MAX_TIME_NS)
+    }
+
+    pub fn duration_ns(&self) -> Result<Option<i64>, String> {
+        self.dur
+            .map(|dur| nanoseconds("dur", dur, MAX_DURATION_NS))
+            .transpose()
+    }
+
+    pub fn has_args(&self) -> bool {
+        self.args.is_some_and(|args| args.get() != "{}")
+    }
+
+    pub fn args<T: Deserialize<'a> + Default>(&self) -> Result<T, String> {
+        let Some(args) = self.args else {
+            return Ok(T::default());
+        };
+        serde_json::from_str(args.get())
+            .map_err(|error| format!("in this event's `args`: {}", cause_of(&error)))
+    }
+}
+
+/// One complete event from a begin and its end, whose `args` win.
+pub fn joined(begin: &[u8], end: &[u8]) -> serde_json::Result<String> {
+    type Fields<'a> = std::collections::BTreeMap<String, &'a RawValue>;
+    let mut fields: Fields = serde_json::from_slice(begin)?;
+    let mut args = Fields::new();
+    for event in [begin, end] {
+        let own = serde_json::from_slice::<Event>(event)?.args;
+        let own = own.filter(|args| args.get().starts_with('{'));
+        if let Some(own) = own {
+            args.extend(serde_json::from_str::<Fields>(own.get())?);
+        }
+    }
+    let args = serde_json::value::to_raw_value(&args)?;
+    fields.insert("args".into(), &args);
+    serde_json::to_string(&fields)
+}
+
+fn nanoseconds(field: &str, value: &RawValue, limit_ns: i64) -> Result<i64, String> {
+    let ns = micros::parse(unquoted(value)).filter(|ns| ns.abs() <= limit_ns);
+    ns.ok_or_else(|| {
+        let limit = limit_ns / 1000;
+        format!(
+            "`{field}` must be a number of microseconds up to {limit:e}, not {}",
+            brief(value)
+        )
+    })
+}
+
+fn brief(value: &RawValue) -> String {
+    printable(value.get()).chars().take(40).collect()
+}
+
+/// An integer, however a tool that rewrote the file spelled it: `7`, `7.0` or `"7"`.
+#[derive(Clone, Copy)]
+pub struct Integer(pub i64);
+
+impl<'de> Deserialize<'de> for Integer {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = <&RawValue>::deserialize(deserializer)?;
+        let refusal = || D::Error::custom(format!("expected an integer, not {}", brief(value)));
+        micros::scaled(unquoted(value), 0)
+            .map(Self)
+            .ok_or_else(refusal)
+    }
+}
+
+/// An id or a size. The profiler writes -1 for none.
+pub fn known<T: TryFrom<i64>>(value: Option<Integer>) -> Option<T> {
+    value.filter(|value| value.0 >= 0)?.0.try_into().ok()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct CallArgs<'a> {
+    pub correlation: Option<Integer>,
+    pub result: Option<Integer>,
+    pub unfinished: bool,
+    #[serde(borrow)]
+    pub function: Option<Word<'a>>,
+    #[serde(borrow)]
+    pub file: Option<Word<'a>>,
+    pub line: Option<Integer>,
+}
+
+/// Of work, syncs and tracks on a device. A peer copy has the aliases that start with `in`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct DeviceArgs {
+    pub correlation: Option<Integer>,
+    #[serde(alias = "inDevice")]
+    pub device: Option<Integer>,
+    #[serde(alias = "inContext")]
+    pub context: Option<Integer>,
+    #[serde(alias = "on stream")]
+    pub stream: Option<Integer>,
+    pub bytes: Option<Integer>,
+    pub grid: Option<[Integer; 3]>,
+    pub block: Option<[Integer; 3]>,
+    #[serde(rename = "dynamic shared memory")]
+    pub dynamic_shared_bytes: Option<Integer>,
+    pub programmatic: bool,
+    pub unfinished: bool,
+    pub polled: bool,
+    pub wait_on_stream: Option<Integer>,
+    #[serde(rename = "wait_on_cuda_event_record_corr_id")]
+    pub record_correlation: Option<Integer>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct RangeArgs {
+    pub domain: Option<String>,
+}
+
+/// Of `process_name` and `thread_name`. All but `name` are ours.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NameArgs {
+    pub name: String,
+    #[serde(rename = "os id")]
+    pub os_id: Option<Integer>,
+    pub host: String,
+    pub command: Vec<String>,
+    pub rank: Option<Integer>,
+    /// For a GPU, the `pid` of the process that uses it.
+    #[serde(rename = "used by")]
+    pub used_by: Option<Integer>,
+    /// For a track of slices that overlap those of a thread, that thread's `tid`.
+    #[serde(rename = "lane of")]
+    pub lane_of: Option<Integer>,
+    #[serde(rename = "stream kind")]
+    pub stream_kind: Option<String>,
+    #[serde(rename = "stream name")]
+    pub stream_name: Option<String>,
+    #[serde(rename = "device name")]
+    pub device_name: String,
+}
+
+/// The keys beside `traceEvents`.
+#[derive(Default)]
+pub struct Header {
+    pub base_ns: i64,
+    pub rank: Option<u32>,
+    pub devices: Vec<DeviceProperties>,
+    pub ours: Option<OurHeader>,
+}
+
+#[derive(Deserialize)]
+pub struct DistributedInfo {
+    pub rank: Option<Integer>,
+}
+
+#[derive(Deserialize)]
+pub struct DeviceProperties {
+    pub id: Option<Integer>,
+    #[serde(default)]
+    pub name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct OurHeader {
+    pub command: Vec<String>,
+    pub truncated: bool,
+    pub dropped_records: u64,
+}

@@ -1,0 +1,195 @@
+//! Joins the rows of a file into a trace that keeps the model's invariants.
+
+use super::collect::{Correlation, Rows};
+use super::event::Header;
+use super::syncs;
+use std::cmp::Reverse;
+use std::num::NonZeroU64;
+use streamscope_trace::*;
+
+/// Finds a call by its correlation id.
+pub struct Correlations(Vec<(NonZeroU64, CallId)>);
+
+impl Correlations {
+    /// The innermost one, where a driver call shares the id of the runtime call around it.
+    pub fn call(&self, correlation: Correlation) -> Option<CallId> {
+        let wanted = correlation?;
+        let after = self.0.partition_point(|&(id, _)| id <= wanted);
+        self.0[..after]
+            .last()
+            .filter(|&&(id, _)| id == wanted)
+            .map(|&(_, call)| call)
+    }
+}
+
+pub fn link(rows: Rows, header: Header) -> Trace {
+    let Rows {
+        mut trace,
+        mut places,
+        calls,
+        ops,
+        syncs,
+        extent_ns,
+        flawed_events,
+    } = rows;
+    let correlations = add_calls(&mut trace, calls);
+    let ops = ops
+        .into_iter()
+        .map(|(op, id)| attach(&mut trace, op, correlations.call(id)));
+    trace.ops = ops.collect();
+    for op in &trace.ops {
+        if let Some(call) = op.call {
+            let device = trace.contexts[trace.streams[op.stream].context].device;
+            places.note_use(device, trace.threads[trace.calls[call].thread].process);
+        }
+    }
+    places.finish(&mut trace, &header);
+
+    syncs::add_stated(&mut trace, &syncs, &correlations);
+    drop(correlations);
+    sort_by_submission(&mut trace);
+    syncs::add_unstated(&mut trace);
+    trace
+        .ranges
+        .sort_by_key(|range| (range.start_ns, Reverse(range.end_ns)));
+
+    let first_ns = extent_ns.map_or(0, |(first_ns, _)| first_ns);
+    let zero_ns = if header.ours.is_some() {
+        first_ns.min(0)
+    } else {
+        first_ns
+    };
+    shift(&mut trace, zero_ns);
+    trace.run.unix_ns = header.base_ns.saturating_add(zero_ns);
+    trace.run.origin = Origin::Import;
+    match header.ours {
+        Some(ours) => {
+            trace.run.command = ours.command;
+            trace.losses.truncated = ours.truncated;
+            trace.losses.dropped_records = ours.dropped_records;
+        }
+        None => {
+            let first = trace.processes.first();
+            trace.run.command = first
+                .map(|process| process.command.clone())
+                .unwrap_or_default();
+        }
+    }
+    if flawed_events > 0 {
+        let text = format!(
+            "events with no begin or no valid duration: {flawed_events}; their time is not counted"
+        );
+        add_limitation(&mut trace, text);
+    }
+    if trace.ops.is_empty() {
+        let text = "the file has no GPU work; PyTorch records it with `ProfilerActivity.CUDA`";
+        add_limitation(&mut trace, text.into());
+    }
+    trace
+}
+
+pub fn add_limitation(trace: &mut Trace, text: String) {
+    trace.run.notices.push(Notice {
+        kind: NoticeKind::Limitation,
+        text,
+    });
+}
+
+fn add_calls(trace: &mut Trace, mut calls: Vec<(Call, Correlation)>) -> Correlations {
+    // Ids count up, which orders the calls that start within one tick of a coarse clock.
+    calls.sort_by_key(|(call, id)| {
+        let id = id.unwrap_or(NonZeroU64::MAX);
+        (
+            call.start_ns,
+            id,
+            Reverse(call.end_ns),
+            call.api == Api::Driver,
+        )
+    });
+    let mut open = vec![Vec::<(Call, Correlation)>::new(); trace.threads.len()];
+    let mut correlations = Vec::with_capacity(calls.len());
+    let nested = calls
+        .into_iter()
+        .enumerate()
+        .map(|(index, (mut call, id))| {
+            let around = &mut open[call.thread.index()];
+            while around.pop_if(|outer| !encloses(outer, &call, id)).is_some() {}
+            if let Some((outer, _)) = around.last() {
+                call.depth = outer.depth.saturating_add(1);
+                call.stack = outer.stack;
+            }
+            around.push((call, id));
+            correlations.extend(id.map(|id| (id, CallId::from(index))));
+            call
+        });
+    trace.calls = nested.collect();
+    correlations.sort_unstable();
+    Correlations(correlations)
+}
+
+/// On a clock of whole microseconds, a short call seems to lie at the edge of its neighbour. So
+/// a call with an id of its own is nested only when it is clear of both edges.
+fn encloses((outer, outer_id): &(Call, Correlation), call: &Call, id: Correlation) -> bool {
+    if id.is_none() || id == *outer_id {
+        call.end_ns <= outer.end_ns
+    } else {
+        outer.start_ns < call.start_ns && call.end_ns < outer.end_ns
+    }
+}
+
+fn attach(trace: &mut Trace, mut op: Op, call: Option<CallId>) -> Op {
+    let Some(call) = call else { return op };
+    (op.call, op.stack) = (Some(call), trace.calls[call].stack);
+    if let Work {
+        name,
+        kind: WorkKind::Copy(transfer),
+    } = &trace.works[op.work]
+    {
+        let entry_point = trace.name(trace.calls[call].name);
+        if entry_point.contains("Memcpy") && !entry_point.contains("Async") {
+            let kind = WorkKind::Copy(Transfer {
+                synchronous: true,
+                ..transfer.clone()
+            });
+            op.work = trace.works.intern(Work { name: *name, kind });
+        }
+    }
+    op
+}
+
+/// An operation whose call is not in the file was submitted by the time that it started, and
+/// before the one that ran next on its stream.
+fn sort_by_submission(trace: &mut Trace) {
+    trace.ops.sort_by_key(|op| op.start_ns);
+    let mut next_ns = vec![i64::MAX; trace.streams.len()];
+    let keyed = trace.ops.iter_enumerated().rev().map(|(id, op)| {
+        let next_ns = &mut next_ns[op.stream.index()];
+        let submitted_ns = op
+            .call
+            .map_or(op.start_ns.min(*next_ns), |call| trace.calls[call].start_ns);
+        *next_ns = submitted_ns.min(*next_ns);
+        (submitted_ns, op.call, id)
+    });
+    let mut order: Vec<_> = keyed.collect();
+    order.sort_unstable();
+    trace.ops = order.iter().map(|&(_, _, id)| trace.ops[id]).collect();
+}
+
+fn shift(trace: &mut Trace, zero_ns: i64) {
+    let calls = trace
+        .calls
+        .iter_mut()
+        .map(|call| [&mut call.start_ns, &mut call.end_ns]);
+    let ops = trace
+        .ops
+        .iter_mut()
+        .map(|op| [&mut op.start_ns, &mut op.end_ns]);
+    let ranges = trace
+        .ranges
+        .iter_mut()
+        .map(|range| [&mut range.start_ns, &mut range.end_ns]);
+    let events = trace.host_events.iter_mut().map(|event| &mut event.time_ns);
+    for time_ns in calls.chain(ops).chain(ranges).flatten().chain(events) {
+        *time_ns -= zero_ns;
+    }
+}

@@ -1,0 +1,61 @@
+//! Parquet tables in Hive's layout: `calls/rank=3/part-0.parquet`.
+
+mod tables;
+mod writer;
+
+use crate::Source;
+use std::io;
+use std::path::Path;
+
+const TABLES: [&str; 6] = [
+    "calls",
+    "operations",
+    "ranges",
+    "findings",
+    "stalls",
+    "processes",
+];
+
+/// Writes every table into `folder`, which must be empty.
+pub fn export(source: Source, folder: &Path) -> io::Result<()> {
+    let participants = tables::participants(source);
+    let tables = [
+        tables::calls(source),
+        tables::operations(source),
+        tables::ranges(source),
+        tables::findings(source, &participants),
+        tables::stalls(source),
+        tables::processes(source),
+    ];
+    let all_rows = tables.iter().map(|table| table.rows).sum::<usize>().max(1);
+    let mut rows_before = 0;
+    for (name, table) in TABLES.iter().zip(&tables) {
+        let progress =
+            |rows: usize| (source.progress)((rows_before + rows) as f64 / all_rows as f64);
+        writer::write(source, table, &folder.join(name), &progress)?;
+        rows_before += table.rows;
+    }
+    (source.progress)(1.0);
+    Ok(())
+}
+
+/// Whether `folder` holds nothing but what [`export`] writes, so that it is safe to replace.
+pub fn holds_only_tables(folder: &Path) -> io::Result<bool> {
+    fn is_ours(folder: &Path, depth: usize) -> io::Result<bool> {
+        for entry in folder.read_dir()? {
+            let entry = entry?;
+            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            let name = name.to_string_lossy();
+            let fits = match depth {
+                0 => kind.is_dir() && TABLES.contains(&&*name),
+                1 => kind.is_dir() && name.starts_with("rank="),
+                _ => kind.is_file() && writer::is_part_name(&name),
+            };
+            if !fits || (kind.is_dir() && !is_ours(&entry.path(), depth + 1)?) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+    is_ours(folder, 0)
+}

@@ -1,0 +1,266 @@
+use crate::import;
+use serde_json::value::RawValue;
+use std::collections::BTreeMap;
+use std::io::Write;
+use streamscope_interchange::chrome;
+use streamscope_trace::*;
+
+const PROFILE: &str = include_str!("profile.json");
+
+/// Every call, operation, sync and range, in the order of the tables.
+fn listing(trace: &Trace) -> Vec<String> {
+    let call_name =
+        |call: Option<CallId>| call.map_or("-", |call| trace.name(trace.calls[call].name));
+    let calls = trace.calls.iter().map(|call| {
+        format!(
+            "{}{} {}..{}",
+            ">".repeat(call.depth.into()),
+            trace.name(call.name),
+            call.start_ns,
+            call.end_ns
+        )
+    });
+    let ops = trace.ops.iter_enumerated().map(|(id, op)| {
+        let (name, stream) = (
+            trace.name(trace.work(id).name),
+            trace.streams[op.stream].number,
+        );
+        format!(
+            "{name} on {stream} by {} {}..{}",
+            call_name(op.call),
+            op.start_ns,
+            op.end_ns
+        )
+    });
+    let syncs = trace.host_events.iter().map(|event| match event.kind {
+        HostEventKind::SyncStream { stream, .. } => {
+            format!("sync of {}", trace.streams[stream].number)
+        }
+        other => format!("{other:?}"),
+    });
+    let ranges = trace.ranges.iter().map(|range| {
+        format!(
+            "[{}] {}..{}",
+            trace.name(range.name),
+            range.start_ns,
+            range.end_ns
+        )
+    });
+    calls.chain(ops).chain(syncs).chain(ranges).collect()
+}
+
+fn events() -> Vec<&'static str> {
+    let lines = PROFILE.lines().filter(|line| line.starts_with("{\"ph\""));
+    lines.map(|line| line.trim_end_matches(',')).collect()
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn refusal(file: impl AsRef<[u8]>) -> String {
+    chrome::import(file.as_ref(), &|_| ())
+        .unwrap_err()
+        .to_string()
+}
+
+#[test]
+fn a_profile_becomes_calls_operations_syncs_and_ranges() {
+    let trace = import(PROFILE);
+    assert_eq!(
+        listing(&trace),
+        [
+            "cudaStreamIsCapturing 1000..1000",
+            "cudaMemcpy 1000..10000",
+            "cudaEventRecord 20000..21000",
+            "cudaStreamWaitEvent 22000..23000",
+            "cudaLaunchKernel 30000..34000",
+            ">cuLaunchKernel 30000..34000",
+            "cudaEventQuery 34000..34000",
+            "cudaStreamSynchronize 40000..205000",
+            "memset on 7 by - 5000..6000",
+            "upload on 7 by cudaMemcpy 8000..198000",
+            "record event on 7 by cudaEventRecord 20000..21000",
+            "wait for event on 9 by cudaStreamWaitEvent 22000..23000",
+            "consume on 9 by cuLaunchKernel 200500..200750",
+            "sync of 9",
+            "[step \"é\"] 0..400000",
+            "[aten::copy_] 0..12001",
+        ]
+    );
+    assert_eq!(
+        (trace.run.origin, trace.run.unix_ns),
+        (Origin::Import, 1_712_867_402_367_000_007)
+    );
+    let [process] = &trace.processes.raw[..] else {
+        panic!("{:?}", trace.processes)
+    };
+    assert_eq!(
+        (process.pid, process.rank, &*process.command[0]),
+        (40, Some(3), "python")
+    );
+    assert_eq!(
+        (&*trace.threads.raw[0].name, &*trace.devices.raw[0].name),
+        ("main", "A GPU")
+    );
+    let WorkKind::Copy(upload) = &trace.work(1.into()).kind else {
+        panic!()
+    };
+    assert_eq!(
+        (upload.bytes, upload.source, upload.synchronous),
+        (4096, Memory::Pageable, true)
+    );
+}
+
+#[test]
+fn every_way_of_saving_it_gives_the_same_trace() {
+    let joined = events().join(",\n");
+    let sorted_keys = events().into_iter().rev().map(|event| {
+        serde_json::to_string_pretty(
+            &serde_json::from_str::<BTreeMap<String, &RawValue>>(event).unwrap(),
+        )
+        .unwrap()
+    });
+    let (head, tail) = PROFILE.split_at(700);
+    for (shape, file) in [
+        ("gzip", gzip(PROFILE)),
+        ("two gzip members", [gzip(head), gzip(tail)].concat()),
+        (
+            "BOM and CRLF",
+            format!("\u{feff}{}", PROFILE.replace('\n', "\r\n")).into(),
+        ),
+        ("bare", format!(" [{joined}]\n").into()),
+        ("unterminated", format!("[{joined}").into()),
+        ("unterminated after a comma", format!("[{joined},\n").into()),
+        (
+            "other orders",
+            format!("[{}]", sorted_keys.collect::<Vec<_>>().join(",")).into(),
+        ),
+        (
+            "integers as floats",
+            PROFILE
+                .replace(": 14", ": 14.0")
+                .replace("\"tid\": 41", "\"tid\": \"41\"")
+                .into(),
+        ),
+    ] {
+        assert!(chrome::recognises(&file), "{shape}");
+        assert_eq!(listing(&import(file)), listing(&import(PROFILE)), "{shape}");
+    }
+}
+
+#[test]
+fn the_edge_of_the_window_may_fall_anywhere() {
+    let file = format!(
+        r#"{{"x": -1.5e+3, "baseTimeNanoseconds": 12345, "traceEvents": [{}]}}"#,
+        events()[1]
+    );
+    let expected = import(&file);
+    for cut in 0..file.len() {
+        let trace = import(" ".repeat((256 << 10) - cut) + &file);
+        assert_eq!(
+            (listing(&trace), trace.run.unix_ns),
+            (listing(&expected), expected.run.unix_ns)
+        );
+    }
+}
+
+#[test]
+fn begins_pair_with_ends_and_the_rest_run_to_the_end() {
+    let trace = import(
+        r#"[{"ph": "B", "name": "outer", "pid": 1, "tid": 1, "ts": 1},
+        {"ph": "E", "pid": 1, "tid": 2, "ts": 1},
+        {"ph": "B", "cat": "cuda_runtime", "name": "cudaLaunchKernel", "pid": 1, "tid": 1, "ts": 2, "args": {"correlation": 5}},
+        {"ph": "B", "cat": "Kernel", "name": "k", "pid": 0, "tid": "stream 7", "ts": 2.5},
+        {"ph": "E", "pid": 1, "tid": 1, "ts": 3},
+        {"ph": "E", "pid": 0, "tid": "stream 7", "ts": 9, "args": {"correlation": 5}},
+        {"ph": "B", "cat": "cuda_runtime", "name": "cudaFree", "pid": 1, "tid": 1, "ts": 4}"#,
+    );
+    assert_eq!(
+        listing(&trace),
+        [
+            "cudaLaunchKernel 1000..2000",
+            "cudaFree 3000..8000",
+            "k on 7 by cudaLaunchKernel 1500..8000",
+            "[outer] 0..8000"
+        ]
+    );
+    assert_eq!(trace.calls.raw[1].outcome, Outcome::UNFINISHED);
+    assert!(
+        trace.run.notices[0]
+            .text
+            .contains("no begin or no valid duration: 1")
+    );
+}
+
+#[test]
+fn a_malformed_file_is_refused_with_the_position() {
+    let far = format!("[{}{{\"ph\" 1}}]", "{\"ph\": \"C\"},\n".repeat(30_000));
+    let deep = format!("[{{\"ph\": \"C\", \"args\": {}", "[".repeat(1 << 20));
+    for (file, message) in [
+        (
+            "[{\"ph\": \"X\",\n  \"ts\": 1 2}]",
+            "line 2, column 11: expected `,` or `}`",
+        ),
+        (&far, "line 30001, column 7: expected `:`"),
+        (
+            "[\n {\"ph\": \"X\", \"ts\": \"soon\"}]",
+            "line 2, column 2: `ts` must be a number of microseconds",
+        ),
+        (
+            r#"[{"ph": "X", "ts": 9e15}]"#,
+            "line 1, column 2: `ts` must be a number of microseconds up to 4e15, not 9e15",
+        ),
+        (
+            r#"[{"ph": "X", "dur": 1}]"#,
+            "line 1, column 2: this event has no `ts`",
+        ),
+        (
+            r#"[{"ph": "X", "ts": 1, "cat": "kernel", "args": {"stream": []}}]"#,
+            "line 1, column 2: in this event's `args`: expected an integer",
+        ),
+        (
+            r#"[{"name": "a"}]"#,
+            "line 1, column 14: missing field `ph`",
+        ),
+        (
+            r#"[{"ph": "C"} {"ph": "C"}]"#,
+            "line 1, column 14: expected `,` or `]`",
+        ),
+        (
+            r#"[{"ph": "X", "ts": 1"#,
+            "line 1, column 20: the file ends too early",
+        ),
+        (
+            r#"{"traceEvents": [{"ph": "C"}"#,
+            "line 1, column 29: the file ends too early",
+        ),
+        ("[1]", "line 1, column 2: expected an event"),
+        (
+            "[] []",
+            "line 1, column 4: expected nothing after the trace",
+        ),
+        (r#"{"findings": []}"#, "this JSON has no `traceEvents`"),
+        (
+            &deep,
+            "line 1, column 149: the nesting passes the limit of 128 levels",
+        ),
+    ] {
+        let said = refusal(file);
+        assert!(said.starts_with(message), "`{said}` is not `{message}`");
+    }
+    let packed = gzip(PROFILE);
+    assert!(refusal(&packed[..packed.len() - 3]).contains("the gzip data is damaged or cut short"));
+}
+
+#[test]
+fn no_prefix_of_an_object_passes_for_a_trace() {
+    for length in 0..PROFILE.trim_end().len() {
+        assert!(
+            refusal(&PROFILE.as_bytes()[..length]).contains("ends too early"),
+            "{length}"
+        );
+    }
+}

@@ -1,0 +1,20 @@
+mod export;
+mod import;
+mod tables;
+
+use streamscope_analysis::Analysis;
+use streamscope_interchange::{Selection, Source, chrome};
+use streamscope_trace::Trace;
+
+fn source<'a>(trace: &'a Trace, analysis: &'a Analysis, selection: Selection) -> Source<'a> {
+    Source {
+        trace,
+        analysis,
+        selection,
+        progress: &|_| (),
+    }
+}
+
+fn import(file: impl AsRef<[u8]>) -> Trace {
+    chrome::import(file.as_ref(), &|_| ()).unwrap()
+}
