@@ -65,6 +65,31 @@ pub struct Finding {
     pub missing_edge: Option<[Subject; 2]>,
 }
 
+impl Finding {
+    /// One occurrence, with nothing to add.
+    pub(super) fn new(
+        kind: FindingKind,
+        rule: &'static str,
+        severity: Severity,
+        message: String,
+        operations: Vec<Participant>,
+        fix: String,
+    ) -> Self {
+        Self {
+            kind,
+            rule,
+            severity,
+            message,
+            count: 1,
+            operations,
+            related: Vec::new(),
+            details: Vec::new(),
+            fix,
+            missing_edge: None,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Participant {
     pub subject: Subject,

@@ -141,7 +141,7 @@ mod tests {
             moves in prop::collection::vec((0..4usize, 0..8usize, any::<u32>()), 0..120),
         ) {
             let mut clocks = vec![Clock::new(lanes); 4];
-            let mut maps = vec![BTreeMap::new(); 4];
+            let mut maps = vec![BTreeMap::<Lane, Node>::new(); 4];
             let mut stamps = Vec::new();
             for (node, (to, from, lane)) in (0..).zip(moves) {
                 if from < 4 {

@@ -1,0 +1,464 @@
+//! The pass that finds the unordered overlaps of one process.
+
+use super::conflict::{Conflict, Party, Pattern, is_write};
+use super::coverage::Unseen;
+use super::gaps::Gaps;
+use super::host_functions::Runs;
+use super::judge::{Judge, Suspect};
+use super::overlap::first_common;
+use super::owners::{AddressMap, region_of};
+use super::shadow::{CellId, Hit, MODES, Search, Shadow, Viewpoint};
+use super::syncs::Syncs;
+use super::tally::Tally;
+use crate::Subject;
+use crate::order::graph::{Graph, Node, Role, Step};
+use crate::order::returns::{frees_source_at_return, is_async_on_host, reads_source_early};
+use crate::order::walk::{Stamp, Walk};
+use crate::order::{Scope, submitted_ns};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::ops::Range;
+use streamscope_trace::{
+    Access, AllocationId, Allocator, Evidence, HostEventKind, Mode, OpId, Region, Trace, WorkKind,
+};
+
+/// One access is compared with at most this many unordered ones of each mode, so that thousands of
+/// operations that all race with each other do not cost millions of pairs.
+const MOST_HITS: usize = 32;
+
+pub fn run<'t>(
+    trace: &'t Trace,
+    scope: &Scope,
+    graph: &'t Graph,
+    gaps: &'t Gaps,
+    runs: &'t Runs,
+    unseen: &mut Unseen,
+) -> (Tally, Syncs) {
+    let (shadow, cells) = Cells::of(trace, scope, runs);
+    let mut detector = Detector {
+        trace,
+        graph,
+        runs,
+        shadow,
+        judge: Judge::new(trace, gaps),
+        pool: AddressMap::default(),
+        blocks: AddressMap::default(),
+        hits: Vec::new(),
+        found: Vec::new(),
+        not_judged: Vec::new(),
+    };
+    let (mut tally, mut syncs) = (Tally::default(), Syncs::new(gaps));
+    let mut walk = Walk::new(graph);
+    while let Some((node, step)) = walk.advance() {
+        syncs.visit(trace, &mut walk, node, step);
+        match step {
+            Step::Op { op, lane, role } => {
+                unseen.blind_waits +=
+                    u64::from(role == Role::Blind && trace.work(op).kind != WorkKind::Opaque);
+                detector.op(&walk, op, Stamp { node, lane }, &cells);
+            }
+            Step::Memory { event } => detector.host_event(&walk, node, event as usize),
+            _ => continue,
+        }
+        detector.settle(&mut tally, unseen);
+    }
+    unseen.pairs_across_gaps += detector.judge.pairs_across_gaps;
+    (tally, syncs)
+}
+
+/// The shadow's cell for each access of each operation.
+struct Cells {
+    cells: Vec<CellId>,
+    /// Where each interned list of accesses begins in `cells`.
+    starts: Vec<Option<u32>>,
+    /// By the index of the host event, for CPU accesses in host functions.
+    trapped: FxHashMap<usize, u32>,
+}
+
+fn trapped_access(trace: &Trace, event: usize) -> Option<Access> {
+    match trace.host_events[event].kind {
+        HostEventKind::CpuAccess { address, mode } => {
+            Some(known(Region::contiguous(address, 1), mode))
+        }
+        _ => None,
+    }
+}
+
+fn known(region: Region, mode: Mode) -> Access {
+    Access {
+        region,
+        mode,
+        evidence: Evidence::Known,
+    }
+}
+
+impl Cells {
+    fn of(trace: &Trace, scope: &Scope, runs: &Runs) -> (Shadow, Self) {
+        let (mut accesses, mut starts) = (Vec::new(), vec![None; trace.accesses.len()]);
+        for id in scope.ops.iter().filter_map(|&op| trace.ops[op].accesses) {
+            starts[id.index()].get_or_insert_with(|| {
+                let start = accesses.len() as u32;
+                accesses.extend_from_slice(&trace.accesses[id]);
+                start
+            });
+        }
+        let mut trapped = FxHashMap::default();
+        for event in runs.all_accesses() {
+            trapped.insert(event, accesses.len() as u32);
+            accesses.extend(trapped_access(trace, event));
+        }
+        let (shadow, cells) = Shadow::new(&accesses);
+        let cells = Self {
+            cells,
+            starts,
+            trapped,
+        };
+        (shadow, cells)
+    }
+
+    fn of_op(&self, trace: &Trace, op: OpId) -> &[CellId] {
+        let start = trace.ops[op]
+            .accesses
+            .and_then(|id| self.starts[id.index()]);
+        start.map_or(&[], |start| {
+            &self.cells[start as usize..][..trace.accesses_of(op).len()]
+        })
+    }
+}
+
+/// The last thing that happened to a range of stream-ordered memory.
+#[derive(Clone, Copy)]
+struct PoolState {
+    allocation: AllocationId,
+    is_freed: bool,
+    by: Party,
+    stamp: Option<Stamp>,
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    allocation: AllocationId,
+    is_freed: bool,
+}
+
+struct Detector<'t> {
+    trace: &'t Trace,
+    graph: &'t Graph,
+    runs: &'t Runs,
+    shadow: Shadow,
+    judge: Judge<'t>,
+    pool: AddressMap<PoolState>,
+    blocks: AddressMap<Block>,
+    hits: Vec<Hit>,
+    /// The conflicts of the current node, and the nodes whose overlap with it has no writer.
+    found: Vec<Conflict>,
+    not_judged: Vec<Node>,
+}
+
+impl Detector<'_> {
+    fn op(&mut self, walk: &Walk, op: OpId, stamp: Stamp, cells: &Cells) {
+        let from = Viewpoint {
+            walk,
+            op: Some(stamp),
+        };
+        match self.trace.work(op).kind {
+            WorkKind::Alloc(allocation) => {
+                let region = region_of(&self.trace.allocations[allocation]);
+                self.shadow.forget(region);
+                let state = PoolState {
+                    allocation,
+                    is_freed: false,
+                    by: self.party(op, stamp.node, known(region, Mode::Write)),
+                    stamp: Some(stamp),
+                };
+                self.pool.set(region, state);
+            }
+            WorkKind::Free(allocation) => {
+                let region = region_of(&self.trace.allocations[allocation]);
+                let party = self.party(op, stamp.node, known(region, Mode::Write));
+                self.free_to_pool(from, allocation, party);
+            }
+            // Waiting on a word is its purpose, and no conflict with whatever sets it.
+            WorkKind::WriteValue { .. } | WorkKind::WaitValue { .. } => {}
+            WorkKind::HostFunction => {
+                self.judge.note_host_function(stamp, op);
+                let trapped = self
+                    .runs
+                    .accesses_in(op)
+                    .iter()
+                    .map(|event| cells.trapped[event]);
+                let trapped = trapped.map(|slot| cells.cells[slot as usize]);
+                for cell in cells.of_op(self.trace, op).iter().copied().chain(trapped) {
+                    self.access(walk, op, stamp, cell);
+                }
+            }
+            _ => {
+                for &cell in cells.of_op(self.trace, op) {
+                    self.access(walk, op, stamp, cell);
+                }
+            }
+        }
+    }
+
+    fn access(&mut self, walk: &Walk, op: OpId, stamp: Stamp, cell: CellId) {
+        let access = self.shadow.access(cell);
+        if access.mode == Mode::Unknown && self.is_stale_word(op, access.region.address) {
+            return;
+        }
+        let (at_call, lasts) = match &self.trace.work(op).kind {
+            WorkKind::Copy(copy) if is_async_on_host(copy) => (true, false),
+            WorkKind::Copy(copy) if access.mode == Mode::Read => {
+                (reads_source_early(copy), !frees_source_at_return(copy))
+            }
+            _ => (false, true),
+        };
+        let from = Viewpoint {
+            walk,
+            op: Some(stamp).filter(|_| !at_call),
+        };
+        self.search(from, access, self.shadow.clusters_of(cell));
+        if !self.hits.is_empty() || !self.pool.is_empty() {
+            let mut later = self.party(op, stamp.node, access);
+            later.on_host |= at_call;
+            self.judge_hits(walk, later, |detector, hit, earlier| match at_call {
+                true => Pattern::AtCall {
+                    in_stream_order: walk.knows(hit.stamp),
+                },
+                false => detector.pattern_by_owner(hit.address, earlier),
+            });
+            self.check_pool(from, later);
+        }
+        if lasts {
+            self.shadow.insert(cell, stamp, walk);
+        }
+    }
+
+    /// Struct padding often holds an old pointer. A graph's pointers outlive their blocks, though.
+    fn is_stale_word(&self, op: OpId, address: u64) -> bool {
+        let is_freed = self.pool.get(address).is_some_and(|state| state.is_freed)
+            || self.blocks.get(address).is_some_and(|block| block.is_freed);
+        is_freed && self.trace.graph_launch_of(op).is_none()
+    }
+
+    fn pattern_by_owner(&self, address: u64, earlier: &Party) -> Pattern {
+        let allocated_ns =
+            |block: &Block| self.trace.allocations[block.allocation].allocated.time_ns;
+        match self.blocks.get(address) {
+            Some(block) if allocated_ns(&block) > earlier.time_ns => {
+                Pattern::Recycled(block.allocation)
+            }
+            _ => Pattern::Unordered,
+        }
+    }
+
+    fn host_event(&mut self, walk: &Walk, node: Node, index: usize) {
+        let (trace, from) = (self.trace, Viewpoint { walk, op: None });
+        let party = |access, on_host| Party {
+            subject: Subject::HostEvent(index),
+            op: None,
+            node,
+            access,
+            time_ns: trace.host_events[index].time_ns,
+            on_host,
+        };
+        let (allocation, is_freed) = match trace.host_events[index].kind {
+            HostEventKind::Alloc(allocation) => (allocation, false),
+            HostEventKind::Free(allocation) => (allocation, true),
+            _ => {
+                if let Some(access) =
+                    trapped_access(trace, index).filter(|_| !self.runs.made(index))
+                {
+                    self.search(from, access, self.shadow.clusters_in(access.region));
+                    self.judge_hits(walk, party(access, true), |_, _, _| Pattern::Unordered);
+                }
+                return;
+            }
+        };
+        let region = region_of(&trace.allocations[allocation]);
+        match trace.allocations[allocation].allocator {
+            Allocator::Framework(_) => {
+                let holder = self
+                    .blocks
+                    .get(region.address)
+                    .map(|block| block.allocation);
+                if !is_freed || holder == Some(allocation) {
+                    self.blocks.set(
+                        region,
+                        Block {
+                            allocation,
+                            is_freed,
+                        },
+                    );
+                }
+            }
+            Allocator::StreamOrdered if is_freed => {
+                self.free_to_pool(from, allocation, party(known(region, Mode::Write), false));
+            }
+            Allocator::StreamOrdered | Allocator::Variable(_) => self.pool.clear(region),
+            Allocator::Driver => {
+                self.shadow.forget(region);
+                self.pool.clear(region);
+                self.blocks.clear(region);
+            }
+        }
+    }
+
+    fn free_to_pool(&mut self, from: Viewpoint, allocation: AllocationId, free: Party) {
+        let region = free.access.region;
+        // Another thread's allocation of these bytes may have begun before this free did.
+        if self
+            .pool
+            .get(region.address)
+            .is_some_and(|state| state.allocation != allocation)
+        {
+            return;
+        }
+        self.search(from, free.access, self.shadow.clusters_in(region));
+        self.judge_hits(from.walk, free, |_, _, _| Pattern::FreedInUse);
+        self.check_pool(from, free);
+        self.shadow.forget(region);
+        let state = PoolState {
+            allocation,
+            is_freed: true,
+            by: free,
+            stamp: from.op,
+        };
+        self.pool.set(region, state);
+    }
+
+    fn check_pool(&mut self, from: Viewpoint, later: Party) {
+        // A bound may span the freed space between two live allocations.
+        if later.on_host || later.access.evidence == Evidence::Bound {
+            return;
+        }
+        for (region, state) in self.pool.within(later.access.region).take(MOST_HITS) {
+            let pattern = match state.stamp {
+                _ if state.is_freed && later.access.mode == Mode::Unknown => continue,
+                _ if state.is_freed => Pattern::AfterFree,
+                Some(stamp) if !from.knows(stamp) => Pattern::BeforeAlloc,
+                _ => continue,
+            };
+            if let Some(address) = first_common(region, later.access.region) {
+                let suspect = Suspect {
+                    pattern,
+                    earlier: state.by,
+                    stamp: state.stamp,
+                    later,
+                    address,
+                };
+                self.found.extend(self.judge.verdict(from.walk, suspect));
+            }
+        }
+    }
+
+    /// Fills `hits` with the earlier accesses that conflict with this one.
+    fn search(&mut self, from: Viewpoint, access: Access, clusters: Range<usize>) {
+        self.hits.clear();
+        for mode in MODES {
+            if mode == access.mode && matches!(mode, Mode::Read | Mode::Atomic) {
+                continue;
+            }
+            let before = self.hits.len();
+            let mut search = Search {
+                region: access.region,
+                from,
+                hits: &mut self.hits,
+                limit: before + MOST_HITS,
+            };
+            self.shadow.search(clusters.clone(), mode, &mut search);
+            if !is_write(mode) && !is_write(access.mode) {
+                self.not_judged
+                    .extend(self.hits.drain(before..).map(|hit| hit.stamp.node));
+            }
+        }
+    }
+
+    /// Of the hits in one lane only the last counts, since waiting for it waits for them all,
+    /// unless an earlier one is more severe.
+    fn judge_hits(
+        &mut self,
+        walk: &Walk,
+        later: Party,
+        pattern: impl Fn(&Self, &Hit, &Party) -> Pattern,
+    ) {
+        let mut hits = std::mem::take(&mut self.hits);
+        hits.sort_unstable_by_key(|hit| (hit.stamp.lane, Reverse(hit.stamp.node)));
+        for lane in hits.chunk_by(|a, b| a.stamp.lane == b.stamp.lane) {
+            let mut worst = None;
+            for hit in lane {
+                let Some(op) = self.graph.step(hit.stamp.node).op() else {
+                    unreachable!("only operations have stamps");
+                };
+                let earlier = self.party(op, hit.stamp.node, hit.access);
+                let suspect = Suspect {
+                    pattern: pattern(self, hit, &earlier),
+                    earlier,
+                    stamp: Some(hit.stamp),
+                    later,
+                    address: hit.address,
+                };
+                if let Some(conflict) = self.judge.verdict(walk, suspect)
+                    && worst <= Some((conflict.severity, earlier.node))
+                {
+                    worst = Some((conflict.severity, earlier.node));
+                    self.found.push(conflict);
+                }
+            }
+        }
+        self.hits = hits;
+    }
+
+    fn party(&self, op: OpId, node: Node, access: Access) -> Party {
+        let trace = self.trace;
+        let mut party = Party {
+            subject: Subject::Op(op),
+            op: Some(op),
+            node,
+            access,
+            time_ns: submitted_ns(trace, op),
+            on_host: false,
+        };
+        match &trace.work(op).kind {
+            WorkKind::Copy(copy) => {
+                party.on_host = copy.source.is_host() && copy.destination.is_host()
+            }
+            WorkKind::HostFunction => {
+                party.on_host = true;
+                let mut made = self.runs.accesses_in(op).iter();
+                if let Some(&event) =
+                    made.rfind(|&&event| trapped_access(trace, event) == Some(access))
+                {
+                    party.subject = Subject::HostEvent(event);
+                    party.time_ns = trace.host_events[event].time_ns;
+                }
+            }
+            _ => {}
+        }
+        party
+    }
+
+    /// Counts the current node's conflicts, one for each other party.
+    fn settle(&mut self, tally: &mut Tally, unseen: &mut Unseen) {
+        if self.found.is_empty() && self.not_judged.is_empty() {
+            return;
+        }
+        self.found
+            .sort_by_key(|conflict| (conflict.earlier.node, Reverse(conflict.rank())));
+        self.found.dedup_by_key(|conflict| conflict.earlier.node);
+        self.not_judged.sort_unstable();
+        self.not_judged.dedup();
+        let is_judged = |node: &Node| {
+            self.found
+                .binary_search_by_key(node, |c| c.earlier.node)
+                .is_ok()
+        };
+        unseen.pairs_not_judged += self
+            .not_judged
+            .drain(..)
+            .filter(|node| !is_judged(node))
+            .count() as u64;
+        for conflict in self.found.drain(..) {
+            tally.add(self.trace, &conflict);
+        }
+    }
+}

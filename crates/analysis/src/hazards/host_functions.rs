@@ -1,0 +1,283 @@
+//! What host functions did while they ran, and runs that hung in one.
+
+use super::gaps::Gaps;
+use super::tally::Site;
+use super::words::{self, op_phrase, participant, stream_of};
+use super::{Finding, FindingKind, Severity, rules};
+use crate::Subject;
+use crate::order::graph::{Graph, Role, Step};
+use crate::order::{Scope, submitted_ns};
+use rustc_hash::{FxHashMap, FxHashSet};
+use streamscope_trace::{
+    CallId, Ending, HostEventKind, OpId, Outcome, ThreadId, Timing, Trace, WorkKind, units,
+};
+
+/// A run that is stopped sooner than this after a host function began says nothing about it.
+const SUSPECT_NS: i64 = 100_000_000;
+const HUNG_NS: i64 = 1_000_000_000;
+
+/// These only look up a string.
+const HARMLESS_CALLS: [&str; 4] = [
+    "cudaGetErrorName",
+    "cudaGetErrorString",
+    "cuGetErrorName",
+    "cuGetErrorString",
+];
+
+struct Run {
+    op: OpId,
+    thread: ThreadId,
+    begin_ns: i64,
+    end_ns: i64,
+}
+
+/// The runs of one process's host functions.
+#[derive(Default)]
+pub struct Runs {
+    /// By begin time.
+    runs: Vec<Run>,
+    /// The host events of the trapped CPU accesses that each made.
+    accesses: FxHashMap<OpId, Vec<usize>>,
+    made: FxHashSet<usize>,
+}
+
+impl Runs {
+    pub fn of(trace: &Trace, scope: &Scope) -> Self {
+        let (mut all, mut open) = (Self::default(), FxHashMap::default());
+        for index in scope.host_events.iter().map(|&index| index as usize) {
+            let event = &trace.host_events[index];
+            let ended = match event.kind {
+                HostEventKind::HostFunctionBegin(op) => {
+                    all.runs.push(Run {
+                        op,
+                        thread: event.thread,
+                        begin_ns: event.time_ns,
+                        end_ns: i64::MAX,
+                    });
+                    open.insert(event.thread, all.runs.len() - 1)
+                }
+                HostEventKind::HostFunctionEnd(_) => open.remove(&event.thread),
+                HostEventKind::CpuAccess { .. } => {
+                    if let Some(&run) = open.get(&event.thread) {
+                        all.accesses
+                            .entry(all.runs[run].op)
+                            .or_default()
+                            .push(index);
+                        all.made.insert(index);
+                    }
+                    None
+                }
+                _ => None,
+            };
+            if let Some(run) = ended {
+                all.runs[run].end_ns = event.time_ns;
+            }
+        }
+        all
+    }
+
+    pub fn accesses_in(&self, op: OpId) -> &[usize] {
+        self.accesses.get(&op).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn all_accesses(&self) -> impl Iterator<Item = usize> {
+        self.made.iter().copied()
+    }
+
+    /// A host function made the CPU access that is this host event.
+    pub fn made(&self, event: usize) -> bool {
+        self.made.contains(&event)
+    }
+
+    pub fn calls_inside(&self, trace: &Trace, gaps: &Gaps) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = Vec::new();
+        let mut positions = FxHashMap::default();
+        for run in &self.runs {
+            let end_ns = gaps
+                .next_from(run.begin_ns)
+                .unwrap_or(i64::MAX)
+                .min(run.end_ns);
+            let first = trace
+                .calls
+                .raw
+                .partition_point(|call| call.start_ns < run.begin_ns);
+            let during = trace.calls.raw[first..]
+                .iter()
+                .take_while(|call| call.start_ns < end_ns);
+            for (index, call) in (first..).zip(during) {
+                if call.thread == run.thread
+                    && call.depth == 0
+                    && !HARMLESS_CALLS.contains(&trace.name(call.name))
+                {
+                    let site = Site::of(trace, call.stack, Subject::Call(index.into()));
+                    let position = *positions.entry(site).or_insert_with(|| {
+                        findings.push(call_inside(trace, run.op, index.into()));
+                        findings.len() - 1
+                    });
+                    findings[position].count += 1;
+                }
+            }
+        }
+        findings
+    }
+}
+
+fn call_inside(trace: &Trace, function: OpId, call: CallId) -> Finding {
+    let message = format!(
+        "{} calls `{}`",
+        op_phrase(trace, function),
+        words::call_name(trace, call)
+    );
+    let operations = vec![
+        participant(
+            trace,
+            Subject::Op(function),
+            format!("runs on {}", stream_of(trace, function)),
+        ),
+        participant(
+            trace,
+            Subject::Call(call),
+            "calls CUDA from inside it".into(),
+        ),
+    ];
+    let fix = "have the host function signal another thread, and make the call there".into();
+    let why = "a host function must not call CUDA: the call may fail, or deadlock without an error";
+    Finding {
+        count: 0,
+        details: vec![("why", why.into())],
+        ..Finding::new(
+            FindingKind::ApiMisuse,
+            rules::CALL_IN_HOST_FUNCTION,
+            Severity::Error,
+            message,
+            operations,
+            fix,
+        )
+    }
+}
+
+/// How far work had come when the trace ended.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Progress {
+    Done,
+    /// Some of it has no device time, and may or may not have run.
+    Unknown,
+    Pending,
+}
+
+/// The host function that never began though its stream had reached it, the surest first.
+fn ready_function(trace: &Trace, graph: &Graph) -> Option<(Progress, i64, OpId)> {
+    let mut states: Vec<(Progress, i64)> = Vec::with_capacity(graph.steps.len());
+    let mut ready = Vec::new();
+    for (node, &step) in (0..).zip(&graph.steps) {
+        let earlier = graph
+            .predecessors(node)
+            .iter()
+            .map(|&node| states[node as usize]);
+        let (mut progress, mut since_ns) = earlier.fold((Progress::Done, i64::MIN), |a, b| {
+            (a.0.max(b.0), a.1.max(b.1))
+        });
+        if let Step::Op { op, role, .. } = step {
+            since_ns = since_ns.max(submitted_ns(trace, op));
+            match (trace.ops[op].timing, &trace.work(op).kind) {
+                (Timing::Timed, _) => (progress, since_ns) = (Progress::Done, trace.ops[op].end_ns),
+                (Timing::Running, _) => progress = Progress::Pending,
+                (_, WorkKind::HostFunction) => {
+                    if progress != Progress::Pending {
+                        ready.push((progress, since_ns, op));
+                    }
+                    progress = Progress::Pending;
+                }
+                (_, WorkKind::Kernel(_) | WorkKind::Copy(_) | WorkKind::Memset { .. }) => {
+                    progress = progress.max(Progress::Unknown);
+                }
+                _ if role == Role::Blind => progress = progress.max(Progress::Unknown),
+                _ => {}
+            }
+        }
+        states.push((progress, since_ns));
+    }
+    ready.into_iter().min()
+}
+
+/// The finding for a run that was stopped with a host function still running.
+pub fn hang(trace: &Trace, scope: &Scope, graph: &Graph, gaps: &Gaps) -> Option<Finding> {
+    let is_running = |&op: &OpId| {
+        trace.ops[op].timing == Timing::Running && trace.work(op).kind == WorkKind::HostFunction
+    };
+    let running = scope.ops.iter().copied().find(is_running)?;
+    let (begin_ns, end_ns) = (trace.ops[running].start_ns, trace.ops[running].end_ns);
+    if end_ns - begin_ns < SUSPECT_NS || gaps.last_inner_end_ns >= Some(begin_ns) {
+        return None;
+    }
+    let blocked = trace.calls.iter_enumerated().filter(|(_, call)| {
+        let is_own = trace.threads[call.thread].process == scope.process;
+        is_own && call.depth == 0 && call.outcome == Outcome::UNFINISHED
+    });
+    let mut related = Vec::new();
+    let mut details = Vec::new();
+    for (id, call) in blocked {
+        let (thread, time) = (
+            &trace.threads[call.thread],
+            units::duration(call.end_ns - call.start_ns),
+        );
+        let who = match thread.os_id == trace.processes[scope.process].pid {
+            true => "the main thread".into(),
+            false => format!("thread {} ({})", thread.os_id, thread.name),
+        };
+        details.push((
+            "blocked",
+            format!("{who}, in `{}` for {time}", trace.name(call.name)),
+        ));
+        related.push(participant(
+            trace,
+            Subject::Call(id),
+            format!("{who} is blocked here"),
+        ));
+    }
+
+    let (name, ran) = (
+        op_phrase(trace, running),
+        units::duration(end_ns - begin_ns),
+    );
+    let label = format!("still running on {} after {ran}", stream_of(trace, running));
+    let mut operations = vec![participant(trace, Subject::Op(running), label)];
+    let ready =
+        ready_function(trace, graph).filter(|&(_, since_ns, _)| end_ns - since_ns >= SUSPECT_NS);
+    let (rule, severity, message, fix) = match ready {
+        Some((progress, since_ns, stuck)) => {
+            let label = format!("is ready on {}, but stuck behind it", stream_of(trace, stuck));
+            operations.push(participant(trace, Subject::Op(stuck), label));
+            let why = "host functions share one thread, even those of independent streams";
+            details.insert(0, ("why", why.into()));
+            let has_exited = matches!(trace.processes[scope.process].ending, Some(Ending::Exit(_)));
+            let is_sure = progress == Progress::Done && end_ns - since_ns.max(begin_ns) >= HUNG_NS && !has_exited;
+            let stuck = op_phrase(trace, stuck);
+            (
+                rules::HOST_FUNCTION_STARVATION,
+                if is_sure { Severity::Error } else { Severity::Warning },
+                format!("{stuck} is ready but cannot start while {name} is running"),
+                format!("do not wait in {name}: if it needs {stuck}, order it after that with an event or a graph edge"),
+            )
+        }
+        None if !related.is_empty() && end_ns - begin_ns >= HUNG_NS => (
+            rules::STUCK_HOST_FUNCTION,
+            Severity::Warning,
+            format!("{name} had not returned when the run ended"),
+            "make sure that it waits for no later work, and for no lock that a blocked thread holds".into(),
+        ),
+        None => return None,
+    };
+    Some(Finding {
+        related,
+        details,
+        ..Finding::new(
+            FindingKind::ApiMisuse,
+            rule,
+            severity,
+            message,
+            operations,
+            fix,
+        )
+    })
+}

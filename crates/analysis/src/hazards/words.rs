@@ -1,0 +1,174 @@
+//! How findings name operations, places and variables.
+
+use super::Participant;
+use crate::Subject;
+use streamscope_trace::{
+    Allocation, Allocator, CallId, Frame, Framework, OpId, StackId, Trace, WorkKind,
+};
+
+/// Whose words a fix is given in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Cuda,
+    Framework(Framework),
+}
+
+impl Dialect {
+    /// `allocation` decides for a Python stack that shows no framework.
+    pub fn of(trace: &Trace, stack: Option<StackId>, allocation: Option<&Allocation>) -> Self {
+        if !trace.stacks.site(stack).is_some_and(|site| site.is_python) {
+            return Self::Cuda;
+        }
+        let goes_through = |package: &str| {
+            let foreign = trace.stacks.frames(stack).filter(|frame| !frame.is_user);
+            let mut paths = foreign
+                .flat_map(|frame| [frame.file, frame.module])
+                .flatten();
+            paths.any(|path| {
+                trace
+                    .name(path)
+                    .split(['/', '\\'])
+                    .any(|part| part == package)
+            })
+        };
+        match allocation.map(|allocation| allocation.allocator) {
+            _ if goes_through("cupy") || goes_through("cupy_backends") => {
+                Self::Framework(Framework::CuPy)
+            }
+            _ if goes_through("torch") => Self::Framework(Framework::PyTorch),
+            Some(Allocator::Framework(framework)) => Self::Framework(framework),
+            _ if goes_through("jax") || goes_through("numba") => Self::Cuda,
+            _ => Self::Framework(Framework::PyTorch),
+        }
+    }
+}
+
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// As a sentence names it: `` `consume` ``, `the upload`.
+pub fn op_phrase(trace: &Trace, op: OpId) -> String {
+    let name = trace.name(trace.work(op).name);
+    match trace.work(op).kind {
+        WorkKind::Kernel(_) | WorkKind::Opaque => format!("`{name}`"),
+        WorkKind::HostFunction => format!("host function `{name}`"),
+        WorkKind::Alloc(_) => "the allocation".into(),
+        WorkKind::Free(_) => "the free".into(),
+        _ => format!("the {name}"),
+    }
+}
+
+/// The name of the call that the program made.
+pub fn call_name(trace: &Trace, call: CallId) -> &str {
+    trace.name(trace.calls[trace.outermost(call)].name)
+}
+
+pub fn stream_of(trace: &Trace, op: OpId) -> String {
+    trace.stream_label(trace.ops[op].stream)
+}
+
+pub fn participant(trace: &Trace, subject: Subject, label: String) -> Participant {
+    let (name, stream, stack) = match subject {
+        Subject::Op(id) => {
+            let op = &trace.ops[id];
+            (trace.name(trace.work(id).name), Some(op.stream), op.stack)
+        }
+        Subject::Call(call) => (call_name(trace, call), None, trace.calls[call].stack),
+        Subject::HostEvent(index) => {
+            use streamscope_trace::HostEventKind::{Alloc, CpuAccess, Free};
+            let event = &trace.host_events[index];
+            let name = match (event.kind, event.call) {
+                (CpuAccess { .. }, _) => "CPU access",
+                (_, Some(call)) => call_name(trace, call),
+                (Alloc(_), None) => "allocation",
+                (Free(_), None) => "free",
+                (_, None) => "host",
+            };
+            (name, None, event.stack)
+        }
+    };
+    Participant {
+        subject,
+        name: name.into(),
+        stream,
+        stack,
+        label,
+    }
+}
+
+fn file_name<'t>(trace: &'t Trace, frame: &Frame) -> Option<&'t str> {
+    let path = trace.name(frame.file.filter(|_| frame.line > 0)?);
+    path.rsplit(['/', '\\']).next()
+}
+
+/// `pipeline.cu:22`.
+pub fn file_and_line(trace: &Trace, stack: Option<StackId>) -> Option<String> {
+    let site = trace.stacks.site(stack)?;
+    Some(format!("{}:{}", file_name(trace, site)?, site.line))
+}
+
+/// `line 40` in the file of `home`, `other.cu:40` elsewhere.
+pub fn place(trace: &Trace, stack: Option<StackId>, home: Option<StackId>) -> Option<String> {
+    let site = trace
+        .stacks
+        .site(stack)
+        .filter(|site| file_name(trace, site).is_some())?;
+    if trace
+        .stacks
+        .site(home)
+        .is_some_and(|home| home.file == site.file)
+    {
+        Some(format!("line {}", site.line))
+    } else {
+        file_and_line(trace, stack)
+    }
+}
+
+/// `` at line 40`` with its leading space, or nothing.
+pub fn at_place(trace: &Trace, stack: Option<StackId>, home: Option<StackId>) -> String {
+    place(trace, stack, home).map_or_else(String::new, |place| format!(" at {place}"))
+}
+
+pub fn source_line(trace: &Trace, stack: Option<StackId>) -> Option<&str> {
+    let site = trace.stacks.site(stack)?;
+    trace.stacks.source_line(site.file?, site.line)
+}
+
+fn is_name(text: &str) -> bool {
+    let is_part = |c: char| c.is_alphanumeric() || c == '_' || c == '.';
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_') && text.chars().all(is_part)
+}
+
+/// The variable in `cudaMalloc(&mid, …)` or `mid = torch.empty(…)`.
+pub fn buffer_name<'t>(trace: &'t Trace, allocation: &Allocation) -> Option<&'t str> {
+    let line = source_line(trace, allocation.allocated.stack);
+    let is_python = trace
+        .stacks
+        .site(allocation.allocated.stack)
+        .is_some_and(|site| site.is_python);
+    let name = match allocation.allocator {
+        Allocator::Variable(name) => return Some(trace.name(name)),
+        Allocator::Framework(_) => line?.split_once('=')?.0,
+        _ if is_python => return None,
+        _ => {
+            let (_, call) = line?.split_once("Malloc").or(line?.split_once("Alloc"))?;
+            call.split_once(',')?.0.split_once('&')?.1
+        }
+    };
+    Some(name.trim()).filter(|name| is_name(name))
+}
+
+/// `` `ready` `` for `cudaStreamWaitEvent(b, ready)`, or else `the event`.
+pub fn awaited_event(trace: &Trace, wait: OpId) -> String {
+    let argument = source_line(trace, trace.ops[wait].stack).and_then(|line| {
+        let (call, position) = match line.split_once("WaitEvent(") {
+            Some((_, call)) => (call, 1),
+            None => (line.split_once("wait_event(")?.1, 0),
+        };
+        call.split([',', ')']).nth(position).map(str::trim)
+    });
+    argument
+        .filter(|name| is_name(name))
+        .map_or("the event".into(), |name| format!("`{name}`"))
+}
