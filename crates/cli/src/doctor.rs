@@ -1,0 +1,122 @@
+//! The `doctor` command: what is installed, and how to get what is missing.
+
+use clap::builder::styling::AnsiColor;
+use std::io::Write;
+use std::process::ExitCode;
+use streamscope_trace::units::printable;
+
+/// What was found, or what is missing and its remedy. Either may have several lines.
+type Examined = Result<String, String>;
+
+pub fn run() -> anyhow::Result<ExitCode> {
+    let mut out = anstream::stdout();
+    for (subject, examined) in recording::examine()
+        .into_iter()
+        .chain([("display", find_display())])
+    {
+        let (colour, verdict, text) = match &examined {
+            Ok(text) => (AnsiColor::Green, "ok", text),
+            Err(text) => (AnsiColor::Yellow, "missing", text),
+        };
+        let style = colour.on_default().bold();
+        let lines: Vec<_> = text.lines().map(printable).collect();
+        let text = lines.join(&format!("\n{:24}", ""));
+        writeln!(out, "{subject:<15}{style}{verdict:<9}{style:#}{text}")?;
+    }
+    writeln!(
+        out,
+        "\n`record` needs a GPU and CUPTI, `check` a GPU and the Sanitizer API, `view` a display.\n\
+         `report`, `stats`, `export` and `demo` need none of them."
+    )?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn find_display() -> Examined {
+    const ELSEWHERE: &str = "Copy the trace to a desktop, or draw it with `export --format png`.";
+    if cfg!(not(feature = "viewer")) {
+        return Err(format!("this build has no viewer\n{ELSEWHERE}"));
+    }
+    if cfg!(any(windows, target_os = "macos")) {
+        return Ok("the desktop".into());
+    }
+    let described = |name| {
+        let value = std::env::var(name).ok().filter(|value| !value.is_empty())?;
+        Some(format!("{name}={value}"))
+    };
+    described("WAYLAND_DISPLAY")
+        .or_else(|| described("DISPLAY"))
+        .ok_or_else(|| format!("neither DISPLAY nor WAYLAND_DISPLAY is set\n{ELSEWHERE}"))
+}
+
+#[cfg(target_os = "linux")]
+pub use recording::find_gpu;
+
+#[cfg(not(target_os = "linux"))]
+mod recording {
+    pub fn examine() -> Vec<(&'static str, super::Examined)> {
+        vec![("recorder", Err(crate::launch::NEEDS_LINUX.into()))]
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod recording {
+    use super::Examined;
+    use cupti_sys::DriverError;
+    use cupti_sys::discover::{cupti_candidates, sanitizer_candidates};
+    use std::path::PathBuf;
+    use streamscope_format::settings;
+
+    const NO_CUPTI: &str = "no libcupti.so was found, though a program may bring its own\n\
+        Run `pip install nvidia-cuda-cupti` (for CUDA 12: nvidia-cuda-cupti-cu12), \
+        or pass `record --cupti LIBRARY`.";
+    const NO_SANITIZER: &str = "no libsanitizer-public.so was found\n\
+        Run `pip install nvidia-cuda-sanitizer-api`, or pass `check --sanitizer LIBRARY`.";
+
+    pub fn examine() -> Vec<(&'static str, Examined)> {
+        // SAFETY: `doctor` has no other thread until it starts the driver, below.
+        unsafe { std::env::set_var(settings::SEARCH_PATH, crate::launch::search_path()) };
+        let recorder = crate::launch::unpack_library()
+            .map(|path| path.display().to_string())
+            .map_err(|error| format!("{error:#}"));
+        vec![
+            ("GPU", find_gpu()),
+            ("CUPTI", listed(&cupti_candidates(), NO_CUPTI)),
+            (
+                "Sanitizer API",
+                listed(&sanitizer_candidates(), NO_SANITIZER),
+            ),
+            ("recorder", recorder),
+        ]
+    }
+
+    /// The driver and its devices.
+    pub fn find_gpu() -> Examined {
+        let driver = cupti_sys::probe_driver().map_err(|error| {
+            let remedy = match error {
+                DriverError::Missing(_) => {
+                    "Record on a machine with an NVIDIA GPU and its driver; \
+                     start a container with --gpus all."
+                }
+                DriverError::NoDevice => "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES.",
+                DriverError::Failed(_) => {
+                    "Check `nvidia-smi`. After a driver update, the machine needs a restart."
+                }
+            };
+            format!("{error}\n{remedy}")
+        })?;
+        let (major, minor) = (driver.version / 1000, driver.version % 1000 / 10);
+        let devices = driver.devices.join("\n");
+        Ok(format!("a driver for CUDA {major}.{minor}\n{devices}"))
+    }
+
+    fn listed(candidates: &[PathBuf], missing: &str) -> Examined {
+        let paths: Vec<_> = candidates
+            .iter()
+            .map(|path| path.to_string_lossy())
+            .collect();
+        if paths.is_empty() {
+            return Err(missing.into());
+        }
+        Ok(paths.join("\nalso "))
+    }
+}

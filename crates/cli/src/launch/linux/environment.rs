@@ -1,0 +1,128 @@
+//! The variables that load the recorder into the program and tell it what to do.
+
+use super::library;
+use crate::launch::args::RunArgs;
+use anyhow::{Context, bail, ensure};
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use streamscope_format::{BackEnd, settings};
+
+const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
+const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
+/// The value of `--capture-range` that is no range's name. Nsight Systems spells it so.
+const PROFILER_API: &str = "cudaProfilerApi";
+
+pub struct Environment {
+    pub back_end: BackEnd,
+    pub variables: Vec<(&'static str, OsString)>,
+}
+
+impl Environment {
+    pub fn new(back_end: BackEnd) -> anyhow::Result<Self> {
+        if let Some(other) = env::var_os(CUDA_INJECTION).map(PathBuf::from)
+            && other.file_name().is_some_and(|name| name != library::NAME)
+        {
+            bail!(
+                "another profiler holds CUDA's tool interface, which serves one tool at a time: \
+                 {CUDA_INJECTION} names {}\n\
+                 Run streamscope outside that profiler, or unset the variable.",
+                other.display()
+            );
+        }
+        let library = library::unpack()?.into_os_string();
+        let mode = match back_end {
+            BackEnd::Cupti => "record",
+            BackEnd::Sanitizer => "check",
+        };
+        let variables = vec![
+            (CUDA_INJECTION, library.clone()),
+            (NVTX_INJECTION, library),
+            (settings::MODE, mode.into()),
+            (settings::APPEND, "1".into()),
+            (settings::SEARCH_PATH, search_path()),
+        ];
+        Ok(Self {
+            back_end,
+            variables,
+        })
+    }
+
+    pub fn set_optional(&mut self, name: &'static str, value: Option<impl ToString>) {
+        self.variables
+            .extend(value.map(|value| (name, value.to_string().into())));
+    }
+
+    /// The path is made absolute, since the program may change its folder.
+    pub fn set_library(&mut self, name: &'static str, path: Option<&Path>) -> anyhow::Result<()> {
+        if let Some(path) = path {
+            ensure!(
+                path.exists(),
+                "there is no library at {}\n`streamscope doctor` lists those that it finds.",
+                path.display()
+            );
+            let path = std::path::absolute(path).context("the current folder is unknown")?;
+            self.variables.push((name, path.into()));
+        }
+        Ok(())
+    }
+
+    /// `--delay` counts from this call.
+    pub fn set_run(&mut self, args: &RunArgs, output: &Path) {
+        self.variables.push((settings::OUTPUT, output.into()));
+        self.set_optional(settings::MAX_BYTES, args.max_size);
+        let start = args
+            .delay
+            .map(|delay| monotonic_ns() + delay.as_nanos() as i64);
+        self.set_optional(settings::START_AT_NS, start);
+        self.set_optional(settings::DURATION_NS, args.duration.map(|d| d.as_nanos()));
+        match args.capture_range.as_deref() {
+            Some(PROFILER_API) => self.set_optional(settings::PROFILER_API, Some(1)),
+            name => self.set_optional(settings::NVTX_RANGE, name),
+        }
+    }
+}
+
+/// The user's folders, then those of the Python environment that this executable is installed in,
+/// where a wheel's extras put NVIDIA's libraries.
+pub fn search_path() -> OsString {
+    let given = env::var_os(settings::SEARCH_PATH).unwrap_or_default();
+    let executable = env::current_exe().unwrap_or_default();
+    let installed = executable.ancestors().nth(2).map(package_folders);
+    let folders = env::split_paths(&given)
+        .chain(installed.unwrap_or_default())
+        .filter(|folder| folder.is_dir());
+    env::join_paths(folders).unwrap_or(given)
+}
+
+fn package_folders(prefix: &Path) -> Vec<PathBuf> {
+    let prefix = glob::Pattern::escape(&prefix.to_string_lossy());
+    // The second is the layout of `pip install --target`.
+    ["lib*/python3*/*-packages/nvidia", "nvidia"]
+        .iter()
+        .filter_map(|pattern| glob::glob(&format!("{prefix}/{pattern}")).ok())
+        .flatten()
+        .filter_map(|nvidia| Some(nvidia.ok()?.parent()?.to_owned()))
+        .collect()
+}
+
+/// The clock of the trace.
+pub fn monotonic_ns() -> i64 {
+    let mut now = libc::timespec::default();
+    // SAFETY: `now` is writable, and every Linux has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec * 1_000_000_000 + now.tv_nsec
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_environment_of_an_installed_wheel_is_searched() {
+        let prefix = tempfile::Builder::new().prefix("env[1]").tempdir().unwrap();
+        let packages = prefix.path().join("lib/python3.12/site-packages");
+        std::fs::create_dir_all(packages.join("nvidia")).unwrap();
+        assert_eq!(package_folders(prefix.path()), [packages]);
+    }
+}

@@ -1,0 +1,33 @@
+//! The `record` and `check` commands. Their flags exist everywhere; they run on Linux.
+
+mod args;
+#[cfg(target_os = "linux")]
+mod linux;
+
+pub use args::{CheckArgs, RecordArgs};
+#[cfg(target_os = "linux")]
+pub use linux::*;
+
+#[cfg(not(target_os = "linux"))]
+pub use elsewhere::*;
+
+#[cfg(not(target_os = "linux"))]
+mod elsewhere {
+    use super::{CheckArgs, RecordArgs};
+    use std::process::ExitCode;
+
+    pub const NEEDS_LINUX: &str = "recording needs Linux\n\
+        Record there, then open the .sscope file here: it holds all that the other commands need.";
+
+    pub fn record(_: &RecordArgs) -> anyhow::Result<ExitCode> {
+        anyhow::bail!(NEEDS_LINUX)
+    }
+
+    pub fn check(_: &CheckArgs) -> anyhow::Result<ExitCode> {
+        anyhow::bail!(NEEDS_LINUX)
+    }
+
+    pub fn print_library_path() -> anyhow::Result<ExitCode> {
+        anyhow::bail!(NEEDS_LINUX)
+    }
+}
