@@ -3,6 +3,8 @@
 mod busy;
 mod projection;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use busy::BusyTime;
 pub use projection::{ProjectedRange, project_ranges};

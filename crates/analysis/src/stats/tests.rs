@@ -1,0 +1,137 @@
+use super::*;
+use proptest::prelude::*;
+use streamscope_trace::StreamKind::NonBlocking;
+use streamscope_trace::scenario::Scenario;
+
+fn add_range(s: &mut Scenario, name: &str, span: Range<i64>, thread: usize) {
+    let name = s.trace.names.intern_ref(name);
+    s.trace.ranges.push(streamscope_trace::Range {
+        start_ns: span.start,
+        end_ns: span.end,
+        name,
+        domain: None,
+        thread: thread.into(),
+    });
+}
+
+/// Kernels run at 10..20 and 40..70 µs, a pageable upload at 15..25 and a pinned one at 80..90.
+fn two_streams() -> Trace {
+    let mut s = Scenario::default();
+    let (a, b) = (s.stream(NonBlocking), s.stream(NonBlocking));
+    add_range(&mut s, "step", 0..2_000, 0);
+    s.kernel(a, "scale", &[]);
+    s.kernel(a, "scale", &[]);
+    let (device, pinned) = (
+        s.malloc(Memory::Device, 4000),
+        s.malloc(Memory::Pinned, 4000),
+    );
+    let pageable = s.fresh_address(4000);
+    s.copy_async(b, device, pageable, 1000);
+    s.copy_async(b, device, pinned, 3000);
+    for (op, (start, end)) in (s.trace.ops.iter_mut()).zip([(10, 20), (40, 70), (15, 25), (80, 90)])
+    {
+        (op.start_ns, op.end_ns) = (start * 1000, end * 1000);
+    }
+    s.finish()
+}
+
+#[test]
+fn the_tables_of_a_small_trace() {
+    let stats = compute(&two_streams(), None);
+    let expected = Summary {
+        count: 2,
+        total_ns: 40_000,
+        mean_ns: 20_000.0,
+        median_ns: 20_000.0,
+        min_ns: 10_000,
+        max_ns: 30_000,
+        stddev_ns: 2e8_f64.sqrt(),
+    };
+    assert_eq!(stats.kernels[0].time, expected);
+    assert_eq!(stats.copies[0].bytes_per_second(), Some(2e8));
+    assert_eq!(stats.copies[0].pageable_share(), Some(0.25));
+    assert_eq!(stats.launch_delays[0].time.min_ns, 9_000);
+    assert_eq!(stats.streams[0].share, 2.0 / 3.0);
+    assert_eq!(stats.ranges[0].time.total_ns, 2_000);
+    assert_eq!(stats.device_ranges[0].time.total_ns, 60_000);
+    let device = &stats.devices[0];
+    assert_eq!(
+        [device.busy_ns, device.idle_ns, device.overlap_ns],
+        [55_000, 25_000, 5_000]
+    );
+}
+
+#[test]
+fn a_window_cuts_spans_and_their_bytes() {
+    let stats = compute(&two_streams(), Some(20_000..50_000));
+    assert_eq!(
+        (stats.kernels[0].time.count, stats.kernels[0].time.total_ns),
+        (1, 10_000)
+    );
+    assert_eq!(stats.copies[0].volume.map(|volume| volume.bytes), Some(500));
+    assert_eq!(stats.devices[0].idle_ns, 15_000);
+    assert_eq!(stats.calls, []);
+}
+
+fn spans(limit: i64, longest: i64) -> impl Strategy<Value = Vec<Range<i64>>> {
+    let span = (0..limit, 0..longest).prop_map(|(start, length)| start..start + length);
+    prop::collection::vec(span, 0..60)
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(128))]
+
+    #[test]
+    fn busy_time_equals_a_count_of_busy_instants(spans in spans(500, 6), from in 0..500i64) {
+        let period = from..from + 300;
+        let is_busy = |time: &i64| spans.iter().any(|span| span.contains(time));
+        let expected = period.clone().filter(is_busy).count() as i64;
+        prop_assert_eq!(BusyTime::new(spans).within(period), expected);
+    }
+
+    #[test]
+    fn order_statistics_equal_those_of_a_sorted_list(mut ns in prop::collection::vec(0..99i64, 1..9)) {
+        let summary = Summary::of(ns.clone());
+        ns.sort_unstable();
+        let median = (ns[(ns.len() - 1) / 2] + ns[ns.len() / 2]) as f64 / 2.0;
+        let expected = (ns[0], median, ns[ns.len() - 1]);
+        prop_assert_eq!((summary.min_ns, summary.median_ns, summary.max_ns), expected);
+    }
+
+    #[test]
+    fn projection_equals_a_search_of_all_operations(
+        mut ranges in spans(30_000, 20_000),
+        launches in prop::collection::vec((0..2usize, 0..2usize), 0..30),
+    ) {
+        let mut s = Scenario::default();
+        let streams = [s.legacy, s.stream(NonBlocking)];
+        s.new_thread("worker");
+        for (thread, stream) in launches {
+            s.thread = thread.into();
+            s.kernel(streams[stream], "kernel", &[]);
+        }
+        ranges.sort_by_key(|range| range.start);
+        for (index, range) in ranges.into_iter().enumerate() {
+            add_range(&mut s, "range", range, index % 2);
+        }
+        let trace = s.finish();
+        let mut expected = Vec::new();
+        for (id, range) in trace.ranges.iter_enumerated() {
+            for stream in streams {
+                let ops = Vec::from_iter(trace.ops.iter().filter(|op| {
+                    let call = &trace.calls[op.call.unwrap()];
+                    (op.stream, call.thread) == (stream, range.thread)
+                        && (range.start_ns..range.end_ns).contains(&call.start_ns)
+                }));
+                expected.extend(ops.last().map(|last| ProjectedRange {
+                    range: id,
+                    stream,
+                    start_ns: ops[0].start_ns,
+                    end_ns: last.end_ns,
+                    operations: ops.len() as u64,
+                }));
+            }
+        }
+        prop_assert_eq!(project_ranges(&trace), expected);
+    }
+}

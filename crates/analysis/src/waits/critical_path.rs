@@ -1,0 +1,242 @@
+//! The chain of host code, calls and operations that decided when the run ended.
+
+use super::{CriticalPath, PathStep};
+use crate::Subject;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use streamscope_trace::{CallId, NameId, OpId, ProcessId, Table, Timing, Trace, WorkKind};
+
+/// An operation cannot start much sooner than this after its call has returned, so a predecessor
+/// that ends earlier did not hold it up.
+const LAUNCH_LATENCY_NS: i64 = 5_000;
+/// A thread that makes no call for this long may be waiting for another.
+const HAND_OVER_NS: i64 = 100_000;
+/// A trace with more rows than this gets steps of at least this fraction of its length.
+const MAX_STEPS: usize = 500_000;
+
+/// What each operation and blocked call had to wait for last.
+pub(super) struct Links {
+    pub predecessors: Table<OpId, Option<OpId>>,
+    /// Outermost calls, with the operation whose end let them return.
+    releases: Vec<(CallId, OpId)>,
+    /// Calls that submitted or awaited work, unlike those of a watchdog that only polls.
+    is_active: Table<CallId, bool>,
+}
+
+impl Links {
+    pub fn new(trace: &Trace) -> Self {
+        Self {
+            predecessors: Table::with_capacity(trace.ops.len()),
+            releases: Vec::new(),
+            is_active: vec![false; trace.calls.len()].into(),
+        }
+    }
+
+    pub fn mark_active(&mut self, call: CallId) {
+        self.is_active[call] = true;
+    }
+
+    pub fn release(&mut self, call: CallId, op: OpId) {
+        self.mark_active(call);
+        self.releases.push((call, op));
+    }
+
+    fn released_by(&self, call: CallId) -> Option<OpId> {
+        let through = self.releases.partition_point(|release| release.0 <= call);
+        let &(released, op) = self.releases[..through].last()?;
+        (released == call).then_some(op)
+    }
+}
+
+pub(super) fn follow(trace: &Trace, mut links: Links) -> CriticalPath {
+    links.releases.sort_unstable();
+    let calls = trace.calls.iter_enumerated().filter(|(_, c)| c.depth == 0);
+    let ops = (trace.ops.iter_enumerated()).filter(|(_, op)| op.timing != Timing::Untimed);
+    let last_call = calls.map(|(id, c)| (c.end_ns, id, trace.threads[c.thread].process));
+    let last_call = last_call
+        .max()
+        .map(|(ns, id, p)| (ns, Subject::Call(id), p));
+    let last_op = ops.map(|(id, op)| (op.end_ns, id, op.stream)).max();
+    let last_op = last_op.map(|(ns, id, stream)| (ns, Subject::Op(id), trace.process_of(stream)));
+    let Some((end_ns, last, process)) = last_call.max(last_op) else {
+        return CriticalPath::default();
+    };
+    let rows = trace.calls.len() + trace.ops.len();
+    let first_op = trace
+        .ops
+        .iter()
+        .find(|op| trace.process_of(op.stream) == process);
+    let first_submission = first_op
+        .and_then(|op| op.call)
+        .map(|call| trace.outermost(call));
+    let mut walk = Walk {
+        trace,
+        hand_overs: hand_overs(trace, &links, process),
+        links,
+        now_ns: end_ns,
+        latest_op: None,
+        start_up_end_ns: first_submission.map_or(i64::MIN, |call| trace.calls[call].start_ns),
+        min_step_ns: if rows > MAX_STEPS {
+            end_ns / MAX_STEPS as i64
+        } else {
+            0
+        },
+        steps: Vec::new(),
+        categories: Vec::new(),
+        works: FxHashMap::default(),
+    };
+    // Timestamps that contradict each other could lead in a circle.
+    let mut next = Some(last);
+    for _ in 0..rows {
+        next = match next {
+            Some(Subject::Op(op)) => walk.through_op(op),
+            Some(Subject::Call(call)) => walk.through_call(call),
+            _ => break,
+        };
+    }
+    walk.finish()
+}
+
+/// Calls that follow a silence of their thread in which another thread was at work, each with that
+/// thread's last call.
+fn hand_overs(trace: &Trace, links: &Links, process: ProcessId) -> FxHashMap<CallId, CallId> {
+    let mut hand_overs = FxHashMap::default();
+    let mut silent_since_ns: Table<_, _> = vec![i64::MIN; trace.threads.len()].into();
+    let mut latest_active: Option<CallId> = None;
+    for (id, call) in trace.calls.iter_enumerated() {
+        if call.depth > 0 || trace.threads[call.thread].process != process {
+            continue;
+        }
+        let since_ns = std::mem::replace(&mut silent_since_ns[call.thread], call.end_ns);
+        if let Some(other) = latest_active
+            && let other_end_ns = trace.calls[other].end_ns
+            && (since_ns + HAND_OVER_NS..=call.start_ns).contains(&other_end_ns)
+        {
+            hand_overs.insert(id, other);
+        }
+        if links.is_active[id] {
+            latest_active = Some(id);
+        }
+    }
+    hand_overs
+}
+
+/// Goes backwards in time.
+struct Walk<'a> {
+    trace: &'a Trace,
+    links: Links,
+    hand_overs: FxHashMap<CallId, CallId>,
+    /// All later time is accounted for.
+    now_ns: i64,
+    /// The operation passed last. A call that it leads to must not lead back to it.
+    latest_op: Option<OpId>,
+    start_up_end_ns: i64,
+    min_step_ns: i64,
+    steps: Vec<PathStep>,
+    categories: Vec<(&'static str, i64)>,
+    works: FxHashMap<NameId, i64>,
+}
+
+impl Walk<'_> {
+    fn through_op(&mut self, id: OpId) -> Option<Subject> {
+        let (trace, subject) = (self.trace, Subject::Op(id));
+        let (op, work) = (&trace.ops[id], trace.work(id));
+        self.latest_op = Some(id);
+        let category = match work.kind {
+            WorkKind::Kernel(_) => CriticalPath::KERNELS,
+            WorkKind::HostFunction => CriticalPath::HOST_FUNCTIONS,
+            _ => CriticalPath::COPIES,
+        };
+        *self.works.entry(work.name).or_default() += self.go_back(op.start_ns, subject, category);
+
+        let call = op.call.map(|call| trace.outermost(call));
+        let held_it_up = |predecessor: &OpId| {
+            let end_ns = trace.ops[*predecessor].end_ns;
+            call.is_none_or(|id| {
+                let call = &trace.calls[id];
+                end_ns > call.end_ns + LAUNCH_LATENCY_NS
+                    || end_ns > call.start_ns && self.links.released_by(id).is_some()
+            })
+        };
+        let (next, end_ns) = match self.links.predecessors[id].filter(held_it_up) {
+            Some(predecessor) => (Subject::Op(predecessor), trace.ops[predecessor].end_ns),
+            None => (Subject::Call(call?), trace.calls[call?].end_ns),
+        };
+        self.go_back(end_ns, subject, CriticalPath::LAUNCH_DELAY);
+        Some(next)
+    }
+
+    fn through_call(&mut self, id: CallId) -> Option<Subject> {
+        let (trace, subject) = (self.trace, Subject::Call(id));
+        let call = &trace.calls[id];
+        if let Some(op) = self.links.released_by(id)
+            && self.latest_op.is_none_or(|latest| op < latest)
+        {
+            self.go_back(trace.ops[op].end_ns, subject, CriticalPath::CUDA_CALLS);
+            return Some(Subject::Op(op));
+        }
+        self.go_back(call.start_ns, subject, CriticalPath::CUDA_CALLS);
+        let earlier = &trace.calls[..id];
+        let process = trace.threads[call.thread].process;
+        let previous = (self.hand_overs.get(&id).copied())
+            .or_else(|| earlier.rposition(|c| c.depth == 0 && c.thread == call.thread))
+            .or_else(|| {
+                // Whichever thread started this one.
+                earlier.rposition(|c| {
+                    c.depth == 0
+                        && c.end_ns <= call.start_ns
+                        && trace.threads[c.thread].process == process
+                })
+            })?;
+        self.go_back(
+            trace.calls[previous].end_ns,
+            subject,
+            CriticalPath::HOST_CODE,
+        );
+        Some(Subject::Call(previous))
+    }
+
+    /// Accounts for the time back to `start_ns`, and returns how much that was.
+    fn go_back(&mut self, start_ns: i64, subject: Subject, category: &'static str) -> i64 {
+        let end_ns = self.now_ns;
+        if start_ns >= end_ns {
+            return 0;
+        }
+        self.now_ns = start_ns;
+        let category = match end_ns <= self.start_up_end_ns {
+            true => CriticalPath::START_UP,
+            false => category,
+        };
+        match self.categories.iter_mut().find(|entry| entry.0 == category) {
+            Some(entry) => entry.1 += end_ns - start_ns,
+            None => self.categories.push((category, end_ns - start_ns)),
+        }
+        let is_short = |ns| ns < self.min_step_ns;
+        match self.steps.last_mut() {
+            Some(later)
+                if later.subject == subject
+                    || is_short(later.end_ns - later.start_ns) && is_short(end_ns - start_ns) =>
+            {
+                later.start_ns = start_ns;
+            }
+            _ => self.steps.push(PathStep {
+                subject,
+                start_ns,
+                end_ns,
+            }),
+        }
+        end_ns - start_ns
+    }
+
+    fn finish(mut self) -> CriticalPath {
+        self.steps.reverse();
+        self.categories.sort_by_key(|&(_, ns)| Reverse(ns));
+        let mut works: Vec<_> = self.works.into_iter().filter(|work| work.1 > 0).collect();
+        works.sort_unstable_by_key(|&(name, ns)| (Reverse(ns), name));
+        CriticalPath {
+            steps: self.steps,
+            categories: self.categories,
+            works,
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Sums waits by site and cause.
+
+use super::cause::Cause;
+use super::{Stall, Wait, hidden_sync, wording};
+use crate::Subject;
+use crate::stats::{BusyTime, device_of, runs_on_device};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::ops::Range;
+use streamscope_trace::{CallId, DeviceId, NameId, OpId, ProcessId, StackId, Table, Timing, Trace};
+
+/// When twice as many have gathered, the shorter half is dropped. The sums stay exact.
+const KEPT_WAITS: usize = 500_000;
+
+/// One wait, and who pays for it.
+#[derive(Clone)]
+pub(super) struct Charge {
+    pub cause: Cause,
+    pub waiter: Subject,
+    /// The outermost call that is charged.
+    pub call: CallId,
+    pub stack: Option<StackId>,
+    pub span: Range<i64>,
+    pub culprit: Option<OpId>,
+    /// The operation that was held up, or that the blocked call submitted.
+    pub submitted: Option<OpId>,
+}
+
+impl Charge {
+    pub fn duration_ns(&self) -> i64 {
+        self.span.end - self.span.start
+    }
+
+    fn wait(&self, stall: u32) -> Wait {
+        Wait {
+            waiter: self.waiter,
+            culprit: self.culprit.map(Subject::Op),
+            start_ns: self.span.start,
+            end_ns: self.span.end,
+            stall,
+        }
+    }
+}
+
+struct Account {
+    cause: Cause,
+    lost_ns: i64,
+    device_idle_ns: i64,
+    count: u64,
+    longest: Charge,
+}
+
+/// A file and line, or a function and 0.
+type Site = Option<(NameId, u32)>;
+
+pub(super) struct Ledger<'a> {
+    trace: &'a Trace,
+    busy: Table<DeviceId, BusyTime>,
+    /// For a wait that has no operation to name its device.
+    busiest_device: Table<ProcessId, Option<DeviceId>>,
+    accounts: Vec<Account>,
+    by_stack: FxHashMap<(Option<StackId>, NameId, Cause), u32>,
+    by_site: FxHashMap<(Site, NameId, Cause), u32>,
+    /// One barrier holds up many streams at once, and that time counts once.
+    streams_charged_until_ns: FxHashMap<(u32, ProcessId), i64>,
+    waits: Vec<Wait>,
+}
+
+fn busy_time(trace: &Trace) -> Table<DeviceId, BusyTime> {
+    let mut devices: Table<DeviceId, Vec<Range<i64>>> = vec![vec![]; trace.devices.len()].into();
+    for op in trace.ops.iter().filter(|op| op.timing != Timing::Untimed) {
+        if runs_on_device(&trace.works[op.work].kind) {
+            let spans = &mut devices[device_of(trace, op.stream)];
+            match spans.last_mut() {
+                Some(last) if last.contains(&op.start_ns) => last.end = last.end.max(op.end_ns),
+                _ => spans.push(op.start_ns..op.end_ns.max(op.start_ns)),
+            }
+        }
+    }
+    devices.into_iter().map(BusyTime::new).collect()
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        let busy = busy_time(trace);
+        let mut busiest_device: Table<_, Option<DeviceId>> =
+            vec![None; trace.processes.len()].into();
+        for (id, device) in trace.devices.iter_enumerated() {
+            let busiest = &mut busiest_device[device.process];
+            if busiest.is_none_or(|other| busy[other].total_ns() < busy[id].total_ns()) {
+                *busiest = Some(id);
+            }
+        }
+        Self {
+            trace,
+            busy,
+            busiest_device,
+            accounts: Vec::new(),
+            by_stack: FxHashMap::default(),
+            by_site: FxHashMap::default(),
+            streams_charged_until_ns: FxHashMap::default(),
+            waits: Vec::new(),
+        }
+    }
+
+    pub fn device_busy_ns(&self) -> i64 {
+        let used = self
+            .busy
+            .iter()
+            .map(BusyTime::total_ns)
+            .filter(|&ns| ns > 0);
+        used.clone().sum::<i64>() / used.count().max(1) as i64
+    }
+
+    pub fn add(&mut self, mut charge: Charge) {
+        let trace = self.trace;
+        let index = self.account_for(&charge);
+        let process = trace.threads[trace.calls[charge.call].thread].process;
+        let mut lost = charge.span.clone();
+        // A runtime call that waits in several driver calls has waited once.
+        let is_same = |last: &mut Wait| (last.waiter, last.stall) == (charge.waiter, index);
+        let continued = self.waits.pop_if(is_same);
+        if let Some(earlier) = continued {
+            (charge.span.start, lost.start) = (earlier.start_ns, earlier.end_ns);
+        }
+        if let Subject::Op(_) = charge.waiter {
+            let until_ns = self.streams_charged_until_ns.entry((index, process));
+            let until_ns = until_ns.or_insert(i64::MIN);
+            lost.start = lost.start.max(*until_ns).min(lost.end);
+            *until_ns = lost.end.max(*until_ns);
+        }
+        let op = charge.submitted.or(charge.culprit);
+        let device = op.map(|op| device_of(trace, trace.ops[op].stream));
+        let device = device.or(self.busiest_device[process]);
+        let busy_ns = device.map_or(0, |device| self.busy[device].within(lost.clone()));
+
+        if self.waits.len() == 2 * KEPT_WAITS {
+            (self.waits).select_nth_unstable_by_key(KEPT_WAITS, |w| w.start_ns - w.end_ns);
+            self.waits.truncate(KEPT_WAITS);
+        }
+        self.waits.push(charge.wait(index));
+        let account = &mut self.accounts[index as usize];
+        account.lost_ns += lost.end - lost.start;
+        account.device_idle_ns += lost.end - lost.start - busy_ns;
+        account.count += u64::from(continued.is_none());
+        if charge.duration_ns() > account.longest.duration_ns() {
+            account.longest = charge;
+        }
+    }
+
+    fn account_for(&mut self, charge: &Charge) -> u32 {
+        let (trace, stack) = (self.trace, charge.stack);
+        let name = trace.calls[charge.call].name;
+        let by_stack = self.by_stack.entry((stack, name, charge.cause));
+        *by_stack.or_insert_with(|| {
+            let cause = match charge.cause {
+                Cause::ExplicitSync if hidden_sync::is_hidden(trace, stack) => Cause::HiddenSync,
+                cause => cause,
+            };
+            let site = trace.stacks.site(stack);
+            let site = site.map(|frame| (frame.file.unwrap_or(frame.function), frame.line));
+            *self.by_site.entry((site, name, cause)).or_insert_with(|| {
+                self.accounts.push(Account {
+                    cause,
+                    lost_ns: 0,
+                    device_idle_ns: 0,
+                    count: 0,
+                    longest: charge.clone(),
+                });
+                self.accounts.len() as u32 - 1
+            })
+        })
+    }
+
+    pub fn finish(self) -> (Vec<Stall>, Vec<Wait>) {
+        let (trace, mut waits) = (self.trace, self.waits);
+        let mut accounts: Vec<_> = self.accounts.into_iter().enumerate().collect();
+        accounts.sort_by_key(|(_, account)| Reverse(account.lost_ns));
+        let mut ranks = vec![0; accounts.len()];
+        let stalls = (0..).zip(accounts).map(|(rank, (index, account))| {
+            ranks[index] = rank;
+            let longest = &account.longest;
+            let (explanation, remedy) = wording::advice(trace, account.cause, longest);
+            Stall {
+                call: trace.name(trace.calls[longest.call].name).into(),
+                stack: longest.stack,
+                cause: account.cause.id(),
+                waited_for: wording::waited_for(trace, longest),
+                explanation,
+                remedy,
+                lost_ns: account.lost_ns,
+                device_idle_ns: account.device_idle_ns,
+                count: account.count,
+                longest: longest.wait(rank),
+            }
+        });
+        let stalls = stalls.collect();
+        for wait in &mut waits {
+            wait.stall = ranks[wait.stall as usize];
+        }
+        waits.sort_unstable_by_key(|wait| (wait.waiter, wait.start_ns));
+        (stalls, waits)
+    }
+}

@@ -1,0 +1,46 @@
+mod causes;
+mod critical_path;
+mod random_programs;
+
+use super::find;
+use streamscope_trace::scenario::Scenario;
+use streamscope_trace::units::duration;
+use streamscope_trace::{OpId, StreamId, WorkKind};
+
+const MS: i64 = 1_000_000;
+
+fn kernel(s: &mut Scenario, stream: StreamId, name: &str, work_ns: i64) -> OpId {
+    s.work_ns = work_ns;
+    s.kernel(stream, name, &[])
+}
+
+fn host_function(s: &mut Scenario, stream: StreamId, name: &str, work_ns: i64) -> OpId {
+    s.work_ns = work_ns;
+    let call = s.call("cudaLaunchHostFunc");
+    s.submit(call, stream, name, WorkKind::HostFunction, &[])
+}
+
+fn end_of(s: &Scenario, op: OpId) -> i64 {
+    s.trace.ops[op].end_ns
+}
+
+/// Makes `op` start when `other` ends.
+fn delay(s: &mut Scenario, op: OpId, other: OpId) {
+    let start_ns = end_of(s, other);
+    let op = &mut s.trace.ops[op];
+    (op.start_ns, op.end_ns) = (start_ns, start_ns + op.end_ns - op.start_ns);
+}
+
+/// One line for each stall.
+fn stalls(s: Scenario) -> Vec<String> {
+    let trace = s.finish();
+    let stalls = find(&trace).stalls.into_iter().map(|stall| {
+        let line = trace.stacks.site(stall.stack).map_or(0, |site| site.line);
+        let (cause, lost) = (stall.cause, duration(stall.lost_ns));
+        format!(
+            "{line}: {} {cause} {lost} for {}",
+            stall.call, stall.waited_for
+        )
+    });
+    stalls.collect()
+}
