@@ -12,6 +12,8 @@ mod suppressions;
 mod tests;
 mod text;
 
+pub use run_facts::untimed_ops;
+
 use anyhow::Context;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use std::io::{ErrorKind, Write};

@@ -1,14 +1,65 @@
 //! The `stats` command.
 
+mod changes;
+mod rows;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use crate::report::{print, print_json};
+use rows::Document;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+const EXAMPLES: &str = "\
+Examples:
+  streamscope stats run.sscope
+  streamscope stats run.sscope --format csv > run.csv
+  streamscope stats --baseline before.sscope after.sscope";
+
+/// Rows of each text table without `--all`.
+const TOP_ROWS: usize = 15;
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
+    /// Traces of one run: .sscope files, or Chrome JSON from PyTorch's profiler
+    #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+    /// Text for people, JSON for scripts, CSV for spreadsheets
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Show what changed since this trace (repeat it for a run with several files)
+    #[arg(long, value_name = "OLD")]
+    baseline: Vec<PathBuf>,
+    /// In text, print every row, and kernels by their full names
+    #[arg(long)]
+    all: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Csv,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    crate::input::open(&args.files, &|_| ())?;
-    anyhow::bail!("`stats` is not built yet")
+    let mut document = load(&args.files)?;
+    if !args.baseline.is_empty() {
+        document.compare_with(load(&args.baseline)?);
+    }
+    for warning in &document.warnings {
+        anstream::eprintln!("warning: {warning}");
+    }
+    match args.format {
+        Format::Text => print(&text::render(&document, args.all))?,
+        Format::Json => print_json(&document)?,
+        Format::Csv => print(&rows::csv(&document)?)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn load(files: &[PathBuf]) -> anyhow::Result<Document> {
+    Ok(Document::new(&crate::input::open(files, &|_| ())?))
 }

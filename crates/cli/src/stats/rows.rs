@@ -1,0 +1,252 @@
+//! Statistics as JSON and CSV. Every field here is a promise, and is listed in `docs/stats.md`.
+
+use serde::Serialize;
+use serde::ser::Serializer;
+use streamscope_analysis::stats::{self, DeviceUse};
+use streamscope_trace::units::printable;
+use streamscope_trace::{NoticeKind, Origin, Trace};
+
+const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Document {
+    schema: u32,
+    pub warnings: Vec<String>,
+    #[serde(flatten, serialize_with = "by_id")]
+    pub tables: Vec<Table>,
+    pub devices: Vec<Device>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline_devices: Option<Vec<Device>>,
+}
+
+pub struct Table {
+    pub id: &'static str,
+    pub title: &'static str,
+    pub rows: Vec<Row>,
+}
+
+fn by_id<S: Serializer>(tables: &[Table], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(tables.iter().map(|table| (table.id, &table.rows)))
+}
+
+#[derive(Default, Serialize)]
+pub struct Row {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub full_name: Option<String>,
+    pub share: f64,
+    pub total_ns: i64,
+    pub count: u64,
+    pub mean_ns: f64,
+    pub median_ns: f64,
+    pub min_ns: i64,
+    pub max_ns: i64,
+    pub stddev_ns: f64,
+    #[serde(flatten)]
+    pub volume: Option<Volume>,
+    #[serde(flatten)]
+    pub change: Option<Change>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Volume {
+    pub bytes: u64,
+    pub bytes_per_second: Option<f64>,
+    pub pageable_share: Option<f64>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Change {
+    pub baseline_total_ns: i64,
+    pub baseline_count: u64,
+    pub baseline_median_ns: f64,
+    pub change_ns: i64,
+}
+
+#[derive(Serialize)]
+pub struct Device {
+    pub name: String,
+    pub busy_ns: i64,
+    pub idle_ns: i64,
+    pub kernel_ns: i64,
+    pub copy_ns: i64,
+    pub overlap_ns: i64,
+}
+
+impl Document {
+    pub fn new(trace: &Trace) -> Self {
+        let stats = stats::compute(trace, None);
+        let tables = [
+            ("kernels", "Kernels", stats.kernels),
+            ("calls", "API calls", stats.calls),
+            ("copies", "Copies and memsets", stats.copies),
+            ("host_functions", "Host functions", stats.host_functions),
+            ("ranges", "Ranges on the host", stats.ranges),
+            ("device_ranges", "Ranges on the device", stats.device_ranges),
+            ("streams", "Streams", stats.streams),
+            ("launch_delays", "Launch to start", stats.launch_delays),
+        ];
+        let tables = tables.into_iter().map(|(id, title, rows)| Table {
+            id,
+            title,
+            rows: rows.into_iter().map(Row::from).collect(),
+        });
+        Self {
+            schema: SCHEMA,
+            warnings: warnings(trace),
+            tables: tables.collect(),
+            devices: stats.devices.into_iter().map(Device::from).collect(),
+            baseline_devices: None,
+        }
+    }
+}
+
+fn warnings(trace: &Trace) -> Vec<String> {
+    let failures = (trace.run.notices.iter()).filter(|notice| notice.kind == NoticeKind::Failure);
+    let mut warnings: Vec<_> = failures.map(|n| printable(&n.text).into_owned()).collect();
+    let losses = &trace.losses;
+    if losses.truncated || losses.damaged_bytes > 0 || losses.dropped_records > 0 {
+        warnings.push("the trace is incomplete; `streamscope report` says what it lacks".into());
+    }
+    if trace.run.origin == Origin::Check {
+        warnings.push("`check` distorts timings; take them from `record`".into());
+    } else if let untimed @ 1.. = crate::report::untimed_ops(trace).count() {
+        warnings.push(format!(
+            "operations left out for lack of a device span: {untimed}"
+        ));
+    }
+    warnings
+}
+
+impl From<stats::Row> for Row {
+    fn from(row: stats::Row) -> Self {
+        Self {
+            volume: row.volume.map(|volume| Volume {
+                bytes: volume.bytes,
+                bytes_per_second: row.bytes_per_second(),
+                pageable_share: row.pageable_share(),
+            }),
+            name: row.name,
+            full_name: row.full_name,
+            share: row.share,
+            total_ns: row.time.total_ns,
+            count: row.time.count,
+            mean_ns: row.time.mean_ns,
+            median_ns: row.time.median_ns,
+            min_ns: row.time.min_ns,
+            max_ns: row.time.max_ns,
+            stddev_ns: row.time.stddev_ns,
+            change: None,
+        }
+    }
+}
+
+impl From<DeviceUse> for Device {
+    fn from(device: DeviceUse) -> Self {
+        Self {
+            name: device.name,
+            busy_ns: device.busy_ns,
+            idle_ns: device.idle_ns,
+            kernel_ns: device.kernel_ns,
+            copy_ns: device.copy_ns,
+            overlap_ns: device.overlap_ns,
+        }
+    }
+}
+
+impl Device {
+    /// Each figure with the name of its CSV table.
+    pub fn figures(&self) -> [(&'static str, i64); 5] {
+        [
+            ("device_busy", self.busy_ns),
+            ("device_idle", self.idle_ns),
+            ("device_kernel", self.kernel_ns),
+            ("device_copy", self.copy_ns),
+            ("device_overlap", self.overlap_ns),
+        ]
+    }
+}
+
+#[derive(Default, Serialize)]
+struct CsvRow {
+    table: &'static str,
+    name: String,
+    share: Option<f64>,
+    total_ns: i64,
+    count: Option<u64>,
+    mean_ns: Option<f64>,
+    median_ns: Option<f64>,
+    min_ns: Option<i64>,
+    max_ns: Option<i64>,
+    stddev_ns: Option<f64>,
+    bytes: Option<u64>,
+    bytes_per_second: Option<f64>,
+    pageable_share: Option<f64>,
+    baseline_total_ns: Option<i64>,
+    baseline_count: Option<u64>,
+    baseline_median_ns: Option<f64>,
+    change_ns: Option<i64>,
+    full_name: Option<String>,
+}
+
+/// All tables in one, told apart by the first column.
+pub fn csv(document: &Document) -> anyhow::Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for table in &document.tables {
+        for row in &table.rows {
+            writer.serialize(csv_row(table.id, row))?;
+        }
+    }
+    for (index, device) in document.devices.iter().enumerate() {
+        let baseline = document
+            .baseline_devices
+            .as_ref()
+            .and_then(|d| d.get(index));
+        for (figure, (table, total_ns)) in device.figures().into_iter().enumerate() {
+            let baseline_total_ns = baseline.map(|old| old.figures()[figure].1);
+            writer.serialize(CsvRow {
+                table,
+                name: spreadsheet_text(&device.name),
+                total_ns,
+                baseline_total_ns,
+                change_ns: baseline_total_ns.map(|old_ns| total_ns - old_ns),
+                ..CsvRow::default()
+            })?;
+        }
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+fn csv_row(table: &'static str, row: &Row) -> CsvRow {
+    CsvRow {
+        table,
+        name: spreadsheet_text(&row.name),
+        share: Some(row.share),
+        total_ns: row.total_ns,
+        count: Some(row.count),
+        mean_ns: Some(row.mean_ns),
+        median_ns: Some(row.median_ns),
+        min_ns: Some(row.min_ns),
+        max_ns: Some(row.max_ns),
+        stddev_ns: Some(row.stddev_ns),
+        bytes: row.volume.map(|volume| volume.bytes),
+        bytes_per_second: row.volume.and_then(|volume| volume.bytes_per_second),
+        pageable_share: row.volume.and_then(|volume| volume.pageable_share),
+        baseline_total_ns: row.change.map(|change| change.baseline_total_ns),
+        baseline_count: row.change.map(|change| change.baseline_count),
+        baseline_median_ns: row.change.map(|change| change.baseline_median_ns),
+        change_ns: row.change.map(|change| change.change_ns),
+        full_name: row.full_name.as_deref().map(spreadsheet_text),
+    }
+}
+
+/// An apostrophe keeps a spreadsheet from reading a name as a formula, a number or a date.
+pub fn spreadsheet_text(name: &str) -> String {
+    let name = printable(name);
+    let is_formula = name.trim_start().starts_with(['=', '+', '-', '@']);
+    let is_word = name.contains(|c: char| c.is_alphabetic() && !matches!(c, 'e' | 'E'));
+    match is_formula || !is_word && name.contains(|c: char| c.is_ascii_digit()) {
+        true => format!("'{name}"),
+        false => name.into_owned(),
+    }
+}
