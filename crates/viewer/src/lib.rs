@@ -10,3 +10,7 @@ mod index;
 mod inspect;
 pub mod picture;
 mod scene;
+#[cfg(feature = "ui")]
+pub mod ui;
+#[cfg(feature = "window")]
+pub mod window;

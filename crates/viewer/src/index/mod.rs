@@ -100,6 +100,17 @@ impl<'a> Model<'a> {
         Some((role, track.row_of(id as u32, self.extents(role))?))
     }
 
+    /// The next or previous span in the row of `item`.
+    pub fn neighbour(&self, item: Item, forward: bool) -> Option<Item> {
+        let (role, row) = self.place_of(item)?;
+        let mut tracks = self.tracks(self.lane_of(item));
+        let row = &tracks.find(|track| track.role == role)?.rows[row];
+        let rest = row.starting_from(self.extent(item).start_ns, self.extents(role));
+        let step = if forward { 1 } else { -1 };
+        let position = (row.ids().len() - rest.len()).checked_add_signed(step)?;
+        Some(role.item(*row.ids().get(position)?))
+    }
+
     pub fn name(&self, item: Item) -> &'a str {
         let trace = self.trace;
         match item {

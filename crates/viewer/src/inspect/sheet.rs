@@ -26,8 +26,9 @@ pub struct StackLine {
 /// A call site, with as much of its source as the trace holds.
 #[derive(Debug, Clone)]
 pub struct Excerpt {
-    /// `pipeline.cu:41`, with the whole path.
+    /// `src/pipeline.cu:41`, and the same without the folders.
     pub place: String,
+    pub short_place: String,
     pub line: u32,
     pub label: String,
     pub lines: Vec<(u32, String)>,
@@ -63,6 +64,7 @@ impl Sheet {
         };
         self.excerpts.push(Excerpt {
             place: place(trace, frame, |path| path),
+            short_place: place(trace, frame, file_name),
             line: frame.line,
             label: printable(label).into(),
             lines: lines.into_iter().map(tidy).collect(),

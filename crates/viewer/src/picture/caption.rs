@@ -28,7 +28,7 @@ pub fn draw(
         for excerpt in sheet.excerpts {
             let own = excerpt.lines.iter().find(|(line, _)| *line == excerpt.line);
             let code = own.map_or("", |(_, text)| text.trim());
-            let text = format!("{}: {code} ← {}", excerpt.place, excerpt.label);
+            let text = format!("{}: {code} ← {}", excerpt.short_place, excerpt.label);
             paragraphs.push((text, palette.weak));
         }
         paragraphs.extend(sheet.fix.map(|fix| (format!("fix: {fix}"), palette.text)));

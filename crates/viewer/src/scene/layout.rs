@@ -235,6 +235,11 @@ impl Layout {
         Rect::from_x_y_ranges(self.plot_xs, ys)
     }
 
+    /// From 0 at the plot's left edge to 1 at its right.
+    pub fn share_of_plot(&self, x: f32) -> f32 {
+        emath::remap_clamp(x, self.plot_xs, 0.0..=1.0)
+    }
+
     pub fn header(&self, ys: Rangef) -> Rect {
         Rect::from_x_y_ranges(self.whole.left()..=self.plot_xs.min, ys)
     }
