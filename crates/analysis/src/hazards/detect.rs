@@ -5,8 +5,8 @@ use super::coverage::Unseen;
 use super::gaps::Gaps;
 use super::host_functions::Runs;
 use super::judge::{Judge, Suspect};
-use super::overlap::first_common;
-use super::owners::{AddressMap, region_of};
+use super::lives::{Change, Lives};
+use super::owners::region_of;
 use super::shadow::{CellId, Hit, MODES, Search, Shadow, Viewpoint};
 use super::syncs::Syncs;
 use super::tally::Tally;
@@ -41,8 +41,7 @@ pub fn run<'t>(
         runs,
         shadow,
         judge: Judge::new(trace, gaps),
-        pool: AddressMap::default(),
-        blocks: AddressMap::default(),
+        lives: Lives::new(trace, scope),
         hits: Vec::new(),
         found: Vec::new(),
         not_judged: Vec::new(),
@@ -126,29 +125,13 @@ impl Cells {
     }
 }
 
-/// The last thing that happened to a range of stream-ordered memory.
-#[derive(Clone, Copy)]
-struct PoolState {
-    allocation: AllocationId,
-    is_freed: bool,
-    by: Party,
-    stamp: Option<Stamp>,
-}
-
-#[derive(Clone, Copy)]
-struct Block {
-    allocation: AllocationId,
-    is_freed: bool,
-}
-
 struct Detector<'t> {
     trace: &'t Trace,
     graph: &'t Graph,
     runs: &'t Runs,
     shadow: Shadow,
     judge: Judge<'t>,
-    pool: AddressMap<PoolState>,
-    blocks: AddressMap<Block>,
+    lives: Lives<'t>,
     hits: Vec<Hit>,
     /// The conflicts of the current node, and the nodes whose overlap with it has no writer.
     found: Vec<Conflict>,
@@ -161,22 +144,15 @@ impl Detector<'_> {
             walk,
             op: Some(stamp),
         };
-        match self.trace.work(op).kind {
-            WorkKind::Alloc(allocation) => {
-                let region = region_of(&self.trace.allocations[allocation]);
-                self.shadow.forget(region);
-                let state = PoolState {
-                    allocation,
-                    is_freed: false,
-                    by: self.party(op, stamp.node, known(region, Mode::Write)),
-                    stamp: Some(stamp),
-                };
-                self.pool.set(region, state);
-            }
-            WorkKind::Free(allocation) => {
-                let region = region_of(&self.trace.allocations[allocation]);
-                let party = self.party(op, stamp.node, known(region, Mode::Write));
-                self.free_to_pool(from, allocation, party);
+        let kind = &self.trace.work(op).kind;
+        if let WorkKind::Kernel(kernel) = kind {
+            self.lives.note_launch(kernel.full_name, stamp.node);
+        }
+        match *kind {
+            WorkKind::Alloc(allocation) | WorkKind::Free(allocation) => {
+                let whole = known(region_of(&self.trace.allocations[allocation]), Mode::Write);
+                let by = self.party(op, stamp.node, whole);
+                self.change_life(from, allocation, matches!(kind, WorkKind::Free(_)), by);
             }
             // Waiting on a word is its purpose, and no conflict with whatever sets it.
             WorkKind::WriteValue { .. } | WorkKind::WaitValue { .. } => {}
@@ -202,12 +178,13 @@ impl Detector<'_> {
 
     fn access(&mut self, walk: &Walk, op: OpId, stamp: Stamp, cell: CellId) {
         let access = self.shadow.access(cell);
-        if access.mode == Mode::Unknown && self.is_stale_word(op, access.region.address) {
+        if access.mode == Mode::Unknown && self.lives.is_stale_word(op, access.region.address) {
             return;
         }
+        let is_node = || self.trace.graph_launch_of(op).is_some();
         let (at_call, lasts) = match &self.trace.work(op).kind {
-            WorkKind::Copy(copy) if is_async_on_host(copy) => (true, false),
-            WorkKind::Copy(copy) if access.mode == Mode::Read => {
+            WorkKind::Copy(copy) if is_async_on_host(copy) && !is_node() => (true, false),
+            WorkKind::Copy(copy) if access.mode == Mode::Read && !is_node() => {
                 (reads_source_early(copy), !frees_source_at_return(copy))
             }
             _ => (false, true),
@@ -217,38 +194,26 @@ impl Detector<'_> {
             op: Some(stamp).filter(|_| !at_call),
         };
         self.search(from, access, self.shadow.clusters_of(cell));
-        if !self.hits.is_empty() || !self.pool.is_empty() {
+        if !self.hits.is_empty() || self.lives.has_bounded_lives() {
             let mut later = self.party(op, stamp.node, access);
-            later.on_host |= at_call;
-            self.judge_hits(walk, later, |detector, hit, earlier| match at_call {
+            later.on_host |= at_call && self.is_from_host(op);
+            self.judge_hits(walk, later, |lives, hit, earlier| match at_call {
                 true => Pattern::AtCall {
                     in_stream_order: walk.knows(hit.stamp),
                 },
-                false => detector.pattern_by_owner(hit.address, earlier),
+                false => lives
+                    .recycled_since(hit.address, earlier.time_ns)
+                    .map_or(Pattern::Unordered, Pattern::Recycled),
             });
-            self.check_pool(from, later);
+            self.judge_life(from, later);
         }
         if lasts {
             self.shadow.insert(cell, stamp, walk);
         }
     }
 
-    /// Struct padding often holds an old pointer. A graph's pointers outlive their blocks, though.
-    fn is_stale_word(&self, op: OpId, address: u64) -> bool {
-        let is_freed = self.pool.get(address).is_some_and(|state| state.is_freed)
-            || self.blocks.get(address).is_some_and(|block| block.is_freed);
-        is_freed && self.trace.graph_launch_of(op).is_none()
-    }
-
-    fn pattern_by_owner(&self, address: u64, earlier: &Party) -> Pattern {
-        let allocated_ns =
-            |block: &Block| self.trace.allocations[block.allocation].allocated.time_ns;
-        match self.blocks.get(address) {
-            Some(block) if allocated_ns(&block) > earlier.time_ns => {
-                Pattern::Recycled(block.allocation)
-            }
-            _ => Pattern::Unordered,
-        }
+    fn is_from_host(&self, op: OpId) -> bool {
+        matches!(&self.trace.work(op).kind, WorkKind::Copy(copy) if copy.source.is_host())
     }
 
     fn host_event(&mut self, walk: &Walk, node: Node, index: usize) {
@@ -261,93 +226,48 @@ impl Detector<'_> {
             time_ns: trace.host_events[index].time_ns,
             on_host,
         };
-        let (allocation, is_freed) = match trace.host_events[index].kind {
-            HostEventKind::Alloc(allocation) => (allocation, false),
-            HostEventKind::Free(allocation) => (allocation, true),
-            _ => {
-                if let Some(access) =
-                    trapped_access(trace, index).filter(|_| !self.runs.made(index))
-                {
-                    self.search(from, access, self.shadow.clusters_in(access.region));
-                    self.judge_hits(walk, party(access, true), |_, _, _| Pattern::Unordered);
-                }
-                return;
-            }
-        };
-        let region = region_of(&trace.allocations[allocation]);
-        match trace.allocations[allocation].allocator {
-            Allocator::Framework(_) => {
-                let holder = self
-                    .blocks
-                    .get(region.address)
-                    .map(|block| block.allocation);
-                if !is_freed || holder == Some(allocation) {
-                    self.blocks.set(
-                        region,
-                        Block {
-                            allocation,
-                            is_freed,
-                        },
-                    );
-                }
-            }
-            Allocator::StreamOrdered if is_freed => {
-                self.free_to_pool(from, allocation, party(known(region, Mode::Write), false));
-            }
-            Allocator::StreamOrdered | Allocator::Variable(_) => self.pool.clear(region),
-            Allocator::Driver => {
-                self.shadow.forget(region);
-                self.pool.clear(region);
-                self.blocks.clear(region);
-            }
-        }
-    }
-
-    fn free_to_pool(&mut self, from: Viewpoint, allocation: AllocationId, free: Party) {
-        let region = free.access.region;
-        // Another thread's allocation of these bytes may have begun before this free did.
-        if self
-            .pool
-            .get(region.address)
-            .is_some_and(|state| state.allocation != allocation)
+        let kind = trace.host_events[index].kind;
+        if let HostEventKind::Alloc(allocation) | HostEventKind::Free(allocation) = kind {
+            let by = party(
+                known(region_of(&trace.allocations[allocation]), Mode::Write),
+                false,
+            );
+            self.change_life(from, allocation, matches!(kind, HostEventKind::Free(_)), by);
+        } else if let Some(access) = trapped_access(trace, index).filter(|_| !self.runs.made(index))
         {
-            return;
+            self.search(from, access, self.shadow.clusters_in(access.region));
+            self.judge_hits(walk, party(access, true), |_, _, _| Pattern::Unordered);
         }
-        self.search(from, free.access, self.shadow.clusters_in(region));
-        self.judge_hits(from.walk, free, |_, _, _| Pattern::FreedInUse);
-        self.check_pool(from, free);
-        self.shadow.forget(region);
-        let state = PoolState {
-            allocation,
-            is_freed: true,
-            by: free,
-            stamp: from.op,
-        };
-        self.pool.set(region, state);
     }
 
-    fn check_pool(&mut self, from: Viewpoint, later: Party) {
-        // A bound may span the freed space between two live allocations.
-        if later.on_host || later.access.evidence == Evidence::Bound {
+    fn change_life(&mut self, from: Viewpoint, allocation: AllocationId, is_free: bool, by: Party) {
+        if is_free && self.lives.is_overtaken(allocation) {
             return;
         }
-        for (region, state) in self.pool.within(later.access.region).take(MOST_HITS) {
-            let pattern = match state.stamp {
-                _ if state.is_freed && later.access.mode == Mode::Unknown => continue,
-                _ if state.is_freed => Pattern::AfterFree,
-                Some(stamp) if !from.knows(stamp) => Pattern::BeforeAlloc,
-                _ => continue,
-            };
-            if let Some(address) = first_common(region, later.access.region) {
-                let suspect = Suspect {
-                    pattern,
-                    earlier: state.by,
-                    stamp: state.stamp,
-                    later,
-                    address,
-                };
-                self.found.extend(self.judge.verdict(from.walk, suspect));
-            }
+        let (allocator, region) = (
+            self.trace.allocations[allocation].allocator,
+            by.access.region,
+        );
+        if is_free && allocator == Allocator::StreamOrdered {
+            self.search(from, by.access, self.shadow.clusters_in(region));
+            self.judge_hits(from.walk, by, |_, _, _| Pattern::FreedInUse);
+            self.judge_life(from, by);
+        }
+        // CUDA makes reusing an address safe. A framework's allocator does not.
+        if matches!(allocator, Allocator::Driver | Allocator::StreamOrdered) {
+            self.shadow.forget(region);
+        }
+        self.lives.apply(Change {
+            allocation,
+            is_free,
+            by,
+            stamp: from.op,
+        });
+    }
+
+    fn judge_life(&mut self, from: Viewpoint, later: Party) {
+        for suspect in self.lives.misuses(from, later) {
+            self.found.extend(self.judge.verdict(from.walk, suspect));
         }
     }
 
@@ -379,7 +299,7 @@ impl Detector<'_> {
         &mut self,
         walk: &Walk,
         later: Party,
-        pattern: impl Fn(&Self, &Hit, &Party) -> Pattern,
+        pattern: impl Fn(&Lives, &Hit, &Party) -> Pattern,
     ) {
         let mut hits = std::mem::take(&mut self.hits);
         hits.sort_unstable_by_key(|hit| (hit.stamp.lane, Reverse(hit.stamp.node)));
@@ -391,7 +311,7 @@ impl Detector<'_> {
                 };
                 let earlier = self.party(op, hit.stamp.node, hit.access);
                 let suspect = Suspect {
-                    pattern: pattern(self, hit, &earlier),
+                    pattern: pattern(&self.lives, hit, &earlier),
                     earlier,
                     stamp: Some(hit.stamp),
                     later,

@@ -14,6 +14,7 @@ mod finding;
 mod gaps;
 mod host_functions;
 mod judge;
+mod lives;
 mod overlap;
 mod owners;
 mod remedy;

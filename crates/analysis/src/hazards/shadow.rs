@@ -10,6 +10,7 @@ use super::overlap::first_common;
 use crate::order::walk::{Stamp, Walk};
 use smallvec::SmallVec;
 use std::cmp::Reverse;
+use std::num::NonZeroU64;
 use std::ops::Range;
 use streamscope_trace::{Access, Mode, Region};
 
@@ -62,8 +63,10 @@ enum Summary {
 
 struct Cell {
     access: Access,
-    end: u64,
     subtree_end: u64,
+    /// Where the first rows of the subtree end, if all its regions are strided with one pitch. It
+    /// tells columns of a matrix apart, whose spans all overlap.
+    first_rows_end: Option<NonZeroU64>,
     cluster: u32,
     /// Earliest first.
     entries: SmallVec<[Stamp; 2]>,
@@ -149,8 +152,11 @@ impl Shadow {
     fn push_cell(&mut self, access: Access) -> CellId {
         self.cells.push(Cell {
             access,
-            end: access.region.end(),
-            subtree_end: 0,
+            subtree_end: access.region.end(),
+            first_rows_end: NonZeroU64::new(
+                access.region.address.saturating_add(access.region.width),
+            )
+            .filter(|_| access.region.rows > 1),
             cluster: self.clusters.len() as u32,
             entries: SmallVec::new(),
             prune_at: 0,
@@ -172,16 +178,28 @@ impl Shadow {
         self.clusters.push(cluster);
     }
 
-    fn measure(&mut self, cells: Range<usize>) -> u64 {
-        if cells.is_empty() {
-            return 0;
+    /// Widens each cell's bounds to those of its subtree, and returns the root.
+    fn measure(&mut self, cells: Range<usize>) -> Option<usize> {
+        let root = (!cells.is_empty()).then(|| middle(&cells))?;
+        for half in [cells.start..root, root + 1..cells.end] {
+            if let Some(child) = self.measure(half) {
+                let Cell {
+                    access,
+                    subtree_end,
+                    first_rows_end,
+                    ..
+                } = self.cells[child];
+                let cell = &mut self.cells[root];
+                cell.subtree_end = cell.subtree_end.max(subtree_end);
+                let has_same_pitch = access.region.pitch == cell.access.region.pitch;
+                let ends = cell
+                    .first_rows_end
+                    .zip(first_rows_end)
+                    .filter(|_| has_same_pitch);
+                cell.first_rows_end = ends.map(|(ours, theirs)| ours.max(theirs));
+            }
         }
-        let root = middle(&cells);
-        let children = self
-            .measure(cells.start..root)
-            .max(self.measure(root + 1..cells.end));
-        self.cells[root].subtree_end = children.max(self.cells[root].end);
-        self.cells[root].subtree_end
+        Some(root)
     }
 
     pub fn access(&self, cell: CellId) -> Access {
@@ -247,8 +265,19 @@ impl Shadow {
     }
 
     fn is_apart(&self, cells: &Range<usize>, region: Region) -> bool {
-        self.cells[middle(cells)].subtree_end <= region.address
-            || self.cells[cells.start].access.region.address >= region.end()
+        let root = &self.cells[middle(cells)];
+        let (start, pitch) = (
+            self.cells[cells.start].access.region.address,
+            root.access.region.pitch,
+        );
+        let misses_columns = |first_rows_end: NonZeroU64| {
+            let rows = (root.subtree_end - start).div_ceil(pitch.max(1));
+            let hull = Region::strided(start, first_rows_end.get() - start, rows, pitch);
+            first_common(hull, region).is_none()
+        };
+        root.subtree_end <= region.address
+            || start >= region.end()
+            || root.first_rows_end.is_some_and(misses_columns)
     }
 
     /// Returns the summary of the subtree, which it improves where it can.

@@ -197,7 +197,7 @@ fn m10_a_batch_is_in_stream_order_and_its_members_are_not() {
     assert_eq!(batch(false, SourceOrder::Stream), NONE);
     assert_eq!(batch(true, SourceOrder::Stream), RACE);
     for order in [SourceOrder::DuringCall, SourceOrder::Any] {
-        assert_eq!(batch(false, order), ["error host-race source-read-early"]);
+        assert_eq!(batch(false, order), ["error race source-read-early"]);
     }
 }
 
@@ -416,4 +416,52 @@ fn a_host_function_may_hold_an_upload_back_until_the_cpu_has_filled_it() {
     p.copy_async(a, buffer, pinned, SIZE);
     p.cpu(Mode::Write, pinned);
     assert_eq!(p.verdicts(), ["warning host-race unordered-host-access"]);
+}
+
+#[test]
+fn a_copy_node_reads_host_memory_when_the_graph_reaches_it() {
+    for memory in [Device, Pinned] {
+        let (mut p, a, _) = program();
+        let (from, to) = (allocate(&mut p, Pageable), allocate(&mut p, memory));
+        let copy = [reads(from, SIZE), writes(to, SIZE)];
+        let fill = p.launch_graph(
+            a,
+            0.into(),
+            &[("fill", &[writes(from, SIZE)], &[]), ("copy", &copy, &[0])],
+        );
+        let kind = WorkKind::Copy(p.transfer(to, from, SIZE));
+        p.change_work((fill.index() + 1).into(), kind);
+        assert_eq!(p.verdicts(), NONE);
+    }
+}
+
+#[test]
+fn a_kernel_must_not_touch_what_cuda_free_has_freed() {
+    let after_free = |between: fn(&mut Program)| {
+        let (mut p, a, _) = program();
+        p.produce(a);
+        p.free(0.into());
+        between(&mut p);
+        p.produce(a);
+        // A kernel's first launch may load its module's data at the freed address.
+        p.consume(a);
+        p.verdicts()
+    };
+    assert_eq!(after_free(|_| {}), USE_AFTER_FREE);
+    assert_eq!(
+        after_free(|p| _ = p.host_call("cuModuleLoad", HostEventKind::LoadModule)),
+        NONE
+    );
+}
+
+#[test]
+fn an_allocation_that_overtakes_the_free_of_its_address_stays_live() {
+    let (mut p, a, _) = program();
+    p.produce(a);
+    let buffer = p.buffer;
+    let again = p.allocation(buffer, SIZE, Device, Allocator::Driver);
+    p.host_call("cudaMalloc", HostEventKind::Alloc(again));
+    p.free(0.into());
+    p.produce(a);
+    assert_eq!(p.verdicts(), NONE);
 }

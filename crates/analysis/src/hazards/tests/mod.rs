@@ -114,6 +114,12 @@ impl Program {
         self.thread = caller;
     }
 
+    /// Turns a graph's kernel node into another kind of node.
+    fn change_work(&mut self, node: OpId, kind: WorkKind) {
+        let name = self.trace.work(node).name;
+        self.trace.ops[node].work = self.trace.works.intern(Work { name, kind });
+    }
+
     fn cpu(&mut self, mode: Mode, address: u64) {
         self.host_event(HostEventKind::CpuAccess { address, mode });
     }

@@ -234,9 +234,7 @@ fn g3_g4_captured_calls_order_nothing_and_external_event_nodes_do() {
     let verdicts = across(|p, a, b| {
         let event = p.event();
         let node = p.launch_graph(a, 0.into(), &[("record", &[], &[])]);
-        let name = p.trace.work(node).name;
-        let kind = WorkKind::RecordEvent(event);
-        p.trace.ops[node].work = p.trace.works.intern(Work { name, kind });
+        p.change_work(node, WorkKind::RecordEvent(event));
         p.wait(b, event);
     });
     assert_eq!(verdicts, NONE);
@@ -269,9 +267,7 @@ fn g7_an_allocation_node_has_a_life_in_each_launch() {
             ];
             let first = p.at_line(10).launch_graph(a, 0.into(), &nodes).index();
             for (offset, kind) in [(0, WorkKind::Alloc(id)), (2, WorkKind::Free(id))] {
-                let node = OpId::from(first + offset);
-                let name = p.trace.work(node).name;
-                p.trace.ops[node].work = p.trace.works.intern(Work { name, kind });
+                p.change_work((first + offset).into(), kind);
             }
         }
         assert_eq!(p.verdicts(), expected);

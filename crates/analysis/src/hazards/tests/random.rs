@@ -32,6 +32,12 @@ enum Action {
 fn any_access() -> impl Strategy<Value = Access> {
     let mode = prop::sample::select(&[Mode::Read, Mode::Read, Mode::Write, Mode::Atomic][..]);
     let region = prop_oneof![
+        (0..6u64, 2..5u64).prop_map(|(column, rows)| Region::strided(
+            200 + 3 * column,
+            4,
+            rows,
+            16
+        )),
         (0..4u64).prop_map(|slot| Region::contiguous(slot * 16, 16)),
         (0..96u64, 9..20u64, 1..4u64, 9..40u64)
             .prop_map(|(a, w, r, p)| Region::strided(a, w, r, p)),
