@@ -73,6 +73,10 @@ class Process:
                 raise Failure(f"never printed {pattern!r}: {self.describe()}")
             time.sleep(POLL_S)
 
+    def figure(self, name: str) -> float:
+        """The number on a line of stdout such as `time_ns 2140`."""
+        return float(self.wait_for(rf"(?m)^{name} (\S+)\n")[1])
+
     def expect_status(self, *expected: int) -> "Process":
         if self.wait().status not in expected:
             raise Failure(f"expected status {expected}: {self.describe()}")

@@ -36,3 +36,45 @@ void preload(Kernels... kernels) {
 }
 
 __device__ inline int element() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+// Keeps a stream busy.
+__global__ void delay(int ms) { spin_ms(ms); }
+
+inline cudaStream_t new_stream() {
+  cudaStream_t stream;
+  CK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  return stream;
+}
+
+// Makes `later` wait for the work that `earlier` has so far.
+inline void order(cudaStream_t earlier, cudaStream_t later) {
+  cudaEvent_t event;
+  CK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+  CK(cudaEventRecord(event, earlier));
+  CK(cudaStreamWaitEvent(later, event));
+}
+
+inline int* pinned_ints(size_t count, int value) {
+  int* host;
+  CK(cudaMallocHost(&host, count * sizeof(int)));
+  std::fill_n(host, count, value);
+  return host;
+}
+
+// The values are in place when it returns.
+inline int* device_ints(size_t count, int value = 0) {
+  const std::vector<int> values(count, value);
+  int* device;
+  CK(cudaMalloc(&device, count * sizeof(int)));
+  CK(cudaMemcpy(device, values.data(), count * sizeof(int), cudaMemcpyHostToDevice));
+  CK(cudaDeviceSynchronize());
+  return device;
+}
+
+// Waits for all work first.
+inline bool device_holds(const int* device, size_t count, int expected) {
+  std::vector<int> values(count);
+  CK(cudaDeviceSynchronize());
+  CK(cudaMemcpy(values.data(), device, count * sizeof(int), cudaMemcpyDeviceToHost));
+  return all_equal(values.data(), count, expected);
+}
