@@ -1,3 +1,4 @@
 //! Device code, compiled ahead of time.
 
+pub mod footprint;
 pub mod samples;

@@ -8,6 +8,7 @@
 
 mod back_end;
 mod calls;
+mod check;
 mod clock;
 mod config;
 mod cupti;
@@ -38,7 +39,7 @@ fn start() {
     }
     let attached = driver::load().and_then(|()| match config().back_end {
         BackEnd::Cupti => cupti::attach(),
-        BackEnd::Sanitizer => cupti::attach(),
+        BackEnd::Sanitizer => check::attach(),
     });
     match attached {
         Ok(attached) => back_end::run(attached),

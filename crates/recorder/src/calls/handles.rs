@@ -182,6 +182,17 @@ pub fn known_stream(stream: CUstream) -> Option<u32> {
     )
 }
 
+/// A stream that this thread has just used.
+pub fn stream_with_id(id: u32) -> Option<Stream> {
+    with_cache(|cache| {
+        cache
+            .streams
+            .values()
+            .find(|stream| stream.id == id)
+            .copied()
+    })
+}
+
 pub fn context_id(context: CUcontext) -> Option<u32> {
     context_id_with_parent(context, false)
 }

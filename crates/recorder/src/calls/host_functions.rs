@@ -1,7 +1,7 @@
 //! Times host functions, by having the driver call a wrapper in their place.
 
 use super::graphs::capture;
-use crate::{clock, guard, journal, stacks, window};
+use crate::{check, clock, guard, journal, stacks, window};
 use cupti_sys::*;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -65,6 +65,9 @@ unsafe extern "C" fn run_callback(stream: CUstream, status: CUresult, wrapped: *
         drop(unsafe { Box::from_raw(wrapped.cast::<Wrapped>()) });
     }
     let is_recorded = guard::shield(|| {
+        if check::is_active() {
+            check::watch::host_function_runs(token, true);
+        }
         let is_recorded = runs_once || window::is_open();
         if is_recorded {
             journal::emit(Record::HostFunctionBegin {
@@ -82,6 +85,9 @@ unsafe extern "C" fn run_callback(stream: CUstream, status: CUresult, wrapped: *
         }
     }
     guard::shield(|| {
+        if check::is_active() {
+            check::watch::host_function_runs(token, false);
+        }
         if is_recorded == Some(true) {
             journal::emit(Record::HostFunctionEnd {
                 token,

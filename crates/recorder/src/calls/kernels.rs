@@ -2,8 +2,8 @@
 
 use super::{Invocation, memory};
 use crate::driver::{ask, c_array, c_text, cu};
-use crate::journal;
 use crate::per_thread::per_thread;
+use crate::{check, journal};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
@@ -19,7 +19,6 @@ const WORD: usize = size_of::<u64>();
 
 pub struct Signature {
     name_id: u32,
-    pub name: Box<str>,
     /// Where each parameter lies in the packed block of arguments.
     parameters: Box<[Range<usize>]>,
 }
@@ -72,7 +71,7 @@ impl Signature {
             };
             Some(Self {
                 name_id: journal::intern(&name),
-                name: name.into(),
+
                 parameters: (0..).map_while(parameter).collect(),
             })
         }
@@ -257,6 +256,13 @@ impl Launch {
                     }
                     _ => {}
                 }
+            }
+            if check::is_active() {
+                check::launches::prepare(
+                    call.context,
+                    call.stream(stream),
+                    vec![check::launches::plan(self)],
+                );
             }
             call.enqueue(stream, Work::Kernel(kernel))
         }

@@ -2,7 +2,7 @@
 
 use super::{Invocation, handles};
 use crate::driver::{ask, c_text, cu};
-use crate::{clock, journal};
+use crate::{check, clock, journal};
 use cupti_sys::*;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use streamscope_format::{Action, Memory, Record, Region, Work};
@@ -106,6 +106,17 @@ fn allocated(call: &Invocation, address: u64, bytes: u64, memory: Memory) -> Opt
     })
 }
 
+thread_local! {
+    static PINNED_BYTES_ASKED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+}
+
+fn pinned(call: &Invocation, address: u64, bytes: u64, is_padded: bool) -> Option<Action> {
+    if check::is_active() {
+        check::watch::pinned(address, bytes, is_padded);
+    }
+    allocated(call, address, bytes, Memory::Pinned)
+}
+
 pub(super) fn allocated_in_order(address: u64, bytes: usize) -> Work {
     note_range(address, bytes as u64);
     Work::Alloc {
@@ -114,7 +125,7 @@ pub(super) fn allocated_in_order(address: u64, bytes: usize) -> Work {
     }
 }
 
-pub fn define_variable(name: &str, address: u64, bytes: u64) {
+fn define_variable(name: &str, address: u64, bytes: u64) {
     note_range(address, bytes);
     journal::emit(Record::Variable {
         name: journal::intern(name),
@@ -144,8 +155,16 @@ decoders! {
         allocated(call, *p.dptr, p.bytesize as u64, Memory::Managed)
     }
 
+    fn pad_pinned(_call, p: cuMemAlloc_v2_params) {
+        PINNED_BYTES_ASKED.set(p.bytesize as u64);
+        if check::is_active() {
+            p.bytesize = check::watch::padded(p.bytesize);
+        }
+        None
+    }
+
     fn alloc_pinned(call, p: cuMemAlloc_v2_params) {
-        allocated(call, *p.dptr, p.bytesize as u64, Memory::Pinned)
+        pinned(call, *p.dptr, PINNED_BYTES_ASKED.get(), true)
     }
 
     fn alloc_pitched(call, p: cuMemAllocPitch_v2_params) {
@@ -153,7 +172,7 @@ decoders! {
     }
 
     fn register(call, p: cuMemHostRegister_v2_params) {
-        allocated(call, p.p as u64, p.bytesize as u64, Memory::Pinned)
+        pinned(call, p.p as u64, p.bytesize as u64, false)
     }
 
     fn map(call, p: cuMemMap_params) {

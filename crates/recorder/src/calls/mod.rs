@@ -24,8 +24,8 @@ mod copies;
 pub mod graphs;
 pub mod handles;
 mod host_functions;
-mod kernels;
-mod memory;
+pub mod kernels;
+pub mod memory;
 mod order;
 mod table;
 
@@ -124,12 +124,12 @@ pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64
     });
 }
 
-/// Closes the innermost call.
+/// Closes the innermost call, and shows it to `inspect`.
 ///
 /// # Safety
 /// The invocation's parameters are those of its entry point.
 #[inline]
-pub unsafe fn exit(invocation: &Invocation, result: u32) {
+pub unsafe fn exit(invocation: &Invocation, result: u32, inspect: impl FnOnce(&Call)) {
     let (entry_point, end_ns) = (invocation.entry_point, clock::now_ns());
     // SAFETY: the caller's promise.
     let outcome = entry_point
@@ -159,6 +159,7 @@ pub unsafe fn exit(invocation: &Invocation, result: u32) {
         } else if let Some(action) = outcome {
             call.action = action;
         }
+        inspect(&call);
         if is_kept {
             window::keep_spans_of(call.correlation);
         } else if outlasts_window(&call.action) {

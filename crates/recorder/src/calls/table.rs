@@ -202,7 +202,7 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
 
         "cuMemAlloc_v2" => after(memory::alloc_device),
         "cuMemAllocManaged" => after(memory::alloc_managed),
-        "cuMemAllocHost_v2" | "cuMemHostAlloc" => after(memory::alloc_pinned),
+        "cuMemAllocHost_v2" | "cuMemHostAlloc" => both(memory::pad_pinned, memory::alloc_pinned),
         "cuMemAllocPitch_v2" => after(memory::alloc_pitched),
         "cuMemHostRegister" | "cuMemHostRegister_v2" => after(memory::register),
         "cuMemMap" => after(memory::map),

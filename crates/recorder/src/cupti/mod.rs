@@ -157,14 +157,13 @@ unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
         if data.callbackSite == CUPTI_API_ENTER {
             calls::enter(&invocation, |_| data.correlationId.into());
         } else {
-            calls::exit(
-                &invocation,
-                data.functionReturnValue
-                    .cast::<u32>()
-                    .as_ref()
-                    .copied()
-                    .unwrap_or(0),
-            );
+            let result = data
+                .functionReturnValue
+                .cast::<u32>()
+                .as_ref()
+                .copied()
+                .unwrap_or(0);
+            calls::exit(&invocation, result, |_| ());
             if HAS_CLONES.replace(false) {
                 with_clones(|clones| *clones = Clones::default());
             }

@@ -1,6 +1,7 @@
 //! Executable graphs, from instantiation to destruction.
 
 use super::snapshot::{FlatNode, Snapshot};
+use crate::check::{self, launches::Planned};
 use crate::{back_end, guard};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
@@ -39,6 +40,20 @@ impl Executable {
         }
     }
 
+    fn planned_kernels(&self) -> Vec<Planned> {
+        let planned = |flat: &FlatNode| {
+            Some(Planned {
+                node: flat.node.span_key,
+                ..flat.planned.clone()?
+            })
+        };
+        self.nodes
+            .iter()
+            .filter(|flat| flat.is_enabled)
+            .filter_map(planned)
+            .collect()
+    }
+
     pub(super) fn instantiation(&self) -> Action {
         let nodes = self.nodes.iter().map(|flat| flat.node.clone()).collect();
         Action::InstantiateGraph {
@@ -47,6 +62,19 @@ impl Executable {
             auto_free: self.auto_free,
         }
     }
+}
+
+/// What a launch of the executable with this id does, other than kernels.
+pub fn works_besides_kernels(id: u32) -> Vec<Work> {
+    let executables = executables();
+    let nodes = executables
+        .values()
+        .filter(|executable| executable.id == id)
+        .flat_map(|executable| &executable.nodes);
+    nodes
+        .filter(|flat| flat.is_enabled && flat.planned.is_none())
+        .map(|flat| flat.node.work.clone())
+        .collect()
 }
 
 /// # Safety
@@ -87,6 +115,10 @@ decoders! {
     }
 
     fn launch(call, p: cuGraphLaunch_params) {
+        if check::is_active() {
+            let kernels = executables().get(&(p.hGraph as usize)).map(Executable::planned_kernels);
+            check::launches::prepare(call.context, call.stream(p.hStream), kernels.unwrap_or_default());
+        }
         let executable = executables().get(&(p.hGraph as usize)).map(|executable| executable.id);
         Some(call.stream(p.hStream).submit(|stream| {
             executable.map_or(Action::Unmodelled, |executable| Action::LaunchGraph { executable, stream })

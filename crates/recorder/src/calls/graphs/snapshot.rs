@@ -3,6 +3,7 @@
 use super::capture;
 use crate::calls::kernels::Launch;
 use crate::calls::{copies, current_stack, host_functions, memory, order};
+use crate::check::{self, launches::Planned};
 use crate::driver::{ask, cu};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
@@ -18,6 +19,8 @@ pub struct FlatNode {
     /// The driver's node. One of those may become several: a child graph, a batch of values.
     pub(super) handle: usize,
     pub is_enabled: bool,
+    /// For a kernel under `check`.
+    pub(super) planned: Option<Planned>,
 }
 
 /// What a driver node does, in the order in which it does it.
@@ -274,7 +277,12 @@ impl Snapshot {
         // SAFETY: the caller's promise.
         unsafe {
             Some(match content {
-                Content::Kernel(launch) => self.push(&mut place, Work::Kernel(launch.decode())),
+                Content::Kernel(launch) => {
+                    let position = self.push(&mut place, Work::Kernel(launch.decode()));
+                    self.nodes[position as usize].planned =
+                        check::is_active().then(|| check::launches::plan(&launch));
+                    position
+                }
                 Content::Works(works) => {
                     let last = works
                         .into_iter()
@@ -308,6 +316,7 @@ impl Snapshot {
             node,
             handle: place.handle,
             is_enabled: true,
+            planned: None,
         });
         position
     }

@@ -27,6 +27,7 @@ impl Executable {
     fn overwrite(&mut self, first: usize, fresh: Vec<FlatNode>, keeps_sites: bool) -> Action {
         let mut nodes = Vec::new();
         for ((position, old), new) in self.nodes.iter_mut().enumerate().skip(first).zip(fresh) {
+            old.planned = new.planned;
             let stack = if keeps_sites {
                 old.node.stack
             } else {

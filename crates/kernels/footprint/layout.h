@@ -1,0 +1,77 @@
+// What the patch, the collecting kernel and the host share. src/footprint.rs mirrors it.
+//
+// A workspace is device memory aligned to 16 MiB:
+//
+//   0        Slot[kSlots]        one per kernel in flight
+//   8 MiB    Counters
+//   9 MiB    key[entries]        an open-addressed table of (page, slot, mode)
+//   16 MiB   bitmap[entries]     one bit per byte of that key's page
+//
+// A launch's user data is its slot's address with log2(entries) in the low bits, so the patch finds
+// everything without a load. All zeroes is the idle state, which collecting restores.
+#pragma once
+#include <stdint.h>
+
+typedef unsigned long long u64;
+
+constexpr u64 kWorkspaceAlignment = 16 << 20;
+constexpr u64 kCountersOffset = 8 << 20;
+constexpr u64 kKeysOffset = 9 << 20;
+constexpr u64 kBitmapsOffset = 16 << 20;
+constexpr unsigned kSlotBytes = 128;
+constexpr unsigned kPageBits = 16;
+constexpr unsigned kPageBytes = 1u << kPageBits;
+constexpr unsigned kBitmapWords = kPageBytes / 32;
+
+// For kTensorLoad, the marked byte is the first of a tensor that was loaded through a map.
+enum Mode : unsigned { kRead, kWrite, kAtomic, kTensorLoad };
+
+struct Slot {
+  u64 start_ns, end_ns;
+  // Per mode, what found no room in the table. The low end is inverted so that zero means none.
+  u64 inverted_low[4], high[4];
+  // The kernel used accesses of system scope, so it may be talking to the CPU.
+  unsigned is_system_scoped;
+  // In the first slot of a batch: how many blocks of the collecting kernel are done.
+  unsigned blocks_done;
+  u64 padding[5];
+};
+static_assert(sizeof(Slot) == kSlotBytes);
+
+struct Counters {
+  u64 cells_reserved;
+  // A copy of the host's count, which is slow to read.
+  u64 cells_consumed;
+};
+
+// Results reach the host through a ring in mapped memory. A message is one head cell, whose kind
+// is written last, and then its payload.
+enum Kind : unsigned { kNone, kRun, kBitmap, kDone };
+
+struct Cell {
+  unsigned kind;
+  unsigned short slot, mode;
+  u64 page;
+  // The first touched byte of the page, and one past the last.
+  unsigned first, end;
+  u64 padding;
+};
+static_assert(sizeof(Cell) == 32);
+
+constexpr unsigned kRingCells = 1 << 19;
+
+struct Ring {
+  Cell cells[kRingCells];
+  u64 cells_consumed;
+  u64 clock_ns;
+};
+
+__device__ __forceinline__ u64 make_key(u64 page, unsigned slot, unsigned mode) {
+  return 1ull << 63 | page << 18 | slot << 2 | mode;
+}
+
+__device__ __forceinline__ u64 clock_ns() {
+  u64 now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}

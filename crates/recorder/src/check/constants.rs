@@ -1,0 +1,177 @@
+//! Which `__constant__` variables each kernel reads. Those loads cannot be patched, so they are
+//! found in the machine code.
+//!
+//! From sm_75 to sm_121 an instruction is 16 bytes, and one with a constant operand has:
+//!
+//! ```text
+//! bits 0-11   opcode, of which 9-11 say which operand is the constant
+//!      24-31  the index register of a load, or 255 for none
+//!      38-53  byte offset (37-53 for LDCU)
+//!      54-58  bank; the program's own variables are in bank 3
+//! ```
+//!
+//! `nvdisasm -hex` shows this for any cubin.
+
+use object::{Object, ObjectSection, ObjectSymbol};
+use rustc_hash::FxHashMap;
+use std::ffi::CString;
+use std::ops::Range;
+
+const USER_BANK: u64 = 3;
+const NO_REGISTER: u64 = 255;
+const LDC: u64 = 0xb82;
+const LDCU: u64 = 0x7ac;
+const ULDC_INDEXED: u64 = 0xabb;
+/// Its barrier number lies where a bank would.
+const BAR: u64 = 0xb1d;
+/// Texture and surface instructions, which take their handles from the driver's banks.
+const TEXTURE: Range<u64> = 0xb60..0xb80;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ConstantRead {
+    pub variable: CString,
+    /// Otherwise it is one of several that an indexed load may mean.
+    pub is_certain: bool,
+}
+
+struct Variable<'a> {
+    name: &'a [u8],
+    offsets: Range<u64>,
+}
+
+/// By mangled kernel name.
+pub fn reads_by_kernel(cubin: &[u8]) -> FxHashMap<Box<str>, Vec<ConstantRead>> {
+    let scan = || {
+        let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(cubin).ok()?;
+        let bank = file.section_by_name(".nv.constant3")?.index();
+        let in_bank = file
+            .symbols()
+            .filter(|symbol| symbol.section_index() == Some(bank) && symbol.size() > 0);
+        let variables: Vec<_> = in_bank
+            .filter_map(|symbol| {
+                Some(Variable {
+                    name: symbol.name_bytes().ok()?,
+                    offsets: symbol.address()..symbol.address() + symbol.size(),
+                })
+            })
+            .collect();
+        let kernels = file.sections().filter_map(|section| {
+            let kernel = section.name().ok()?.strip_prefix(".text.")?;
+            let code: Vec<u64> = section
+                .data()
+                .ok()?
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&bytes| u128::from_le_bytes(bytes) as u64)
+                .collect();
+            Some((kernel.into(), reads_in(&code, &variables)))
+                .filter(|(_, reads)| !reads.is_empty())
+        });
+        Some(kernels.collect())
+    };
+    scan().unwrap_or_default()
+}
+
+/// The offset of an instruction's operand in the program's bank, and whether a register is added.
+fn operand(instruction: u64) -> Option<(u64, bool)> {
+    let opcode = instruction & 0xfff;
+    if instruction >> 54 & 31 != USER_BANK
+        || !matches!(opcode >> 9, 3 | 5)
+        || opcode == BAR
+        || TEXTURE.contains(&opcode)
+    {
+        return None;
+    }
+    let offset = if opcode == LDCU {
+        instruction >> 37 & 0x1ffff
+    } else {
+        instruction >> 38 & 0xffff
+    };
+    Some((
+        offset,
+        matches!(opcode, LDC | LDCU | ULDC_INDEXED) && instruction >> 24 & 255 != NO_REGISTER,
+    ))
+}
+
+/// `code` has the low half of each instruction.
+fn reads_in(code: &[u64], variables: &[Variable]) -> Vec<ConstantRead> {
+    let operands: Vec<_> = code.iter().copied().filter_map(operand).collect();
+    // An indexed load with no offset is of the first variable, or of one whose offset the code
+    // added to the index beforehand.
+    let has_bare_index = operands.contains(&(0, true));
+    let is_immediate = |offset: u64| {
+        code.iter().any(|&instruction| {
+            matches!(instruction >> 9 & 7, 2 | 4) && instruction >> 32 == offset
+        })
+    };
+    let may_be_indexed = |variable: &Variable| {
+        has_bare_index && (variable.offsets.start == 0 || is_immediate(variable.offsets.start))
+    };
+    let candidates = variables
+        .iter()
+        .filter(|variable| may_be_indexed(variable))
+        .count();
+    let read = |variable: &Variable| {
+        let is_named = operands.iter().any(|&(offset, is_indexed)| {
+            (offset, is_indexed) != (0, true) && variable.offsets.contains(&offset)
+        });
+        let is_certain = is_named || candidates == 1;
+        (is_named || may_be_indexed(variable)).then_some(ConstantRead {
+            variable: CString::new(variable.name).ok()?,
+            is_certain,
+        })
+    };
+    variables.iter().filter_map(read).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reads(code: &[u64]) -> Vec<(String, bool)> {
+        let variables = [
+            ("first", 0..0x190),
+            ("second", 0x190..0x194),
+            ("third", 0x198..0x1d8),
+            ("fourth", 0x1d8..0x1db),
+        ];
+        let variables = variables.map(|(name, offsets)| Variable {
+            name: name.as_bytes(),
+            offsets,
+        });
+        reads_in(code, &variables)
+            .into_iter()
+            .map(|read| (read.variable.into_string().unwrap(), read.is_certain))
+            .collect()
+    }
+
+    /// The instructions are nvcc 13.0's, for sm_75, sm_90, sm_100 and sm_120.
+    #[test]
+    fn each_form_of_operand_names_its_variable() {
+        for (instruction, variable) in [
+            (0x00c0_6400_0005_7a24, "second"),
+            (0x00c0_6c00_0202_762b, "third"),
+            (0x00c0_7640_0004_7ab9, "fourth"),
+            (0x00c0_3b20_ff06_77ac, "fourth"),
+            (0x00c0_7640_ff00_7b82, "fourth"),
+            (0x00c0_0000_0005_7b82, "first"),
+        ] {
+            assert_eq!(reads(&[instruction]), [(variable.into(), true)]);
+        }
+    }
+
+    #[test]
+    fn barrier_three_is_not_bank_three() {
+        assert_eq!(reads(&[0x00c0_0000_0000_7b1d]), []);
+    }
+
+    #[test]
+    fn an_offset_folded_into_the_index_leaves_a_doubt() {
+        let (move_offset, load) = (0x0000_0198_0004_7882, 0x00c0_0000_0404_7abb);
+        assert_eq!(
+            reads(&[move_offset, load]),
+            [("first".into(), false), ("third".into(), false)]
+        );
+    }
+}

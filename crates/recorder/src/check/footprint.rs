@@ -1,0 +1,181 @@
+//! Assembles one kernel's footprint from the device's messages and what its launch told us.
+
+use super::regions::{Packer, split_pairs};
+use super::tensor_maps::Tensor;
+use streamscope_format::{Access, Mode, Precision, Region};
+use streamscope_kernels::footprint::{Slot, mode};
+
+/// Past this many regions in one kernel, pages with no short description become bounds.
+const MAX_REGIONS: usize = 1 << 14;
+const FEW_REGIONS: usize = 4;
+
+#[derive(Default)]
+pub struct Footprint {
+    /// The maps among the kernel's arguments.
+    pub tensors: Vec<Tensor>,
+    /// What is known without the patch: reads of constant memory.
+    pub accesses: Vec<Access>,
+    exact: [Vec<Region>; mode::COUNT],
+    bounds: [Vec<Region>; mode::COUNT],
+    irregular_regions: usize,
+}
+
+impl Footprint {
+    pub fn add_run(&mut self, mode: usize, run: Region) {
+        self.exact[mode].push(run);
+    }
+
+    /// `hull` reaches from the first touched byte of the page to the last.
+    pub fn add_bitmap(&mut self, mode: usize, page_start: u64, words: &[u64], hull: Region) {
+        let mut packer = Packer::default();
+        packer.push_bitmap(page_start, words);
+        let regions = packer.finish();
+        if regions.len() > FEW_REGIONS {
+            self.irregular_regions += regions.len();
+            if self.irregular_regions > MAX_REGIONS {
+                return self.bounds[mode].push(hull);
+            }
+        }
+        self.exact[mode].extend(regions);
+    }
+
+    /// Without `sees_tensor_loads`, a map that was never loaded from may have been all the same.
+    pub fn finish(mut self, slot: &Slot, sees_tensor_loads: bool) -> Vec<Access> {
+        for (mode, (inverted_low, high)) in slot
+            .inverted_low
+            .iter()
+            .zip(slot.high)
+            .enumerate()
+            .filter(|(_, (_, high))| *high != 0)
+        {
+            self.bounds[mode].push(Region::contiguous(
+                !inverted_low,
+                high.saturating_sub(!inverted_low),
+            ));
+        }
+        let mut accesses = std::mem::take(&mut self.accesses);
+        self.add_tensors(&mut accesses, sees_tensor_loads);
+        for (index, mode) in [
+            (mode::READ, Mode::Read),
+            (mode::WRITE, Mode::Write),
+            (mode::ATOMIC, Mode::Atomic),
+        ] {
+            for (regions, precision) in [
+                (&mut self.exact[index], Precision::Exact),
+                (&mut self.bounds[index], Precision::Bound),
+            ] {
+                regions.sort_unstable();
+                let mut packer = Packer::default();
+                regions
+                    .iter()
+                    .for_each(|&region| packer.push_region(region));
+                accesses.extend(split_pairs(packer.finish()).map(|region| Access {
+                    region,
+                    mode,
+                    precision,
+                }));
+            }
+        }
+        accesses
+    }
+
+    fn add_tensors(&mut self, accesses: &mut Vec<Access>, sees_tensor_loads: bool) {
+        let rows = |region: &Region| {
+            (0..region.rows)
+                .map(move |row| region.address + row * region.pitch)
+                .collect::<Vec<_>>()
+        };
+        let loaded: Vec<u64> = self.exact[mode::TENSOR_LOAD]
+            .iter()
+            .flat_map(rows)
+            .collect();
+        let is_sure = sees_tensor_loads && self.bounds[mode::TENSOR_LOAD].is_empty();
+        for Tensor {
+            address,
+            regions,
+            is_tight,
+        } in &self.tensors
+        {
+            let is_loaded = loaded.contains(address);
+            let mode = if is_loaded { Mode::Read } else { Mode::Write };
+            let precision = if *is_tight && (is_loaded || is_sure) {
+                Precision::TensorMap
+            } else {
+                Precision::Bound
+            };
+            accesses.extend(regions.iter().map(|&region| Access {
+                region,
+                mode,
+                precision,
+            }));
+        }
+        // Of a map that lay in memory and not among the arguments, only the tensor's start is known.
+        let unknown = loaded
+            .iter()
+            .filter(|&&address| self.tensors.iter().all(|tensor| tensor.address != address));
+        self.bounds[mode::READ].extend(unknown.map(|&address| Region::contiguous(address, 1)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn access(address: u64, bytes: u64, mode: Mode, precision: Precision) -> Access {
+        Access {
+            region: Region::contiguous(address, bytes),
+            mode,
+            precision,
+        }
+    }
+
+    fn with_two_tensors() -> Footprint {
+        let tensor = |address| Tensor {
+            address,
+            regions: vec![Region::contiguous(address, 256)],
+            is_tight: true,
+        };
+        Footprint {
+            tensors: vec![tensor(0x1000), tensor(0x2000)],
+            ..Footprint::default()
+        }
+    }
+
+    #[test]
+    fn the_map_that_was_never_loaded_is_the_output() {
+        let mut footprint = with_two_tensors();
+        footprint.add_run(mode::TENSOR_LOAD, Region::contiguous(0x1000, 1));
+        let expected = [
+            access(0x1000, 256, Mode::Read, Precision::TensorMap),
+            access(0x2000, 256, Mode::Write, Precision::TensorMap),
+        ];
+        assert_eq!(footprint.finish(&Slot::default(), true), expected);
+    }
+
+    #[test]
+    fn maps_are_mere_bounds_when_loads_cannot_be_seen() {
+        let precisions: Vec<_> = with_two_tensors()
+            .finish(&Slot::default(), false)
+            .iter()
+            .map(|a| a.precision)
+            .collect();
+        assert_eq!(precisions, [Precision::Bound; 2]);
+    }
+
+    #[test]
+    fn pages_join_in_any_order_and_overflow_is_a_bound() {
+        let mut footprint = Footprint::default();
+        footprint.add_run(mode::WRITE, Region::contiguous(0x1_0000, 0x100));
+        footprint.add_run(mode::WRITE, Region::contiguous(0xff00, 0x100));
+        let slot = Slot {
+            inverted_low: [!0x500, 0, 0, 0],
+            high: [0x900, 0, 0, 0],
+            ..Slot::default()
+        };
+        let expected = [
+            access(0x500, 0x400, Mode::Read, Precision::Bound),
+            access(0xff00, 0x200, Mode::Write, Precision::Exact),
+        ];
+        assert_eq!(footprint.finish(&slot, true), expected);
+    }
+}

@@ -1,0 +1,278 @@
+//! The back end of `check`: calls from the Sanitizer API's callbacks, and the bytes that kernels
+//! and the CPU touch from a patch in each kernel and from page protection.
+
+mod constants;
+mod footprint;
+pub mod launches;
+mod patches;
+mod regions;
+mod tensor_maps;
+pub mod watch;
+mod workspace;
+
+use crate::back_end::BackEnd;
+use crate::calls::{self, EntryPoint, Invocation};
+use crate::driver::c_text;
+use crate::{clock, endings, guard, journal, stacks};
+use cupti_sys::{CU_GRAPH_NODE_TYPE_KERNEL, CUcontext, CUgraphNode, call, discover};
+use sanitizer_sys::*;
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use streamscope_format::{Api, NoticeKind};
+use workspace::Workspace;
+
+const REMEDY: &str =
+    "install it with `pip install 'nvidia-cuda-sanitizer-api>=13.4'`, or name it with --sanitizer";
+/// How long an ending waits for the footprints of kernels that are still running.
+const LAST_KERNELS_PATIENCE: Duration = Duration::from_millis(500);
+
+static LIBRARY: OnceLock<Sanitizer> = OnceLock::new();
+
+thread_local! {
+    static IS_OWN_WORK: Cell<bool> = const { Cell::new(false) };
+}
+
+struct SanitizerBackEnd;
+
+fn library() -> Option<&'static Sanitizer> {
+    LIBRARY.get()
+}
+
+#[inline]
+pub fn is_active() -> bool {
+    library().is_some()
+}
+
+/// Modules that `body` loads are ours, and stay unpatched.
+fn as_own_work<R>(body: impl FnOnce() -> R) -> R {
+    let before = IS_OWN_WORK.replace(true);
+    let result = body();
+    IS_OWN_WORK.set(before);
+    result
+}
+
+pub fn attach() -> Result<&'static dyn BackEnd, String> {
+    let library = choose_library()?;
+    let sanitizer = LIBRARY.get_or_init(|| library);
+    let mut subscriber = std::ptr::null_mut();
+    let domains = [
+        SANITIZER_CB_DOMAIN_DRIVER_API,
+        SANITIZER_CB_DOMAIN_RUNTIME_API,
+        SANITIZER_CB_DOMAIN_RESOURCE,
+        SANITIZER_CB_DOMAIN_LAUNCH,
+        SANITIZER_CB_DOMAIN_GRAPHS,
+    ];
+    // SAFETY: the callback is a static function of a library that is never unloaded.
+    let subscribed = unsafe {
+        call!(
+            sanitizer,
+            sanitizerSubscribe(&mut subscriber, Some(on_callback), std::ptr::null_mut())
+        )
+        .and_then(|()| {
+            domains.into_iter().try_for_each(|domain| {
+                call!(sanitizer, sanitizerEnableDomain(1, subscriber, domain))
+            })
+        })
+    };
+    subscribed.map_err(|status| {
+        format!("the Sanitizer API did not start ({}): it cannot share a process with a profiler or debugger, so run without one", status_text(status))
+    })?;
+    journal::notice(NoticeKind::Library, "Sanitizer API");
+    watch::prepare();
+    Ok(&SanitizerBackEnd)
+}
+
+fn choose_library() -> Result<Sanitizer, String> {
+    let loaded = stacks::loaded_named("libsanitizer-public.so");
+    let mut cause = "NVIDIA's Sanitizer API was not found".to_owned();
+    for path in loaded.into_iter().chain(discover::sanitizer_candidates()) {
+        match Sanitizer::load(&path) {
+            Ok(sanitizer) if sanitizer.sanitizerSubscribe.is_ok() => return Ok(sanitizer),
+            Ok(_) => cause = format!("{} is not the Sanitizer API", path.display()),
+            Err(error) => cause = format!("NVIDIA's Sanitizer API could not be loaded: {error}"),
+        }
+    }
+    Err(format!("{cause}: {REMEDY}"))
+}
+
+fn status_text(status: SanitizerResult) -> String {
+    let mut text = std::ptr::null();
+    // SAFETY: the library writes a pointer to a static string.
+    unsafe {
+        let is_known = library().is_some_and(|sanitizer| {
+            call!(sanitizer, sanitizerGetResultString(status, &mut text)).is_ok()
+        });
+        if is_known {
+            c_text(text).into()
+        } else {
+            format!("error {status}")
+        }
+    }
+}
+
+unsafe extern "C" fn on_callback(
+    _: *mut c_void,
+    domain: Sanitizer_CallbackDomain,
+    id: Sanitizer_CallbackId,
+    data: *const c_void,
+) {
+    // SAFETY: the domain and id tell what the data is, and it lives for the callback.
+    unsafe {
+        match (domain, id) {
+            (SANITIZER_CB_DOMAIN_DRIVER_API, _) => {
+                guard::shield(|| on_call(Api::Driver, id, &*data.cast()))
+            }
+            (SANITIZER_CB_DOMAIN_RUNTIME_API, _) => {
+                guard::shield(|| on_call(Api::Runtime, id, &*data.cast()))
+            }
+            // Our own questions about a kernel can be what makes the driver load its module.
+            (SANITIZER_CB_DOMAIN_RESOURCE, _) => guard::shield_nested(|| on_resource(id, data)),
+            (SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CBID_LAUNCH_BEGIN) => {
+                guard::shield(|| launches::on_kernel(&*data.cast(), 0))
+            }
+            (SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN) => {
+                guard::shield(|| {
+                    let node = &*data.cast::<Sanitizer_GraphNodeLaunchData>();
+                    if node.nodeType == CU_GRAPH_NODE_TYPE_KERNEL {
+                        if std::env::var_os("SSCOPE_DEBUG").is_some() {
+                            eprintln!(
+                                "DEBUG node {:p} {} upload {} id {}",
+                                node.node,
+                                c_text(node.__bindgen_anon_1.launchData.functionName),
+                                node.isGraphUpload,
+                                node.launchId
+                            );
+                        }
+                        launches::on_kernel(&node.__bindgen_anon_1.launchData, node.node as u64);
+                    }
+                })
+            }
+            _ => None,
+        };
+    }
+}
+
+/// # Safety
+/// `data` is the Sanitizer API's for the callback `id`.
+unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
+    // This library gives no correlation ids.
+    static LAST_CORRELATION: AtomicU32 = AtomicU32::new(0);
+    // SAFETY: the caller's promise. Every recorded call returns a status.
+    unsafe {
+        let Some(entry_point) = EntryPoint::find(api, id, data.functionName) else {
+            return;
+        };
+        let invocation = Invocation {
+            entry_point,
+            parameters: data.functionParams.cast_mut(),
+            context: data.context,
+        };
+        let innermost = || {
+            journal::with_log(|log| {
+                log.open_calls
+                    .last()
+                    .map(|open| (open.call.correlation, open.call.action.clone()))
+            })
+        };
+        if data.callbackSite == SANITIZER_API_ENTER {
+            calls::enter(&invocation, |outer| {
+                outer.unwrap_or_else(|| {
+                    LAST_CORRELATION
+                        .fetch_add(1, Relaxed)
+                        .wrapping_add(1)
+                        .into()
+                })
+            });
+            innermost()
+                .into_iter()
+                .for_each(|(_, action)| watch::before(&action));
+        } else {
+            let result = data
+                .functionReturnValue
+                .cast::<u32>()
+                .as_ref()
+                .copied()
+                .unwrap_or(0);
+            let mut finished = None;
+            calls::exit(&invocation, result, |call| {
+                finished = Some((call.correlation, call.action.clone()))
+            });
+            if let Some((correlation, action)) = finished {
+                watch::after(&action);
+                launches::finish(correlation);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `data` is the Sanitizer API's for the callback `id`.
+unsafe fn on_resource(id: u32, data: *const c_void) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match id {
+            SANITIZER_CBID_RESOURCE_MODULE_LOADED if !IS_OWN_WORK.get() => {
+                patches::patch(&*data.cast())
+            }
+            SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING => {
+                patches::forget_module((*data.cast::<Sanitizer_ResourceModuleData>()).module)
+            }
+            SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED => endings::watch_exit(),
+            SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
+                context_ends((*data.cast::<Sanitizer_ResourceContextData>()).context)
+            }
+            _ => {}
+        }
+    }
+}
+
+fn context_ends(context: CUcontext) {
+    let workspace = launches::workspaces().remove(&(context as usize)).flatten();
+    workspace
+        .into_iter()
+        .for_each(|workspace| workspace.close());
+    patches::forget_context(context);
+    watch::release_all();
+    calls::context_ends(context);
+}
+
+fn live_workspaces() -> Vec<Arc<Workspace>> {
+    launches::workspaces().values().flatten().cloned().collect()
+}
+
+fn drain_last_kernels() {
+    let workspaces = live_workspaces();
+    clock::wait_until(LAST_KERNELS_PATIENCE, || {
+        workspaces.iter().for_each(|workspace| workspace.drain());
+        workspaces.iter().all(|workspace| workspace.is_idle())
+    });
+}
+
+impl BackEnd for SanitizerBackEnd {
+    fn period(&self) -> Duration {
+        Duration::from_millis(2)
+    }
+
+    fn collect(&self, is_last: bool) {
+        if is_last {
+            drain_last_kernels();
+        }
+        live_workspaces()
+            .iter()
+            .for_each(|workspace| workspace.drain());
+    }
+
+    fn span_key(&self, node: CUgraphNode) -> u64 {
+        if std::env::var_os("SSCOPE_DEBUG").is_some() {
+            eprintln!("DEBUG original {node:p}");
+        }
+        node as u64
+    }
+
+    fn before_context_ends(&self) {
+        drain_last_kernels();
+    }
+}

@@ -1,0 +1,333 @@
+//! One context's device memory for the patch, and the ring through which results come back.
+
+use super::footprint::Footprint;
+use crate::driver::{ask, cu};
+use crate::{clock, guard, journal, window};
+use cupti_sys::*;
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+use streamscope_format::{Access, DeviceSpan, Record, Region, SpanKind};
+use streamscope_kernels::footprint::{self as device, Cell, RING_CELLS, Ring, SLOTS, Slot, kind};
+
+/// The bitmaps take a 64th of the device's memory, between 64 MiB and 1 GiB. They cover eight
+/// times that in bytes touched by kernels in flight; what finds no room becomes a bound.
+const MEMORY_SHARE: usize = 64;
+const ENTRY_BITS: std::ops::RangeInclusive<u32> = 13..=17;
+const COLLECT_BLOCK: u32 = 256;
+const SLOT_PATIENCE: Duration = Duration::from_secs(2);
+const DEVICEMAP_AND_PORTABLE: u32 = 3;
+
+/// What a finished kernel touched, for a launch that waits to know.
+pub struct Outcome {
+    pub accesses: Vec<Access>,
+    pub is_system_scoped: bool,
+}
+
+/// A kernel in flight.
+#[derive(Default)]
+pub struct Ticket {
+    pub correlation: i64,
+    pub node: u64,
+    pub launched_ns: i64,
+    pub footprint: Footprint,
+    pub outcome: Option<Arc<OnceLock<Outcome>>>,
+    /// Otherwise the slot's results are thrown away.
+    pub is_measured: bool,
+}
+
+pub struct Workspace {
+    base: u64,
+    entry_bits: u32,
+    collect: CUfunction,
+    ring: *mut Ring,
+    /// Added to the device's clock, it gives the host's.
+    clock_offset_ns: i64,
+    tickets: Mutex<Tickets>,
+    /// How many cells have been read, or None once the ring's memory is gone.
+    reader: Mutex<Option<u64>>,
+}
+
+// SAFETY: the handles belong to no thread, and the ring is read under `reader` only.
+unsafe impl Send for Workspace {}
+// SAFETY: as above.
+unsafe impl Sync for Workspace {}
+
+struct Tickets {
+    by_slot: Vec<Option<Box<Ticket>>>,
+    next: usize,
+}
+
+/// # Safety
+/// `arguments` are those of `function`.
+unsafe fn launch(
+    function: CUfunction,
+    blocks: u32,
+    threads: u32,
+    stream: CUstream,
+    arguments: &mut [*mut c_void],
+) -> Option<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        cu!(cuLaunchKernel(
+            function,
+            blocks,
+            1,
+            1,
+            threads,
+            1,
+            1,
+            0,
+            stream,
+            arguments.as_mut_ptr(),
+            null_mut()
+        ))
+        .ok()
+    }
+}
+
+impl Workspace {
+    /// For the current context. It waits only for work of its own, on a stream of its own.
+    pub fn create() -> Option<Self> {
+        // SAFETY: each call gets live handles and outputs, and memory of the size that we allocated.
+        unsafe {
+            let device = ask!(|out| cuCtxGetDevice(out))?;
+            let device_bytes = ask!(|out| cuDeviceTotalMem_v2(out, device))?;
+            let entry_bits = (device_bytes / MEMORY_SHARE / device::BITMAP_BYTES)
+                .max(1)
+                .ilog2()
+                .clamp(*ENTRY_BITS.start(), *ENTRY_BITS.end());
+            let bytes = device::BITMAPS_OFFSET as usize + (device::BITMAP_BYTES << entry_bits);
+            let base =
+                ask!(|out| cuMemAlloc_v2(out, bytes + device::WORKSPACE_ALIGNMENT as usize))?
+                    .next_multiple_of(device::WORKSPACE_ALIGNMENT);
+            let mut ring =
+                ask!(|out| cuMemHostAlloc(out, size_of::<Ring>(), DEVICEMAP_AND_PORTABLE))?
+                    .cast::<Ring>();
+            ring.write_bytes(0, 1);
+
+            let module = ask!(|out| cuModuleLoadData(out, device::COLLECT.as_ptr().cast()))?;
+            let function =
+                |name: &CStr| ask!(|out| cuModuleGetFunction(out, module, name.as_ptr()));
+            let (collect, read_clock) = (function(c"collect")?, function(c"read_clock")?);
+            let stream = ask!(|out| cuStreamCreate(out, CU_STREAM_NON_BLOCKING))?;
+            cu!(cuMemsetD8Async(base, 0, bytes, stream)).ok()?;
+            let mut clock_offset_ns = i64::MAX;
+            // Each reading is late by the time that it takes to reach us, so the least is the best.
+            for _ in 0..3 {
+                launch(read_clock, 1, 1, stream, &mut [(&raw mut ring).cast()])?;
+                cu!(cuStreamSynchronize(stream)).ok()?;
+                clock_offset_ns = clock_offset_ns
+                    .min(clock::now_ns() - (&raw const (*ring).clock_ns).read_volatile() as i64);
+            }
+            cu!(cuStreamDestroy_v2(stream)).ok()?;
+
+            let tickets = Mutex::new(Tickets {
+                by_slot: std::iter::repeat_with(|| None).take(SLOTS).collect(),
+                next: 0,
+            });
+            Some(Self {
+                base,
+                entry_bits,
+                collect,
+                ring,
+                clock_offset_ns,
+                tickets,
+                reader: Mutex::new(Some(0)),
+            })
+        }
+    }
+
+    /// Takes `count` consecutive slots and gives the first, waiting a while for earlier kernels.
+    pub fn reserve(&self, count: usize) -> Option<usize> {
+        let mut reserved = None;
+        clock::wait_until(SLOT_PATIENCE, || {
+            reserved = guard::lock(&self.tickets).reserve(count);
+            reserved.is_some() || count > SLOTS
+        });
+        reserved
+    }
+
+    pub fn assign(&self, slot: usize, ticket: Ticket) {
+        guard::lock(&self.tickets).by_slot[slot] = Some(Box::new(ticket));
+    }
+
+    pub fn release(&self, slots: std::ops::Range<usize>) {
+        guard::lock(&self.tickets).by_slot[slots].fill_with(|| None);
+    }
+
+    /// What the patch is given for the kernel in `slot`.
+    pub fn user_data(&self, slot: usize) -> u64 {
+        (self.base + (slot * size_of::<Slot>()) as u64) | u64::from(self.entry_bits)
+    }
+
+    /// Has the slots' results sent to us once the stream's work so far is done.
+    pub fn collect_after(&self, stream: CUstream, slots: std::ops::Range<usize>) -> Option<()> {
+        let (mut base, mut ring, mut first, mut count) =
+            (self.base, self.ring, slots.start as u32, slots.len() as u32);
+        let mut arguments = [
+            (&raw mut base).cast(),
+            (&raw mut ring).cast(),
+            (&raw mut first).cast(),
+            (&raw mut count).cast(),
+        ];
+        // SAFETY: these are the kernel's parameters.
+        unsafe {
+            launch(
+                self.collect,
+                (1 << self.entry_bits) / COLLECT_BLOCK,
+                COLLECT_BLOCK,
+                stream,
+                &mut arguments,
+            )
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        guard::lock(&self.tickets)
+            .by_slot
+            .iter()
+            .all(Option::is_none)
+    }
+
+    /// The context is about to free the ring.
+    pub fn close(&self) {
+        self.drain();
+        *guard::lock(&self.reader) = None;
+    }
+
+    /// Reads the messages that have arrived. It calls nothing of CUDA, as the device may be waiting for it.
+    pub fn drain(&self) {
+        let mut reader = guard::lock(&self.reader);
+        let Some(consumed) = reader.as_mut() else {
+            return;
+        };
+        let mut payload = Vec::new();
+        // Bounded, so that a busy device cannot keep a request to collect waiting.
+        let end = *consumed + RING_CELLS as u64;
+        while *consumed < end {
+            // SAFETY: the ring is live, and the device leaves a published message alone until we count it.
+            let Some(head) = (unsafe { self.take_message(consumed, &mut payload) }) else {
+                break;
+            };
+            self.handle(head, &payload);
+        }
+    }
+
+    /// # Safety
+    /// The ring is live, and `consumed` counts the cells that have been read.
+    unsafe fn take_message(&self, consumed: &mut u64, payload: &mut Vec<u64>) -> Option<Cell> {
+        // SAFETY: the caller's promise; the index is within the ring.
+        unsafe {
+            let cell = |index: u64| {
+                (&raw mut (*self.ring).cells)
+                    .cast::<Cell>()
+                    .add(index as usize % RING_CELLS)
+            };
+            let payload_bytes = match AtomicU32::from_ptr(&raw mut (*cell(*consumed)).kind)
+                .load(Ordering::Acquire)
+            {
+                kind::NONE => return None,
+                kind::BITMAP => device::BITMAP_BYTES,
+                kind::DONE => size_of::<Slot>(),
+                _ => 0,
+            };
+            // Cells are zeroed, so that an old payload cannot pass for a head on the next lap.
+            let head = cell(*consumed).replace(Cell::default());
+            let cells = (payload_bytes / size_of::<Cell>()) as u64;
+            payload.clear();
+            payload
+                .extend((1..=cells).flat_map(|offset| {
+                    cell(*consumed + offset).cast::<[u64; 4]>().replace([0; 4])
+                }));
+            *consumed += 1 + cells;
+            AtomicU64::from_ptr(&raw mut (*self.ring).cells_consumed)
+                .store(*consumed, Ordering::Release);
+            Some(head)
+        }
+    }
+
+    fn handle(&self, head: Cell, payload: &[u64]) {
+        let mut tickets = guard::lock(&self.tickets);
+        let ticket = &mut tickets.by_slot[usize::from(head.slot)];
+        if head.kind == kind::DONE {
+            let ticket = ticket.take().filter(|ticket| ticket.is_measured);
+            drop(tickets);
+            // SAFETY: this kind's payload is a slot, which has only integers.
+            return ticket.into_iter().for_each(|ticket| {
+                self.finish(*ticket, &unsafe { payload.as_ptr().cast::<Slot>().read() })
+            });
+        }
+        let Some(Ticket { footprint, .. }) = ticket.as_deref_mut() else {
+            return;
+        };
+        let page_start = head.page * device::PAGE_BYTES;
+        let hull = Region::contiguous(
+            page_start + u64::from(head.first),
+            u64::from(head.end - head.first),
+        );
+        match head.kind {
+            kind::RUN => footprint.add_run(head.mode.into(), hull),
+            _ => footprint.add_bitmap(head.mode.into(), page_start, payload, hull),
+        }
+    }
+
+    fn finish(
+        &self,
+        Ticket {
+            correlation,
+            node,
+            launched_ns,
+            footprint,
+            outcome,
+            ..
+        }: Ticket,
+        slot: &Slot,
+    ) {
+        // A slot that the patch never stamped tells nothing: the kernel did not run, or ran unpatched.
+        if slot.start_ns == 0 || !window::wants_span(correlation) {
+            return;
+        }
+        let start_ns = (slot.start_ns as i64 + self.clock_offset_ns).max(launched_ns);
+        let end_ns = start_ns + slot.end_ns.saturating_sub(slot.start_ns) as i64;
+        let accesses = footprint.finish(slot, super::patches::sees_tensor_loads());
+        if let Some(outcome) = outcome {
+            outcome.get_or_init(|| Outcome {
+                accesses: accesses.clone(),
+                is_system_scoped: slot.is_system_scoped != 0,
+            });
+        }
+        journal::emit(Record::DeviceSpan(DeviceSpan {
+            kind: SpanKind::Kernel,
+            node,
+            correlation,
+            start_ns,
+            end_ns,
+        }));
+        journal::emit(Record::Footprint(streamscope_format::Footprint {
+            node,
+            correlation,
+            accesses,
+        }));
+    }
+}
+
+impl Tickets {
+    /// First fit from where the last search ended, which steps over kernels that never end.
+    fn reserve(&mut self, count: usize) -> Option<usize> {
+        let first_fit = |from: usize| {
+            let mut free = 0;
+            let fits = |slot: &Option<_>| {
+                free = if slot.is_none() { free + 1 } else { 0 };
+                free == count
+            };
+            Some(from + self.by_slot[from..].iter().position(fits)? + 1 - count)
+        };
+        let first = first_fit(self.next).or_else(|| first_fit(0))?;
+        self.by_slot[first..first + count].fill_with(|| Some(Box::default()));
+        self.next = first + count;
+        Some(first)
+    }
+}
