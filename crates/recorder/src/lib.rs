@@ -16,7 +16,9 @@ mod driver;
 mod endings;
 mod guard;
 mod journal;
+mod nvtx;
 mod per_thread;
+mod python;
 mod stacks;
 mod window;
 
@@ -51,6 +53,7 @@ fn start() {
         }
     }
     endings::watch();
+    python::attach();
 }
 
 #[used]

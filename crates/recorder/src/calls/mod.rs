@@ -94,6 +94,9 @@ pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64
     });
     let correlation = correlation(outer.map(|(correlation, _)| correlation));
     let is_kept = outer.map_or_else(window::is_open, |(_, is_kept)| is_kept);
+    if outer.is_none() {
+        before_outermost(entry_point, is_kept);
+    }
     let stack = if outer.is_none()
         && (is_kept || entry_point.may_define || graphs::capture::is_any_under_way())
     {
@@ -122,6 +125,18 @@ pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64
         };
         log.open_calls.push(OpenCall { call, is_kept });
     });
+}
+
+/// Lets the parts that listen outside CUDA's calls keep up with the program.
+#[inline]
+fn before_outermost(entry_point: &EntryPoint, is_kept: bool) {
+    if entry_point.may_define {
+        crate::python::attach();
+    }
+    if is_kept {
+        crate::python::catch_up();
+        crate::nvtx::catch_up();
+    }
 }
 
 /// Closes the innermost call, and shows it to `inspect`.

@@ -7,10 +7,10 @@ pub use modules::{loaded_named, own_library};
 
 use crate::journal;
 
-/// The calling thread's stack, as an id of the trace.
+/// The calling thread's stack, as an id of the trace: its Python frames, or else its native ones.
 #[inline]
 pub fn capture() -> u32 {
-    native::capture()
+    crate::python::capture().unwrap_or_else(native::capture)
 }
 
 /// A stack of one frame, at the entry of a function.

@@ -1,0 +1,140 @@
+//! The forms in which NVTX passes a text.
+//!
+//! Values of these types only ever arrive as the arguments of NVTX's calls, which is what makes
+//! it sound to follow their pointers.
+
+use crate::config::config;
+use crate::driver::{c_array, c_text};
+use crate::journal;
+use std::borrow::Cow;
+use std::ffi::c_char;
+
+/// A text as the trace knows it.
+#[derive(Clone, Copy)]
+pub struct Label {
+    pub name: u32,
+    /// Ranges of this name are the window.
+    pub is_window: bool,
+}
+
+impl Label {
+    fn new(text: &str) -> Self {
+        Self {
+            name: journal::intern(text),
+            is_window: config().nvtx_range.as_deref() == Some(text),
+        }
+    }
+
+    /// A registered string's handle holds its label, so that it needs no memory.
+    pub fn to_handle(self) -> usize {
+        (self.name as usize) << 1 | usize::from(self.is_window)
+    }
+
+    fn from_handle(handle: usize) -> Self {
+        Self {
+            name: (handle >> 1) as u32,
+            is_window: handle & 1 != 0,
+        }
+    }
+}
+
+pub trait Message {
+    /// Empty for a registered string, of which only the label is kept.
+    fn text(&self) -> Cow<'_, str>;
+
+    fn label(&self) -> Label {
+        Label::new(&self.text())
+    }
+}
+
+#[repr(transparent)]
+pub struct Ascii(*const c_char);
+
+impl Message for Ascii {
+    fn text(&self) -> Cow<'_, str> {
+        // SAFETY: see the module.
+        unsafe { c_text(self.0) }
+    }
+}
+
+#[repr(transparent)]
+pub struct Wide(*const libc::wchar_t);
+
+impl Message for Wide {
+    fn text(&self) -> Cow<'_, str> {
+        if self.0.is_null() {
+            return "".into();
+        }
+        // SAFETY: see the module.
+        let points = unsafe { c_array(self.0.cast::<u32>(), libc::wcslen(self.0)) };
+        points
+            .iter()
+            .map(|&point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER))
+            .collect()
+    }
+}
+
+/// A `messageType` and its `message`.
+#[repr(C)]
+pub struct Tagged {
+    kind: i32,
+    value: usize,
+}
+
+impl Message for &Tagged {
+    fn text(&self) -> Cow<'_, str> {
+        match self.kind {
+            // SAFETY: see the module.
+            1 => unsafe { c_text(self.value as *const c_char) },
+            2 => Wide(self.value as *const libc::wchar_t)
+                .text()
+                .into_owned()
+                .into(),
+            _ => "".into(),
+        }
+    }
+
+    fn label(&self) -> Label {
+        const REGISTERED: i32 = 3;
+        match self.kind {
+            REGISTERED if self.value != 0 => Label::from_handle(self.value),
+            _ => Label::new(&self.text()),
+        }
+    }
+}
+
+/// `nvtxEventAttributes_t`.
+#[repr(C)]
+struct Event {
+    _version_to_payload: [u64; 4],
+    message: Tagged,
+}
+
+#[repr(transparent)]
+pub struct Attributes(*const Event);
+
+impl Attributes {
+    fn message(&self) -> &Tagged {
+        // SAFETY: see the module.
+        unsafe { self.0.as_ref() }.map_or(&Tagged { kind: 0, value: 0 }, |event| &event.message)
+    }
+}
+
+impl Message for Attributes {
+    fn text(&self) -> Cow<'_, str> {
+        self.message().text().into_owned().into()
+    }
+
+    fn label(&self) -> Label {
+        self.message().label()
+    }
+}
+
+/// `nvtxResourceAttributes_t`.
+#[repr(C)]
+pub struct Resource {
+    _version_and_size: [u16; 2],
+    pub kind: i32,
+    pub identifier: u64,
+    pub message: Tagged,
+}

@@ -1,0 +1,173 @@
+//! NVTX: the ranges, marks and names that a program gives itself.
+//!
+//! Each library that uses NVTX has tables of functions of its own, and lets us fill them in. That
+//! needs no back end, and works before CUDA starts. The numbers here are those of `nvtxTypes.h`.
+
+mod message;
+mod names;
+mod ranges;
+
+use crate::guard::shield;
+use message::{Ascii, Attributes, Label, Message, Resource, Wide};
+use std::ffi::{c_int, c_uint, c_void};
+
+const CALLBACKS_TABLE: u32 = 1;
+const CORE: c_int = 1;
+const CUDA: c_int = 2;
+const CUDA_RUNTIME: c_int = 4;
+const CORE_WITH_DOMAINS: c_int = 5;
+
+/// A domain's handle is the id of its name, which makes the default domain's null.
+type Domain = usize;
+/// What a push or pop returns when it fails.
+const NO_LEVEL: c_int = -1;
+
+#[repr(C)]
+pub struct Callbacks {
+    struct_bytes: usize,
+    get_module: unsafe extern "C" fn(c_int, *mut *const *mut *const (), *mut c_uint) -> c_int,
+}
+
+/// To be called before anything inside the window is recorded on this thread.
+#[inline]
+pub fn catch_up() {
+    names::catch_up();
+    ranges::catch_up();
+}
+
+/// NVTX calls this on its first use in a library, when `NVTX_INJECTION64_PATH` names ours.
+///
+/// # Safety
+/// `get_table` is NVTX's `nvtxGetExportTable`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn InitializeInjectionNvtx2(
+    get_table: unsafe extern "C" fn(u32) -> *const Callbacks,
+) -> c_int {
+    // SAFETY: the caller's promise.
+    let Some(callbacks) = (unsafe { get_table(CALLBACKS_TABLE).as_ref() }) else {
+        return 0;
+    };
+    if callbacks.struct_bytes < size_of::<Callbacks>() {
+        return 0;
+    }
+    macro_rules! fill {
+        ($module:expr, $($id:literal => $function:expr),* $(,)?) => {
+            // SAFETY: each function has the signature that NVTX declares for its number.
+            unsafe { callbacks.fill($module, &[$(($id, $function as *const ())),*]) }
+        };
+    }
+    fill!(CORE,
+        1 => mark::<Attributes>, 2 => mark::<Ascii>, 3 => mark::<Wide>,
+        4 => start::<Attributes>, 5 => start::<Ascii>, 6 => start::<Wide>, 7 => end,
+        8 => push::<Attributes>, 9 => push::<Ascii>, 10 => push::<Wide>, 11 => pop,
+        14 => name_thread::<Ascii>, 15 => name_thread::<Wide>,
+    );
+    fill!(CORE_WITH_DOMAINS,
+        1 => mark_in::<Attributes>, 2 => start_in::<Attributes>, 3 => end_in,
+        4 => push_in::<Attributes>, 5 => pop_in, 6 => name_resource,
+        10 => register::<Ascii>, 11 => register::<Wide>,
+        12 => create_domain::<Ascii>, 13 => create_domain::<Wide>,
+    );
+    fill!(CUDA, 5 => name_stream::<Ascii>, 6 => name_stream::<Wide>);
+    fill!(CUDA_RUNTIME, 3 => name_stream::<Ascii>, 4 => name_stream::<Wide>);
+    1
+}
+
+impl Callbacks {
+    /// # Safety
+    /// Each function has the signature of the module's entry with its number.
+    unsafe fn fill(&self, module: c_int, functions: &[(usize, *const ())]) {
+        let (mut table, mut length) = (std::ptr::null(), 0);
+        // SAFETY: NVTX gives an array of pointers to the places where it keeps its functions.
+        unsafe {
+            if (self.get_module)(module, &mut table, &mut length) != 0 {
+                let places = crate::driver::c_array(table, length as usize);
+                for &(id, function) in functions {
+                    if let Some(place) = places.get(id).and_then(|place| place.as_mut()) {
+                        *place = function;
+                    }
+                }
+            }
+        }
+    }
+}
+
+extern "C" fn mark<M: Message>(message: M) {
+    mark_in(0, message);
+}
+
+extern "C" fn mark_in<M: Message>(domain: Domain, message: M) {
+    shield(|| ranges::mark(domain as u32, message.label()));
+}
+
+extern "C" fn start<M: Message>(message: M) -> u64 {
+    start_in(0, message)
+}
+
+extern "C" fn start_in<M: Message>(domain: Domain, message: M) -> u64 {
+    shield(|| ranges::start(domain as u32, message.label())).unwrap_or(0)
+}
+
+extern "C" fn end(key: u64) {
+    shield(|| ranges::end(key));
+}
+
+extern "C" fn end_in(_: Domain, key: u64) {
+    end(key);
+}
+
+extern "C" fn push<M: Message>(message: M) -> c_int {
+    push_in(0, message)
+}
+
+extern "C" fn push_in<M: Message>(domain: Domain, message: M) -> c_int {
+    shield(|| ranges::push(domain as u32, message.label()))
+        .flatten()
+        .map_or(NO_LEVEL, |level| level as c_int)
+}
+
+extern "C" fn pop() -> c_int {
+    pop_in(0)
+}
+
+extern "C" fn pop_in(domain: Domain) -> c_int {
+    shield(|| ranges::pop(domain as u32))
+        .flatten()
+        .map_or(NO_LEVEL, |level| level as c_int)
+}
+
+extern "C" fn register<M: Message>(_: Domain, message: M) -> usize {
+    shield(|| message.label()).map_or(0, Label::to_handle)
+}
+
+extern "C" fn create_domain<M: Message>(message: M) -> Domain {
+    shield(|| message.label().name as Domain).unwrap_or(0)
+}
+
+extern "C" fn name_thread<M: Message>(os_id: u32, message: M) {
+    shield(|| names::name_thread(os_id, &message.text()));
+}
+
+extern "C" fn name_stream<M: Message>(stream: *mut c_void, message: M) {
+    shield(|| names::name_stream(stream.cast(), message.label()));
+}
+
+/// The handle that it gives is only ever passed to a function that we leave empty.
+extern "C" fn name_resource(_: Domain, resource: Option<&Resource>) -> usize {
+    const NATIVE_THREAD: i32 = 0x1_0003;
+    const POSIX_THREAD: i32 = 0x1_0004;
+    const DRIVER_STREAM: i32 = 0x4_0003;
+    const RUNTIME_STREAM: i32 = 0x5_0001;
+    if let Some(resource) = resource {
+        match resource.kind {
+            NATIVE_THREAD | POSIX_THREAD => {
+                name_thread(resource.identifier as u32, &resource.message)
+            }
+            DRIVER_STREAM | RUNTIME_STREAM => {
+                name_stream(resource.identifier as *mut c_void, &resource.message)
+            }
+            _ => {}
+        }
+    }
+    1
+}

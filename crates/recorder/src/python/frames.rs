@@ -1,0 +1,202 @@
+//! Reads the calling thread's Python frames, without the GIL.
+//!
+//! Only a thread itself changes its frames, and this one is busy calling us. Each frame keeps its
+//! code object alive, and what we read of that never changes. Nothing here counts a reference or
+//! allocates in the interpreter.
+
+use super::api::{self, Api};
+use super::layout::*;
+use super::shutdown::{self, Reading};
+use super::text::Text;
+use crate::driver::{c_array, c_text};
+use crate::journal;
+use rustc_hash::FxBuildHasher;
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
+use streamscope_format::{Frame, NoticeKind};
+
+/// Of a deeper stack, the innermost are kept.
+const MAX_FRAMES: usize = 512;
+
+static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
+
+pub struct Interpreter {
+    api: &'static Api,
+    layout: Layout,
+}
+
+/// An instruction. Equal places have the same function, file and line.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Place {
+    code: usize,
+    identity: u64,
+    byte_offset: i32,
+}
+
+pub fn attach() {
+    let Some(api) = api::get().filter(|_| INTERPRETER.get().is_none()) else {
+        return;
+    };
+    match layout_of(api) {
+        Ok(layout) => {
+            if INTERPRETER.set(Interpreter { api, layout }).is_ok() {
+                shutdown::watch(api);
+            }
+        }
+        Err(interpreter) => journal::notice(
+            NoticeKind::Limitation,
+            format!(
+                "call sites are native frames, not Python lines: this is {interpreter}, and only \
+                 the ordinary builds of CPython 3.10 to 3.14 can be read"
+            ),
+        ),
+    }
+}
+
+fn layout_of(api: &Api) -> Result<Layout, String> {
+    // SAFETY: the version is a static string, which may be asked for at any time.
+    let banner = unsafe { c_text((api.Py_GetVersion)()) };
+    let version = banner.split(' ').next().unwrap_or_default();
+    if banner.contains("free-threading") {
+        return Err(format!("a free-threaded Python {version}"));
+    }
+    if api::symbol(c"_Py_NegativeRefcount").is_some() {
+        return Err(format!("a debug build of Python {version}"));
+    }
+    let layout = Layout::of(version).ok_or_else(|| format!("Python {version}"))?;
+    // SAFETY: a type object is far larger than this offset in every build.
+    if unsafe { field::<usize>(api.PyCode_Type, TYPE_BASIC_SIZE) } != layout.code_size {
+        return Err(format!("a modified Python {version}"));
+    }
+    Ok(layout)
+}
+
+#[inline]
+pub fn interpreter() -> Option<&'static Interpreter> {
+    INTERPRETER.get()
+}
+
+impl Interpreter {
+    /// Adds this thread's places, innermost first. They can be described while the result lives.
+    #[inline]
+    pub fn read(&self, places: &mut Vec<Place>) -> Option<Reading> {
+        let (reading, layout) = (Reading::begin(self.api)?, &self.layout);
+        // SAFETY: the state and its frames are this thread's own, and laid out as `layout` says.
+        unsafe {
+            let thread = (self.api.PyGILState_GetThisThreadState)();
+            let follow = |object, offset| {
+                if object == 0 {
+                    0
+                } else {
+                    field(object, offset)
+                }
+            };
+            let mut frame: usize = follow(thread, layout.thread_frame);
+            if let Some(offset) = layout.cframe_frame {
+                frame = follow(frame, offset);
+            }
+            while frame != 0 && places.len() < MAX_FRAMES {
+                if let Some(place) = self.place_of(frame) {
+                    places.push(place);
+                }
+                frame = field(frame, layout.frame_caller);
+            }
+        }
+        Some(reading)
+    }
+
+    /// None for the frames that a traceback leaves out too.
+    ///
+    /// # Safety
+    /// The frame is one of this thread's.
+    #[inline]
+    unsafe fn place_of(&self, frame: usize) -> Option<Place> {
+        const OWNED_BY_GENERATOR: u8 = 1;
+        const FIRST_INTERNAL_OWNER: u8 = 3;
+        const REFERENCE_TAG: usize = 3;
+        let layout = &self.layout;
+        // SAFETY: the caller's promise. The owner is looked at first, as internal frames have no code.
+        unsafe {
+            let code = field::<usize>(frame, layout.frame_code) & !REFERENCE_TAG;
+            let byte_offset = match layout.position {
+                Position::Index(index) => field::<i32>(frame, index) * 2,
+                Position::Pointer {
+                    instruction,
+                    owner,
+                    code_first_traceable,
+                } => {
+                    let owner: u8 = field(frame, owner);
+                    if owner >= FIRST_INTERNAL_OWNER
+                        || code == 0
+                        || field::<usize>(code, OBJECT_TYPE) != self.api.PyCode_Type
+                    {
+                        return None;
+                    }
+                    let offset = field::<usize>(frame, instruction)
+                        .wrapping_sub(code + layout.code_size)
+                        as i32;
+                    if owner != OWNED_BY_GENERATOR && offset / 2 < field(code, code_first_traceable)
+                    {
+                        return None;
+                    }
+                    offset
+                }
+            };
+            Some(Place {
+                code,
+                identity: self.identity_of(code),
+                byte_offset,
+            })
+        }
+    }
+
+    /// The code's serial number. Before 3.12, or once those run out, a hash of all that we show of it.
+    ///
+    /// # Safety
+    /// `code` is a live code object.
+    #[inline]
+    unsafe fn identity_of(&self, code: usize) -> u64 {
+        let (layout, identity) = (&self.layout, &self.layout.identity);
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(version @ 1..) = identity.version.map(|offset| field::<u32>(code, offset)) {
+                return version.into();
+            }
+            let table: usize = field(code, identity.line_table);
+            FxBuildHasher.hash_one((
+                field::<i32>(code, identity.first_line),
+                Text::of(field(code, layout.code_file), layout).bytes,
+                Text::of(field(code, layout.code_name), layout).bytes,
+                c_array(
+                    (table + BYTES_DATA) as *const u8,
+                    field(table, OBJECT_LENGTH),
+                ),
+            ))
+        }
+    }
+
+    /// # Safety
+    /// The place comes from a [`Self::read`] whose result still lives.
+    #[cold]
+    pub unsafe fn describe(&self, place: Place) -> Frame {
+        // SAFETY: the caller's promise. Finding a line only reads the code's table.
+        let (function, file, line) = unsafe {
+            let text = |offset| Text::of(field(place.code, offset), &self.layout).decode();
+            let line = (self.api.PyCode_Addr2Line)(place.code, place.byte_offset);
+            (
+                text(self.layout.code_name),
+                text(self.layout.code_file),
+                line,
+            )
+        };
+        // `<string>` and its like are no files.
+        let path = std::path::absolute(&file)
+            .ok()
+            .filter(|_| !file.starts_with('<'));
+        Frame::Python {
+            function: journal::intern(&function),
+            file: journal::intern(&path.map_or(file, |path| path.to_string_lossy().into())),
+            line: line.max(0) as u32,
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Redirects the calls that one loaded library makes to a function of another.
+//!
+//! Such calls go through a slot that the loader fills in. A C++ function's name spells out its
+//! parameters, so a version of the library that passes others has no such slot, and is left alone.
+
+use crate::driver::c_array;
+use object::elf;
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+/// It grows with every `dlopen` of something new.
+pub fn libraries_ever_loaded() -> u64 {
+    unsafe extern "C" fn first(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        count: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a module, and the counter that we gave it.
+        unsafe { *count.cast() = (*info).dlpi_adds };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: `count` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
+    count
+}
+
+/// A library that is fully loaded, and that stays so.
+pub struct Library {
+    handle: *mut c_void,
+    bias: usize,
+    headers: &'static [libc::Elf64_Phdr],
+}
+
+impl Library {
+    /// The first whose path contains `part`.
+    pub fn find(part: &str) -> Option<Self> {
+        type Search<'a> = (
+            &'a str,
+            Option<(CString, usize, &'static [libc::Elf64_Phdr])>,
+        );
+        unsafe extern "C" fn each(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            search: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the loader passes a module, and the search that we gave it.
+            unsafe {
+                let (info, (part, found)) = (&*info, &mut *search.cast::<Search>());
+                let path = CStr::from_ptr(info.dlpi_name);
+                if path.to_string_lossy().contains(*part) {
+                    *found = Some((
+                        path.into(),
+                        info.dlpi_addr as usize,
+                        c_array(info.dlpi_phdr, info.dlpi_phnum.into()),
+                    ));
+                }
+                found.is_some().into()
+            }
+        }
+        let mut search: Search = (part, None);
+        // SAFETY: `search` outlives the call. Opening waits for a load under way, and is never undone.
+        unsafe {
+            libc::dl_iterate_phdr(Some(each), (&raw mut search).cast());
+            let (path, bias, headers) = search.1?;
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            (!handle.is_null()).then_some(Self {
+                handle,
+                bias,
+                headers,
+            })
+        }
+    }
+
+    /// Sends the library's calls of `name` to `replacement`, having stored in `original` where they
+    /// went. None if it makes no such calls, or they cannot be redirected.
+    ///
+    /// # Safety
+    /// `replacement` has the signature of `name`.
+    pub unsafe fn redirect(
+        &self,
+        name: &CStr,
+        replacement: usize,
+        original: &AtomicUsize,
+    ) -> Option<()> {
+        let address = self.slot_of(name)?;
+        // SAFETY: a slot is an aligned word, which the library's code only loads.
+        let slot = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
+        let mut target = slot.load(SeqCst);
+        if self
+            .segments(libc::PT_LOAD)
+            .any(|own| own.contains(&target))
+        {
+            // It is not bound yet, and the stub that it points to would overwrite us.
+            // SAFETY: the handle is open.
+            target = unsafe { libc::dlsym(self.handle, name.as_ptr()) } as usize;
+        }
+        if target == 0 || target == replacement {
+            return (target != 0).then_some(());
+        }
+        original.store(target, SeqCst);
+
+        // SAFETY: it only reads a setting.
+        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page_of = |address: usize| address - address % page_bytes;
+        let is_sealed = self
+            .segments(libc::PT_GNU_RELRO)
+            .any(|sealed| (page_of(sealed.start)..page_of(sealed.end)).contains(&address));
+        // SAFETY: the page stays readable throughout, and ends as it was.
+        let protect = |access| {
+            !is_sealed
+                || unsafe { libc::mprotect(page_of(address) as *mut c_void, page_bytes, access) }
+                    == 0
+        };
+        protect(libc::PROT_READ | libc::PROT_WRITE).then(|| {
+            slot.store(replacement, SeqCst);
+            protect(libc::PROT_READ);
+        })
+    }
+
+    fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        self.headers
+            .iter()
+            .filter(move |header| header.p_type == kind)
+            .map(|header| {
+                let start = self.bias + header.p_vaddr as usize;
+                start..start + header.p_memsz as usize
+            })
+    }
+
+    fn slot_of(&self, name: &CStr) -> Option<usize> {
+        let dynamic = self.segments(libc::PT_DYNAMIC).next()?;
+        // SAFETY: the segment is an array of tags and values.
+        let entries = unsafe { c_array(dynamic.start as *const [usize; 2], dynamic.len() / 16) };
+        let value = |tag: elf::DynamicTag| {
+            let mut entries = entries.iter().take_while(|entry| entry[0] != 0);
+            entries
+                .find(|entry| entry[0] == tag.0 as usize)
+                .map(|entry| entry[1])
+        };
+        // glibc adds the bias to these in place, and other loaders do not.
+        let table = |tag| {
+            value(tag).map(|address| {
+                if address < self.bias {
+                    address + self.bias
+                } else {
+                    address
+                }
+            })
+        };
+        let (symbols, names) = (
+            table(elf::DT_SYMTAB)? as *const libc::Elf64_Sym,
+            table(elf::DT_STRTAB)?,
+        );
+        // SAFETY: these are the tables that the loader itself has relocated the library by.
+        unsafe {
+            let relocations = |(start, bytes)| {
+                Some(c_array(
+                    table(start)? as *const libc::Elf64_Rela,
+                    value(bytes)? / size_of::<libc::Elf64_Rela>(),
+                ))
+            };
+            [
+                (elf::DT_JMPREL, elf::DT_PLTRELSZ),
+                (elf::DT_RELA, elf::DT_RELASZ),
+            ]
+            .into_iter()
+            .filter_map(relocations)
+            .flatten()
+            .filter(|relocation| {
+                SLOT_KINDS
+                    .iter()
+                    .any(|kind| kind.0 == relocation.r_info as u32)
+            })
+            .find(|relocation| {
+                let symbol = &*symbols.add((relocation.r_info >> 32) as usize);
+                libc::strcmp((names + symbol.st_name as usize) as *const _, name.as_ptr()) == 0
+            })
+            .map(|relocation| self.bias + relocation.r_offset as usize)
+        }
+    }
+}
+
+const SLOT_KINDS: [elf::RelocationType; 2] = if cfg!(target_arch = "aarch64") {
+    [elf::R_AARCH64_JUMP_SLOT, elf::R_AARCH64_GLOB_DAT]
+} else {
+    [elf::R_X86_64_JUMP_SLOT, elf::R_X86_64_GLOB_DAT]
+};

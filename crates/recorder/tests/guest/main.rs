@@ -1,0 +1,7 @@
+//! Loads the recorder into real programs, with no GPU, and reads back what it wrote.
+
+#![cfg(target_os = "linux")]
+
+mod nvtx;
+mod python;
+mod recording;

@@ -1,0 +1,84 @@
+//! NVTX, from a C program built with NVIDIA's headers.
+
+use crate::recording::{Recording, output_of, source};
+use std::collections::HashMap;
+use std::process::Command;
+use streamscope_format::{Record, settings};
+
+fn record(window: Option<&str>) -> Recording {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("program");
+    let mut compiler = Command::new("cc");
+    compiler
+        .arg("-I")
+        .arg(std::env::var_os("TEST_NVTX_INCLUDE").unwrap());
+    output_of(
+        compiler
+            .arg(source("programs/nvtx.c"))
+            .args(["-pthread", "-ldl", "-o"])
+            .arg(&program),
+    );
+    Recording::of(Command::new(program).envs(window.map(|name| (settings::NVTX_RANGE, name))))
+}
+
+/// In the order of their times: `+` begins a range, `-` ends one, and `!` is a mark.
+fn events(recording: &Recording) -> String {
+    let label = |domain, name| format!("{}/{}", recording.text(domain), recording.text(name));
+    let mut labels = HashMap::new();
+    for record in &recording.records {
+        if let Record::RangeBegin {
+            key, name, domain, ..
+        } = *record
+        {
+            labels.insert(key, label(domain, name));
+        }
+    }
+    let mut events: Vec<(i64, String)> = (recording.records.iter())
+        .filter_map(|record| match *record {
+            Record::RangeBegin { key, time_ns, .. } => {
+                Some((time_ns, format!("+{}", labels[&key])))
+            }
+            Record::RangeEnd { key, time_ns } => Some((time_ns, format!("-{}", labels[&key]))),
+            Record::Mark {
+                name,
+                domain,
+                time_ns,
+            } => Some((time_ns, format!("!{}", label(domain, name)))),
+            _ => None,
+        })
+        .collect();
+    events.sort_by_key(|&(time_ns, _)| time_ns);
+    events
+        .into_iter()
+        .map(|(_, event)| event)
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[test]
+#[ignore = "needs NVTX's headers in TEST_NVTX_INCLUDE"]
+fn every_form_of_range_mark_and_name_is_recorded() {
+    let recording = record(None);
+    assert_eq!(
+        events(&recording),
+        "+/run +/größe !/early -/größe +/loading +/brief -/brief +solver/step +/ascii !solver/wide \
+         +solver/ascii -solver/ascii -/loading -solver/step -/ascii !/ !/ -/run"
+    );
+    let names: HashMap<u32, &str> = (recording.records.iter())
+        .filter_map(|record| match record {
+            Record::Thread { id, name, .. } => Some((*id, name.as_str())),
+            _ => None,
+        })
+        .collect();
+    assert_eq!(names, HashMap::from([(1, "trainer"), (2, "loader")]));
+}
+
+#[test]
+#[ignore = "needs NVTX's headers in TEST_NVTX_INCLUDE"]
+fn a_window_keeps_the_ranges_that_reach_into_it() {
+    assert_eq!(
+        events(&record(Some("step"))),
+        "+/run +/loading +solver/step +/ascii !solver/wide +solver/ascii -solver/ascii -/loading \
+         -solver/step -/ascii -/run"
+    );
+}

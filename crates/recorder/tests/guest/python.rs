@@ -1,0 +1,150 @@
+//! Python's stacks and the frameworks' hooks, in each interpreter that `TEST_PYTHONS` lists.
+//!
+//! The frameworks are stand-ins that make the same calls. The programs print what the trace should
+//! hold, by the interpreter's own account of its frames.
+
+use crate::recording::{Recording, output_of, source};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use streamscope_format::{Record, settings};
+
+static STAND_INS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-ins");
+    std::fs::create_dir_all(folder.join("cupy/cuda")).unwrap();
+    let build = |file: &str, library: &str, flags: &[&str]| {
+        let mut compiler = Command::new("c++");
+        compiler.current_dir(&folder).args([
+            "-shared",
+            "-fPIC",
+            "-O1",
+            "-pthread",
+            "-L.",
+            "-Wl,-rpath,$ORIGIN",
+        ]);
+        output_of(
+            compiler
+                .arg(source("stand_ins").join(file))
+                .args(["-o", library])
+                .args(flags),
+        );
+    };
+    build("core.cpp", "libc10.so", &[]);
+    build("core.cpp", "cupy/cuda/memory_hook.stand-in.so", &[]);
+    // One is bound lazily, as PyTorch's wheels are. The other is sealed, as conda's are.
+    build("allocator.cpp", "libc10_cuda.so", &["-lc10", "-Wl,-z,lazy"]);
+    build(
+        "bindings.cpp",
+        "libtorch_python.so",
+        &["-lc10", "-fno-plt", "-Wl,-z,relro,-z,now"],
+    );
+    folder
+});
+
+fn record(python: &Path, program: &str, variables: &[(&str, &str)]) -> Recording {
+    let mut command = Command::new(python);
+    command
+        .arg("-B")
+        .arg(source("programs").join(program))
+        .env("STAND_INS", &*STAND_INS);
+    Recording::of(
+        command
+            .env("PYTHONUTF8", "1")
+            .envs(variables.iter().copied()),
+    )
+}
+
+fn pythons() -> Vec<PathBuf> {
+    std::env::split_paths(&std::env::var_os("TEST_PYTHONS").unwrap_or("python3".into())).collect()
+}
+
+/// As the programs print them, in the order of their addresses.
+fn blocks(recording: &Recording) -> Vec<String> {
+    let stack = |id| recording.python_stack(id).join(" < ");
+    let mut blocks: Vec<String> = (recording.records.iter())
+        .filter_map(|record| match *record {
+            Record::BlockAlloc {
+                framework,
+                address,
+                bytes,
+                stack: id,
+                ..
+            } => Some(format!(
+                "{address:06} {framework:?} {bytes} at {}",
+                stack(id)
+            )),
+            Record::BlockFree {
+                address, stack: id, ..
+            } => Some(format!("{address:06} freed at {}", stack(id))),
+            _ => None,
+        })
+        .collect();
+    blocks.sort();
+    blocks
+}
+
+fn check(program: &str, variables: &[(&str, &str)]) {
+    for python in pythons() {
+        let recording = record(&python, program, variables);
+        let mut expected: Vec<&str> = recording.stdout.lines().collect();
+        expected.sort();
+        let found = blocks(&recording);
+        for (found, expected) in found.iter().zip(&expected) {
+            assert_eq!(found, expected, "{python:?}");
+        }
+        assert!(
+            !found.is_empty() && found.len() == expected.len(),
+            "{python:?}: {found:#?}, not {expected:#?}"
+        );
+        assert_eq!(recording.limitations(), [""; 0], "{python:?}");
+    }
+}
+
+#[test]
+fn stacks_are_the_interpreters_own() {
+    check("stacks.py", &[]);
+}
+
+#[test]
+fn autograd_threads_get_the_site_of_their_backward_pass() {
+    check("backward.py", &[]);
+}
+
+#[test]
+fn cupy_pools_are_heard_on_every_thread() {
+    check("cupy_pool.py", &[]);
+}
+
+#[test]
+fn only_blocks_that_live_to_see_the_window_are_written() {
+    check("window.py", &[(settings::NVTX_RANGE, "window")]);
+}
+
+#[test]
+fn daemon_threads_may_outlive_the_interpreter() {
+    for python in pythons() {
+        let mut recording = record(&python, "shutdown.py", &[]);
+        recording
+            .records
+            .retain(|record| matches!(record, Record::BlockAlloc { address: 1, .. }));
+        assert_eq!(blocks(&recording), [recording.stdout.trim()], "{python:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the interpreters that TEST_UNREADABLE_PYTHONS lists"]
+fn other_interpreters_get_native_frames_and_a_notice() {
+    for python in std::env::split_paths(&std::env::var_os("TEST_UNREADABLE_PYTHONS").unwrap()) {
+        let recording = record(&python, "stacks.py", &[]);
+        let blocks = blocks(&recording);
+        assert!(
+            !blocks.is_empty() && blocks.iter().all(|block| block.ends_with(" at ")),
+            "{python:?}"
+        );
+        let notices = recording.limitations();
+        assert!(
+            matches!(notices[..], [only] if only.starts_with("call sites are native frames")),
+            "{notices:?}"
+        );
+    }
+}
