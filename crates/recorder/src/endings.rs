@@ -76,7 +76,7 @@ fn finish(ending: i64, patience: Duration) {
     }
 }
 
-extern "C" fn at_exit(code: c_int, _: *mut c_void) {
+pub extern "C" fn at_exit(code: c_int, _: *mut c_void) {
     if !is_ending() {
         finish((code & 0xff).into(), EXIT_PATIENCE);
     }

@@ -19,7 +19,7 @@ static IS_REQUESTED: AtomicBool = AtomicBool::new(false);
 pub fn attach() {
     if !IS_REQUESTED.load(Relaxed)
         && let Some(api) = api::get()
-        && Library::find("/cupy/cuda/memory_hook.").is_some()
+        && Library::named("/cupy/cuda/memory_hook.").is_some()
         && !IS_REQUESTED.swap(true, Relaxed)
         && !api.call_soon(install)
     {

@@ -24,8 +24,10 @@ def install(allocated: Callback, freed: Callback, try_later: Callback) -> None:
     programs_own = threading.getprofile()
 
     def on_thread_start(frame: FrameType, event: Any, argument: object) -> None:
-        sys.setprofile(programs_own)
-        hook.__enter__()
+        # A profiler that came after us may pass every event on.
+        if sys.getprofile() is on_thread_start:
+            sys.setprofile(programs_own)
+            hook.__enter__()
         if programs_own:
             programs_own(frame, event, argument)
 

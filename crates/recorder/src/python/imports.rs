@@ -35,10 +35,19 @@ pub struct Library {
 
 impl Library {
     /// The first whose path contains `part`.
-    pub fn find(part: &str) -> Option<Self> {
+    pub fn named(part: &str) -> Option<Self> {
+        Self::find(&|_, path| path.to_string_lossy().contains(part))
+    }
+
+    /// It may be the executable.
+    pub fn holding(address: usize) -> Option<Self> {
+        Self::find(&|library, _| library.holds(address))
+    }
+
+    fn find(is_wanted: &dyn Fn(&Self, &CStr) -> bool) -> Option<Self> {
         type Search<'a> = (
-            &'a str,
-            Option<(CString, usize, &'static [libc::Elf64_Phdr])>,
+            &'a dyn Fn(&Library, &CStr) -> bool,
+            Option<(Library, CString)>,
         );
         unsafe extern "C" fn each(
             info: *mut libc::dl_phdr_info,
@@ -47,30 +56,30 @@ impl Library {
         ) -> c_int {
             // SAFETY: the loader passes a module, and the search that we gave it.
             unsafe {
-                let (info, (part, found)) = (&*info, &mut *search.cast::<Search>());
+                let (info, (is_wanted, found)) = (&*info, &mut *search.cast::<Search>());
+                let library = Library {
+                    handle: std::ptr::null_mut(),
+                    bias: info.dlpi_addr as usize,
+                    headers: c_array(info.dlpi_phdr, info.dlpi_phnum.into()),
+                };
                 let path = CStr::from_ptr(info.dlpi_name);
-                if path.to_string_lossy().contains(*part) {
-                    *found = Some((
-                        path.into(),
-                        info.dlpi_addr as usize,
-                        c_array(info.dlpi_phdr, info.dlpi_phnum.into()),
-                    ));
-                }
+                *found = is_wanted(&library, path).then(|| (library, path.into()));
                 found.is_some().into()
             }
         }
-        let mut search: Search = (part, None);
+        let mut search: Search = (is_wanted, None);
         // SAFETY: `search` outlives the call. Opening waits for a load under way, and is never undone.
         unsafe {
             libc::dl_iterate_phdr(Some(each), (&raw mut search).cast());
-            let (path, bias, headers) = search.1?;
+            let (library, path) = search.1?;
             let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            (!handle.is_null()).then_some(Self {
-                handle,
-                bias,
-                headers,
-            })
+            (!handle.is_null()).then_some(Self { handle, ..library })
         }
+    }
+
+    fn holds(&self, address: usize) -> bool {
+        self.segments(libc::PT_LOAD)
+            .any(|own| own.contains(&address))
     }
 
     /// Sends the library's calls of `name` to `replacement`, having stored in `original` where they
@@ -88,10 +97,7 @@ impl Library {
         // SAFETY: a slot is an aligned word, which the library's code only loads.
         let slot = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
         let mut target = slot.load(SeqCst);
-        if self
-            .segments(libc::PT_LOAD)
-            .any(|own| own.contains(&target))
-        {
+        if self.holds(target) {
             // It is not bound yet, and the stub that it points to would overwrite us.
             // SAFETY: the handle is open.
             target = unsafe { libc::dlsym(self.handle, name.as_ptr()) } as usize;

@@ -5,6 +5,7 @@ mod backward;
 mod blocks;
 mod cupy;
 mod frames;
+mod hard_exit;
 mod imports;
 mod layout;
 mod shutdown;
@@ -26,6 +27,7 @@ pub fn attach() {
     let loads = imports::libraries_ever_loaded();
     if LOADS_SEEN.load(Relaxed) != loads && LOADS_SEEN.swap(loads, Relaxed) != loads {
         frames::attach();
+        hard_exit::attach();
         torch::attach();
         cupy::attach();
     }

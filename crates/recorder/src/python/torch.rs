@@ -7,7 +7,7 @@ use crate::{back_end, guard, journal};
 use cupti_sys::{CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, CUptiResult};
 use std::ffi::{CStr, c_void};
 use std::mem::transmute;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Acquire, Ordering::Relaxed};
 use streamscope_format::{Framework, NoticeKind};
 
 struct Hook {
@@ -38,7 +38,7 @@ impl Hook {
     /// `replacement` has the signature of the hook's function.
     unsafe fn install(&self, replacement: *const ()) {
         if !self.is_tried.load(Relaxed)
-            && let Some(library) = Library::find(self.library)
+            && let Some(library) = Library::named(self.library)
             && !self.is_tried.swap(true, Relaxed)
             // SAFETY: the caller's promise.
             && unsafe { library.redirect(self.function, replacement as usize, &self.original) }.is_none()
@@ -52,7 +52,7 @@ impl Hook {
     }
 
     fn original(&self) -> usize {
-        self.original.load(std::sync::atomic::Ordering::Acquire)
+        self.original.load(Acquire)
     }
 }
 

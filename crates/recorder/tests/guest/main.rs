@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod interpreters;
 mod nvtx;
 mod python;
 mod recording;

@@ -1,62 +1,10 @@
 //! Python's stacks and the frameworks' hooks, in each interpreter that `TEST_PYTHONS` lists.
 //!
-//! The frameworks are stand-ins that make the same calls. The programs print what the trace should
-//! hold, by the interpreter's own account of its frames.
+//! The programs print what the trace should hold, by the interpreter's own account of its frames.
 
-use crate::recording::{Recording, output_of, source};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::LazyLock;
+use crate::interpreters::{pythons, record};
+use crate::recording::Recording;
 use streamscope_format::{Record, settings};
-
-static STAND_INS: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("stand-ins");
-    std::fs::create_dir_all(folder.join("cupy/cuda")).unwrap();
-    let build = |file: &str, library: &str, flags: &[&str]| {
-        let mut compiler = Command::new("c++");
-        compiler.current_dir(&folder).args([
-            "-shared",
-            "-fPIC",
-            "-O1",
-            "-pthread",
-            "-L.",
-            "-Wl,-rpath,$ORIGIN",
-        ]);
-        output_of(
-            compiler
-                .arg(source("stand_ins").join(file))
-                .args(["-o", library])
-                .args(flags),
-        );
-    };
-    build("core.cpp", "libc10.so", &[]);
-    build("core.cpp", "cupy/cuda/memory_hook.stand-in.so", &[]);
-    // One is bound lazily, as PyTorch's wheels are. The other is sealed, as conda's are.
-    build("allocator.cpp", "libc10_cuda.so", &["-lc10", "-Wl,-z,lazy"]);
-    build(
-        "bindings.cpp",
-        "libtorch_python.so",
-        &["-lc10", "-fno-plt", "-Wl,-z,relro,-z,now"],
-    );
-    folder
-});
-
-fn record(python: &Path, program: &str, variables: &[(&str, &str)]) -> Recording {
-    let mut command = Command::new(python);
-    command
-        .arg("-B")
-        .arg(source("programs").join(program))
-        .env("STAND_INS", &*STAND_INS);
-    Recording::of(
-        command
-            .env("PYTHONUTF8", "1")
-            .envs(variables.iter().copied()),
-    )
-}
-
-fn pythons() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("TEST_PYTHONS").unwrap_or("python3".into())).collect()
-}
 
 /// As the programs print them, in the order of their addresses.
 fn blocks(recording: &Recording) -> Vec<String> {
@@ -118,6 +66,11 @@ fn cupy_pools_are_heard_on_every_thread() {
 #[test]
 fn only_blocks_that_live_to_see_the_window_are_written() {
     check("window.py", &[(settings::NVTX_RANGE, "window")]);
+}
+
+#[test]
+fn a_forked_child_loses_nothing_at_its_hard_exit() {
+    check("forked_child.py", &[]);
 }
 
 #[test]
