@@ -111,7 +111,7 @@ impl Case<'_> {
     }
 
     pub fn buffer_name(&self) -> Option<&str> {
-        words::buffer_name(self.trace, self.owner?.1)
+        words::buffer_name(self.trace, self.owner?.0)
     }
 
     fn is_life_event(&self, is_later: bool) -> bool {

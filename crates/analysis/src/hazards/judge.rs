@@ -14,6 +14,8 @@ use streamscope_trace::{
 
 /// The most bytes that a flag is taken to have.
 const WORD_BYTES: u64 = 8;
+/// How many calls of other threads are skipped in search of the one that a thread is in.
+const RECENT_CALLS: usize = 4096;
 
 pub struct Judge<'t> {
     trace: &'t Trace,
@@ -109,17 +111,22 @@ impl<'t> Judge<'t> {
         };
         let is_trapped =
             |party: &Party| party.on_host && matches!(party.subject, Subject::HostEvent(_));
-        let is_driver_at_work =
-            || match (later.subject, earlier.op.and_then(|op| trace.ops[op].call)) {
-                (Subject::HostEvent(index), Some(call)) => {
-                    let (event, call) = (&trace.host_events[index], &trace.calls[call]);
-                    event.thread == call.thread && event.time_ns < call.end_ns
-                }
-                _ => false,
-            };
         is_program_code(earlier) && is_program_code(later)
             || is_trapped(earlier) && earlier.time_ns <= later.time_ns
-            || is_trapped(later) && is_driver_at_work()
+            || is_trapped(later) && self.is_inside_call(later.subject)
+    }
+
+    /// An access during a CUDA call is the driver's own, made when the driver knows it to be safe.
+    fn is_inside_call(&self, access: Subject) -> bool {
+        let Subject::HostEvent(index) = access else {
+            return false;
+        };
+        let (event, calls) = (&self.trace.host_events[index], &self.trace.calls.raw);
+        let begun = &calls[..calls.partition_point(|call| call.start_ns < event.time_ns)];
+        let mut recent = begun.iter().rev().take(RECENT_CALLS);
+        recent
+            .find(|call| call.thread == event.thread && call.depth == 0)
+            .is_some_and(|call| event.time_ns < call.end_ns)
     }
 
     fn driver_order(&self, walk: &Walk, conflict: &Conflict, stamp: Stamp) -> Option<Caveat> {

@@ -3,7 +3,7 @@
 use super::Participant;
 use crate::Subject;
 use streamscope_trace::{
-    Allocation, Allocator, CallId, Frame, Framework, OpId, StackId, Trace, WorkKind,
+    Allocation, AllocationId, Allocator, CallId, Frame, Framework, OpId, StackId, Trace, WorkKind,
 };
 
 /// Whose words a fix is given in.
@@ -141,16 +141,17 @@ fn is_name(text: &str) -> bool {
 }
 
 /// The variable in `cudaMalloc(&mid, …)` or `mid = torch.empty(…)`.
-pub fn buffer_name<'t>(trace: &'t Trace, allocation: &Allocation) -> Option<&'t str> {
+pub fn buffer_name(trace: &Trace, id: AllocationId) -> Option<&str> {
+    let site_of = |allocation: &Allocation| trace.stacks.site(allocation.allocated.stack);
+    let allocation = &trace.allocations[id];
     let line = source_line(trace, allocation.allocated.stack);
-    let is_python = trace
-        .stacks
-        .site(allocation.allocated.stack)
-        .is_some_and(|site| site.is_python);
+    let next = trace.allocations.raw.get(id.index() + 1);
     let name = match allocation.allocator {
         Allocator::Variable(name) => return Some(trace.name(name)),
+        // Of the blocks that one line allocates, all but the last are temporaries.
+        Allocator::Framework(_) if next.and_then(site_of) == site_of(allocation) => return None,
         Allocator::Framework(_) => line?.split_once('=')?.0,
-        _ if is_python => return None,
+        _ if site_of(allocation)?.is_python || line?.matches('&').count() != 1 => return None,
         _ => {
             let (_, call) = line?.split_once("Malloc").or(line?.split_once("Alloc"))?;
             call.split_once(',')?.0.split_once('&')?.1

@@ -465,3 +465,18 @@ fn an_allocation_that_overtakes_the_free_of_its_address_stays_live() {
     p.produce(a);
     assert_eq!(p.verdicts(), NONE);
 }
+
+#[test]
+fn the_drivers_own_accesses_during_a_call_are_not_the_programs() {
+    let (mut p, a, _) = program();
+    let (pinned, pageable, buffer) = (
+        allocate(&mut p, Pinned),
+        allocate(&mut p, Pageable),
+        p.buffer,
+    );
+    p.copy_async(a, pinned, buffer, SIZE);
+    p.copy_async(a, pageable, pinned, SIZE);
+    p.now_ns -= 10;
+    p.cpu(Mode::Read, pinned);
+    assert_eq!(p.verdicts(), HOST_BY_DRIVER);
+}

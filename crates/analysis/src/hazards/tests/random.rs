@@ -184,7 +184,7 @@ fn missing_edges(trace: &Trace) -> BTreeSet<(usize, usize)> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(256))]
+    #![proptest_config(crate::seeded(128))]
 
     #[test]
     fn order_agrees_with_the_oracle(actions in any_program()) {

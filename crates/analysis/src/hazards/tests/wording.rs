@@ -241,3 +241,15 @@ fn the_cpu_reads_a_download_too_soon() {
     fix: record an event on stream 8 after line 3, and wait for it before line 6 (`cudaEventSynchronize`)
     ");
 }
+
+#[test]
+fn a_buffer_is_not_named_when_its_line_allocates_two() {
+    let (mut p, a, b) = program();
+    set_source(&mut p, 1, "cudaMalloc(&x, n); cudaMalloc(&y, n);");
+    p.produce(a);
+    p.consume(b);
+    assert_eq!(
+        p.findings()[0].message,
+        "`consume` may read a buffer before `produce` has written it"
+    );
+}
