@@ -39,7 +39,8 @@ fn storm(s: &mut Scenario, launches: u64) {
     }
 }
 
-/// 64 streams that pass data round a ring by events, and share weights. The host never waits.
+/// 64 streams that pass data round a ring by events, and share weights. The host never waits, and
+/// a slot is written again only once the news of its last read has gone round.
 fn ring(s: &mut Scenario, operations: u64) {
     const STREAMS: usize = 64;
     let (streams, events) = (streams::<STREAMS>(s), [(); STREAMS].map(|()| s.event()));
@@ -47,13 +48,13 @@ fn ring(s: &mut Scenario, operations: u64) {
         s.malloc(Memory::Device, SLOT),
         s.malloc(Memory::Device, 1 << 30),
     );
-    let slot = |stream: usize, index: u64| data + (stream as u64 * 256 + index % 256) * SLOT;
+    let slot = |stream: usize, index: u64| data + (stream as u64 * 512 + index % 512) * SLOT;
     for round in 0..operations / (8 * STREAMS as u64) {
         for (index, &stream) in streams.iter().enumerate() {
             let left = (index + STREAMS - 1) % STREAMS;
             s.at_line(10).wait(stream, events[left]);
             for step in 0..6 {
-                let input = slot(left, (round + 255) * 6 + step);
+                let input = slot(left, (round + 511) * 6 + step);
                 let output = slot(index, round * 6 + step);
                 s.kernel(
                     stream,

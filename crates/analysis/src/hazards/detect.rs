@@ -1,5 +1,6 @@
 //! The pass that finds the unordered overlaps of one process.
 
+use super::Severity;
 use super::conflict::{Conflict, Party, Pattern, is_write};
 use super::coverage::Unseen;
 use super::gaps::Gaps;
@@ -306,6 +307,9 @@ impl Detector<'_> {
         for lane in hits.chunk_by(|a, b| a.stamp.lane == b.stamp.lane) {
             let mut worst = None;
             for hit in lane {
+                if worst > Some((Severity::Error, hit.stamp.node)) {
+                    break;
+                }
                 let Some(op) = self.graph.step(hit.stamp.node).op() else {
                     unreachable!("only operations have stamps");
                 };

@@ -82,6 +82,12 @@ pub struct Graph {
 }
 
 impl Graph {
+    pub fn reserve(&mut self, nodes: usize) {
+        self.steps.reserve(nodes);
+        self.edge_ends.reserve(nodes);
+        self.edges.reserve(2 * nodes);
+    }
+
     pub fn push(&mut self, step: Step, after: &[Node]) -> Node {
         self.edges.extend_from_slice(after);
         self.edge_ends.push(self.edges.len() as u32);

@@ -8,7 +8,7 @@ use super::conflict::{Conflict, Party, Pattern};
 use super::describe::Case;
 use super::words::{self, Dialect, participant};
 use crate::Subject;
-use crate::order::graph::{Descendants, Node};
+use crate::order::graph::{Basis, Descendants, Node, Step};
 use streamscope_trace::{EventId, Framework, OpId, StackId, Trace, WorkKind};
 
 /// How many nodes are searched for an explanation, so that many findings stay cheap.
@@ -107,7 +107,20 @@ impl<'a> Scene<'a> {
         let end = graph.end().min(end.saturating_add(MARGIN));
         let (mut records, mut waits) = (Vec::new(), Vec::new());
         for node in earlier.node.saturating_sub(MARGIN)..end {
-            let Some(op) = graph.step(node).op() else {
+            let step = graph.step(node);
+            let Some(op) = step.op() else {
+                // A wait that a sync separates from both operations belongs to an earlier round.
+                if node < earlier.node
+                    && matches!(
+                        step,
+                        Step::Learn {
+                            basis: Basis::Sync,
+                            ..
+                        }
+                    )
+                {
+                    waits.clear();
+                }
                 continue;
             };
             match trace.work(op).kind {

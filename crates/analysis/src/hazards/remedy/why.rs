@@ -167,7 +167,7 @@ impl Scene<'_> {
             ),
             (Some(bound), None) if trace.ops[bound.op].stream == trace.ops[self.first].stream => {
                 format!(
-                    "waits for too little: {event} was recorded{}, before {first}",
+                    "waits for too little: {event} was recorded{} before {first}",
                     self.at(bound.op)
                 )
             }

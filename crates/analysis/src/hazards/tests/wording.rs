@@ -85,7 +85,7 @@ fn each_way_of_waiting_for_the_wrong_thing_is_told_apart() {
     let too_early = explanation(|p, _, b, event| _ = p.wait(b, event));
     assert_eq!(
         too_early[0],
-        "waits for too little: the event was recorded at line 2, before `produce`"
+        "waits for too little: the event was recorded at line 2 before `produce`"
     );
     let too_late = explanation(|p, a, b, event| _ = [p.wait(b, event), p.record(a, event)]);
     assert_eq!(
@@ -252,4 +252,14 @@ fn a_buffer_is_not_named_when_its_line_allocates_two() {
         p.findings()[0].message,
         "`consume` may read a buffer before `produce` has written it"
     );
+}
+
+#[test]
+fn a_wait_of_an_earlier_round_is_not_blamed() {
+    let (mut p, a, b) = program();
+    p.link(a, b);
+    p.sync_device();
+    p.produce(a);
+    p.consume(b);
+    assert!(p.findings()[0].related.is_empty());
 }

@@ -22,6 +22,9 @@ type Nodes = SmallVec<[Node; 4]>;
 impl Graph {
     pub(crate) fn of(trace: &Trace, scope: &Scope) -> Self {
         let mut builder = Builder::new(trace);
+        builder
+            .graph
+            .reserve(scope.ops.len() + scope.host_events.len());
         let mut events = scope.host_events.iter().copied().peekable();
         let mut launches = trace.graph_launches.iter().peekable();
         let mut ops = &scope.ops[..];
@@ -186,7 +189,11 @@ impl<'t> Builder<'t> {
         }
         let mut nodes = Nodes::new();
         for (position, &op) in members.iter().enumerate() {
-            let node = self.op(op, self.streams[stream].lanes[position], after.clone());
+            let node = self.op(
+                op,
+                self.streams[stream].lanes[position],
+                Nodes::from_slice(&after),
+            );
             self.block_on(op, node);
             nodes.push(node);
         }
