@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -114,6 +115,7 @@ def check_round_trip(trace: Path, stats: Any) -> None:
 
 def main(traces: list[Path]) -> None:
     logging.disable(logging.WARNING)
+    warnings.filterwarnings("ignore", module="hta")
     kernels = 0
     for trace in traces:
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
