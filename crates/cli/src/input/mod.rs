@@ -1,5 +1,8 @@
 //! Opens the files that a command is given.
 
+#[cfg(test)]
+mod tests;
+
 use anyhow::{Context, anyhow, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use memmap2::Mmap;

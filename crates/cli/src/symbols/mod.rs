@@ -2,6 +2,8 @@
 
 mod native;
 mod source;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 
 use anyhow::Context;
 use std::fs::File;

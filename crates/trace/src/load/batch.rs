@@ -1,29 +1,11 @@
 //! One chunk, decoded and sorted. It needs nothing of other chunks, so any thread can make it.
 
-use super::decoding::for_each_record;
+use super::reader::{CallStep, Visitor, read};
 use crate::{Api, Outcome};
-use rustc_hash::{FxHashMap, FxHasher};
-use std::hash::{Hash, Hasher};
-use streamscope_format::{self as wire, Action, Chunk, DeviceSpan, Footprint, Record, Work};
+use streamscope_format::{self as wire, Action, Chunk, DeviceSpan, Footprint, Record};
 
-/// How far back a call looks for the calls nested in it. Sorting mends the rest.
-const NESTED_LOOKBACK: usize = 16;
-
-/// A call with its action set aside. Ids and times are still those of the file.
-#[derive(Debug, Clone, Copy)]
-pub struct CallStep {
-    pub start_ns: i64,
-    pub end_ns: i64,
-    pub thread: u32,
-    pub name: u32,
-    pub stack: u32,
-    pub correlation: u32,
-    /// An index into [`Steps::actions`], where 0 is no action.
-    pub action: u32,
-    pub outcome: Outcome,
-    pub api: Api,
-    pub depth: u8,
-}
+/// Few chunks have more calls or spans than one in this many bytes.
+const BYTES_PER_STEP: usize = 24;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Step {
@@ -57,10 +39,9 @@ impl Step {
 /// What the threads of a process did, by time.
 pub struct Steps {
     pub steps: Vec<Step>,
-    /// Programs repeat themselves, so equal actions are mostly stored once.
+
     pub actions: Vec<Action>,
     pub facts: Vec<Record>,
-    by_fingerprint: FxHashMap<u64, u32>,
 }
 
 /// What the device did.
@@ -87,10 +68,9 @@ impl Batch {
     pub fn decode(chunk: &Chunk) -> Self {
         let mut batch = Self {
             steps: Steps {
-                steps: Vec::new(),
-                actions: vec![Action::None],
+                steps: Vec::with_capacity(chunk.raw_len / BYTES_PER_STEP),
+                actions: Vec::new(),
                 facts: Vec::new(),
-                by_fingerprint: FxHashMap::default(),
             },
             measurements: Measurements::default(),
             measured_until_ns: i64::MIN,
@@ -99,24 +79,28 @@ impl Batch {
             checkpoint_ns: None,
             is_malformed: false,
         };
-        let outcome = for_each_record(chunk, |thread, record| batch.add(thread, record));
-        batch.is_malformed = outcome.is_err();
+        let contents = read(chunk, &mut batch);
+        (batch.steps.actions, batch.is_malformed) = (contents.actions, contents.is_malformed);
         batch.steps.sort();
         batch.definitions.sort_by_key(definition_order);
         batch
     }
+}
+
+impl Visitor for Batch {
+    #[inline]
+    fn call(&mut self, call: CallStep) {
+        self.steps.steps.push(Step::Call(call));
+    }
 
     #[inline]
-    fn add(&mut self, thread: u32, record: Record) {
+    fn span(&mut self, span: DeviceSpan) {
+        self.measured_until_ns = self.measured_until_ns.max(span.end_ns);
+        self.measurements.spans.push(span);
+    }
+
+    fn other(&mut self, thread: u32, record: Record) {
         match record {
-            Record::Call(call) => {
-                let outcome = call.result.min(u32::from(Outcome::UNFINISHED.0) - 1);
-                self.steps.add_call(thread, call, Outcome(outcome as u16));
-            }
-            Record::DeviceSpan(span) => {
-                self.measured_until_ns = self.measured_until_ns.max(span.end_ns);
-                self.measurements.spans.push(span);
-            }
             Record::Footprint(footprint) => self.measurements.footprints.push(footprint),
             Record::CallInProgress(call) => self.in_progress.push((thread, call)),
             Record::Checkpoint { time_ns } => self.checkpoint_ns = Some(time_ns),
@@ -129,47 +113,23 @@ impl Batch {
 }
 
 impl Steps {
-    #[inline]
-    pub fn add_call(&mut self, thread: u32, call: wire::Call, outcome: Outcome) {
-        let step = Step::Call(CallStep {
+    pub fn add_unfinished(&mut self, thread: u32, call: wire::Call) {
+        self.steps.push(Step::Call(CallStep {
             start_ns: call.start_ns,
             end_ns: call.end_ns.max(call.start_ns),
             thread,
             name: call.name,
             stack: call.stack,
             correlation: call.correlation as u32,
-            action: self.add_action(call.action),
-            outcome,
+            action: self.actions.len() as u32,
+            outcome: Outcome::UNFINISHED,
             api: match call.api {
                 wire::Api::Runtime => Api::Runtime,
                 wire::Api::Driver => Api::Driver,
             },
             depth: call.depth,
-        });
-        // Going before its nested calls keeps a section sorted, which makes the sort a merge.
-        let recent = self.steps.iter().rev().take(NESTED_LOOKBACK);
-        let nested = recent.take_while(|other| {
-            matches!(other, Step::Call(inner) if inner.thread == thread && inner.depth > call.depth && inner.start_ns >= call.start_ns)
-        });
-        self.steps.insert(self.steps.len() - nested.count(), step);
-    }
-
-    #[inline]
-    fn add_action(&mut self, action: Action) -> u32 {
-        if matches!(action, Action::None) {
-            return 0;
-        }
-        let next = self.actions.len() as u32;
-        if let Action::Enqueue { stream, work } = &action {
-            let slot = self.by_fingerprint.entry(fingerprint(*stream, work));
-            let known = slot.or_insert(next);
-            if self.actions.get(*known as usize) == Some(&action) {
-                return *known;
-            }
-            *known = next;
-        }
-        self.actions.push(action);
-        next
+        }));
+        self.actions.push(call.action);
     }
 
     fn add_fact(&mut self, thread: u32, time_ns: i64, fact: Record) {
@@ -181,8 +141,35 @@ impl Steps {
         self.facts.push(fact);
     }
 
+    /// A stable sort. Steps are spread evenly over time, so sharing them out among slices of time
+    /// leaves little to compare; merging the threads' runs took three times as long.
     pub fn sort(&mut self) {
-        self.steps.sort_by_key(Step::order);
+        let times = self.steps.iter().map(Step::time_ns);
+        let (first_ns, last_ns) =
+            times.fold((i64::MAX, i64::MIN), |(a, b), at| (a.min(at), b.max(at)));
+        let slice_ns = last_ns.abs_diff(first_ns) / (self.steps.len() as u64 + 1);
+        let shift = slice_ns.checked_ilog2().unwrap_or(0);
+        let slice_of = |step: &Step| (step.time_ns().abs_diff(first_ns) >> shift) as usize;
+
+        let mut next_place = vec![0u32; 2 * self.steps.len() + 2];
+        self.steps
+            .iter()
+            .for_each(|step| next_place[slice_of(step)] += 1);
+        let mut total = 0;
+        for place in &mut next_place {
+            total += std::mem::replace(place, total);
+        }
+        let mut order = vec![0u32; self.steps.len()];
+        for (step, index) in self.steps.iter().zip(0..) {
+            let place = &mut next_place[slice_of(step)];
+            order[*place as usize] = index;
+            *place += 1;
+        }
+        let mut sorted = Vec::from_iter(order.iter().map(|&index| self.steps[index as usize]));
+        for slice in sorted.chunk_by_mut(|a, b| slice_of(a) == slice_of(b)) {
+            slice.sort_by_key(Step::order);
+        }
+        self.steps = sorted;
     }
 
     /// Whether the call that was in progress is here, finished.
@@ -194,26 +181,6 @@ impl Steps {
             .take_while(|s| s.order() == order);
         same_time.any(|step| matches!(step, Step::Call(done) if done.thread == thread))
     }
-}
-
-/// Equal for equal works, and seldom for others.
-#[inline]
-fn fingerprint(stream: u32, work: &Work) -> u64 {
-    let mut hasher = FxHasher::default();
-    (stream, std::mem::discriminant(work)).hash(&mut hasher);
-    match work {
-        Work::Kernel(kernel) => {
-            (kernel.name, kernel.grid[0], kernel.grid[1]).hash(&mut hasher);
-            let pointers = kernel.pointers.iter();
-            pointers.for_each(|pointer| pointer.address.hash(&mut hasher));
-        }
-        Work::Copy(copy) => (&copy.source.regions, &copy.destination.regions).hash(&mut hasher),
-        Work::Memset { target, .. } => target.hash(&mut hasher),
-        Work::RecordEvent { event } | Work::WaitEvent { event } => event.hash(&mut hasher),
-        Work::Alloc { address, .. } | Work::Free { address } => address.hash(&mut hasher),
-        _ => {}
-    }
-    hasher.finish()
 }
 
 /// The time of a record that is replayed among the calls.

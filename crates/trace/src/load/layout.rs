@@ -1,7 +1,8 @@
 //! Who wrote which chunks of a file, and what was said of the run as a whole.
 
 use super::LoadError;
-use super::decoding::for_each_record;
+use super::batch::fact_time_ns;
+use super::reader::{CallStep, Visitor, read};
 use super::symbols::Symbols;
 use crate::{Ending, Notice};
 use indexmap::IndexMap;
@@ -95,21 +96,13 @@ impl<'a> Layout<'a> {
     /// A source is a process unless it has only what the launcher writes.
     fn add_source(&mut self, chunks: Vec<Entry<'a>>) {
         for (index, entry) in chunks.iter().enumerate() {
-            let (mut process, mut first_ns, mut of_run) = (None, None, Vec::new());
-            let outcome = for_each_record(&entry.chunk, |_, record| {
-                if let Some(time_ns) = process_time_ns(&record) {
-                    first_ns = Some(time_ns.min(first_ns.unwrap_or(time_ns)));
-                }
-                match record {
-                    Record::Process(record) => process = Some(record),
-                    Record::Run { .. }
-                    | Record::RunEnd { .. }
-                    | Record::Notice { .. }
-                    | Record::Symbols { .. }
-                    | Record::Source { .. } => of_run.push(record),
-                    _ => {}
-                }
-            });
+            let mut opening = Opening::default();
+            let is_malformed = read(&entry.chunk, &mut opening).is_malformed;
+            let Opening {
+                process,
+                first_ns,
+                of_run,
+            } = opening;
             of_run.into_iter().for_each(|r| self.add_run_record(r));
             if let Some(first_ns) = first_ns {
                 let back_end = process.as_ref().map(|process| process.back_end);
@@ -123,7 +116,7 @@ impl<'a> Layout<'a> {
                     first_ns,
                 });
             }
-            if outcome.is_err() {
+            if is_malformed {
                 self.damaged_bytes += entry.chunk.body.len() as u64;
             }
         }
@@ -161,12 +154,40 @@ impl<'a> Found<'a> {
     }
 }
 
-/// The time of a record that only a traced process writes.
-fn process_time_ns(record: &Record) -> Option<i64> {
-    match record {
-        Record::Process(process) => Some(process.start_ns),
-        Record::Call(call) | Record::CallInProgress(call) => Some(call.start_ns),
-        Record::Checkpoint { time_ns } => Some(*time_ns),
-        other => super::batch::fact_time_ns(other),
+/// What a chunk says of its source.
+#[derive(Default)]
+struct Opening {
+    process: Option<Process>,
+    /// The earliest time among the records that only a traced process writes.
+    first_ns: Option<i64>,
+    of_run: Vec<Record>,
+}
+
+impl Opening {
+    fn see(&mut self, time_ns: i64) {
+        self.first_ns = Some(time_ns.min(self.first_ns.unwrap_or(time_ns)));
+    }
+}
+
+impl Visitor for Opening {
+    fn call(&mut self, call: CallStep) {
+        self.see(call.start_ns);
+    }
+
+    fn other(&mut self, _: u32, record: Record) {
+        match record {
+            Record::Process(process) => {
+                self.see(process.start_ns);
+                self.process = Some(process);
+            }
+            Record::CallInProgress(call) => self.see(call.start_ns),
+            Record::Checkpoint { time_ns } => self.see(time_ns),
+            Record::Run { .. }
+            | Record::RunEnd { .. }
+            | Record::Notice { .. }
+            | Record::Symbols { .. }
+            | Record::Source { .. } => self.of_run.push(record),
+            other => fact_time_ns(&other).into_iter().for_each(|at| self.see(at)),
+        }
     }
 }

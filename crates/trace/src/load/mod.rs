@@ -6,28 +6,26 @@
 //! those batches that a later chunk could still add an earlier call to.
 
 mod batch;
+mod budget;
 mod clock;
-mod decoding;
+
 mod layout;
 mod process;
+mod reader;
 mod survey;
 mod symbols;
 mod timeline;
+mod workers;
 
 pub use survey::{ModuleAddresses, Survey};
 
 use crate::*;
 use batch::Batch;
+use budget::{Budget, MAX_ROWS};
 use layout::Layout;
 use process::ProcessLoader;
 use streamscope_format::{HeaderError, Record};
 use timeline::Timeline;
-
-/// Graph launches may expand to this many operations, plus some for each byte of the files.
-const GRAPH_OPS_ALLOWANCE: usize = 1 << 24;
-const GRAPH_OPS_PER_BYTE: usize = 16;
-/// Ids have 32 bits.
-const MAX_ROWS: usize = 1 << 31;
 
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum LoadError {
@@ -40,7 +38,7 @@ pub enum LoadError {
     #[error(
         "its graph launches come to more than {limit} operations: record a shorter part of the run"
     )]
-    TooManyGraphOps { limit: usize },
+    TooManyGraphOps { limit: u64 },
     #[error("it has more than {MAX_ROWS} calls or operations: record a shorter part of the run")]
     TooManyRows,
 }
@@ -135,11 +133,7 @@ impl<'a> Loader<'a> {
 
     /// `None` when streaming has run ahead of a call.
     fn run(mut self, pace: Pace, progress: &dyn Fn(f64)) -> Result<Option<Trace>, LoadError> {
-        let bytes: usize = self.files.iter().map(|file| file.bytes).sum();
-        let graph_ops =
-            GRAPH_OPS_ALLOWANCE.saturating_add(bytes.saturating_mul(GRAPH_OPS_PER_BYTE));
-        let mut budget = process::Budget::new(graph_ops.min(MAX_ROWS));
-
+        let mut budget = Budget::new(self.files.iter().map(|file| file.bytes as u64).sum());
         let mut chunks = Vec::new();
         for (id, process) in self.processes.iter_enumerated() {
             let of_process = process.source.chunks.iter();
@@ -150,29 +144,30 @@ impl<'a> Loader<'a> {
         chunks.sort_by(|(_, a), (_, b)| a.place.total_cmp(&b.place));
 
         let decode = |(_, chunk): &(_, &layout::Entry)| Batch::decode(&chunk.chunk);
-        decoding::in_order(&chunks, decode, |batches| {
+        workers::in_order(&chunks, decode, |batches| {
             for (done, (&(id, chunk), batch)) in chunks.iter().zip(batches).enumerate() {
                 let process = &mut self.processes[id];
                 let steps = process.receive(&mut self.trace, chunk, batch);
+                budget.spend(id, &steps)?;
                 if !self.timeline.add(id, process.clock, steps) {
                     return Ok(None);
                 }
                 self.timeline.expect(id, process.horizon_ns());
                 if pace == Pace::Streaming {
-                    self.replay(&mut budget)?;
+                    self.replay();
                 }
                 progress(done as f64 / chunks.len() as f64);
             }
-            self.replay(&mut budget)?;
+            self.replay();
             progress(1.0);
             Ok(Some(self.finish()))
         })
     }
 
-    fn replay(&mut self, budget: &mut process::Budget) -> Result<(), LoadError> {
+    fn replay(&mut self) {
         self.timeline.advance(|id, steps, until_ns| {
-            self.processes[id].replay(&mut self.trace, steps, until_ns, budget)
-        })
+            self.processes[id].replay(&mut self.trace, steps, until_ns);
+        });
     }
 
     fn finish(self) -> Trace {

@@ -1,7 +1,8 @@
 //! Finds the frames of a file without building its model.
 
-use super::decoding::{for_each_record, in_order};
 use super::layout::{Entry, Layout, Source};
+use super::reader::{Visitor, read};
+use super::workers::in_order;
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 use streamscope_format::{Frame, Record};
@@ -66,13 +67,18 @@ impl Survey {
     }
 }
 
-fn definitions(entry: &Entry) -> Vec<Record> {
-    let mut records = Vec::new();
-    // Loading reports malformed records; here the intact ones are enough.
-    let _ = for_each_record(&entry.chunk, |_, record| {
+struct Definitions(Vec<Record>);
+
+impl Visitor for Definitions {
+    fn other(&mut self, _: u32, record: Record) {
         if let Record::String { .. } | Record::Module { .. } | Record::Stack { .. } = record {
-            records.push(record);
+            self.0.push(record);
         }
-    });
-    records
+    }
+}
+
+fn definitions(entry: &Entry) -> Vec<Record> {
+    let mut found = Definitions(Vec::new());
+    read(&entry.chunk, &mut found);
+    found.0
 }

@@ -3,7 +3,7 @@
 use super::batch::Steps;
 use super::clock::Clock;
 use super::process::Resolved;
-use super::{LoadError, ProcessId};
+use crate::ProcessId;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A batch that is partly replayed.
@@ -67,10 +67,7 @@ impl Timeline {
 
     /// Replays all steps before the horizon. `replay` takes a batch's next step, and those after
     /// it that come before the time that it is given.
-    pub fn advance(
-        &mut self,
-        mut replay: impl FnMut(ProcessId, &mut Cursor, i64) -> Result<(), LoadError>,
-    ) -> Result<(), LoadError> {
+    pub fn advance(&mut self, mut replay: impl FnMut(ProcessId, &mut Cursor, i64)) {
         let horizon_ns = self.horizons.first().map_or(i64::MAX, |first| first.0);
         while let Some(first) = self
             .waiting
@@ -79,7 +76,7 @@ impl Timeline {
         {
             let ((_, order), mut batch) = first.remove_entry();
             let rival_ns = self.waiting.keys().next().map_or(i64::MAX, |key| key.0);
-            replay(batch.process, &mut batch.cursor, rival_ns.min(horizon_ns))?;
+            replay(batch.process, &mut batch.cursor, rival_ns.min(horizon_ns));
             let (done, rest) = batch.cursor.steps.steps.split_at(batch.cursor.next);
             self.reached_ns = done.last().map_or(0, |step| batch.clock.at(step.time_ns()));
             if let Some(next) = rest.first() {
@@ -87,6 +84,5 @@ impl Timeline {
                 self.waiting.insert((next_ns, order), batch);
             }
         }
-        Ok(())
     }
 }

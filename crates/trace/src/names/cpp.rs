@@ -31,7 +31,9 @@ pub fn demangle(symbol: &str) -> Option<String> {
 /// The characters outside all brackets, the outermost brackets included, with their offsets.
 fn top_level(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut depth = 0usize;
-    text.char_indices().filter(move |(_, c)| match c {
+    text.char_indices().filter(move |&(at, c)| match c {
+        // A comparison, as in `enable_if<(4)<(8), void>`.
+        '<' if text[..at].ends_with(')') && text[at..].starts_with("<(") => false,
         '<' | '(' | '[' | '{' => {
             depth += 1;
             depth == 1
@@ -88,7 +90,12 @@ impl<'a> Declaration<'a> {
             };
         }
         let (head, arguments) = split_group(head, '<', '>');
-        let qualified = head.strip_prefix("void ").unwrap_or(head);
+        // Only a template's name shows its return type, though other tools write `void` on any kernel.
+        let return_type_end = top_level(head).filter(|&(_, c)| c == ' ').last();
+        let qualified = match return_type_end {
+            Some((at, _)) if arguments.is_some() => &head[at + 1..],
+            _ => head.strip_prefix("void ").unwrap_or(head),
+        };
         let scope_end = top_level(qualified).filter(|&(_, c)| c == ':').last();
         let name = scope_end.map_or(qualified, |(at, _)| &qualified[at + 1..]);
         Self {

@@ -14,6 +14,7 @@ const PLUMBING: &[&str] = &[
     "BinaryFunctor",
     "BinaryOpListAlphaFunctor",
     "BinaryOpScalarFunctor",
+    "BinaryOpScalarListFunctor",
     "FusedOptimizerTensorListMetadata",
     "LoadWithCast",
     "LoadWithoutCast",
@@ -113,11 +114,15 @@ pub enum Parameter {
     Address(Mode),
 }
 
-/// The leading parameters of a demangled name whose positions are certain.
-pub fn parameters(full_name: &str) -> Vec<Parameter> {
+/// None are given where their positions are uncertain.
+pub fn parameters(mangled: &str, full_name: &str) -> Vec<Parameter> {
+    // The demangler expands the pack `T...`, but shows `const T*...` as `A, B const*`.
+    let is_pattern = |(at, _)| !mangled[at..].starts_with("DpT");
+    if mangled.contains('J') && mangled.match_indices("Dp").any(is_pattern) {
+        return Vec::new();
+    }
     let list = Declaration::parse(full_name).parameters.unwrap_or_default();
-    let certain = split_list(list).take_while(|text| !text.contains("..."));
-    certain.map(parameter).collect()
+    split_list(list).map(parameter).collect()
 }
 
 fn parameter(text: &str) -> Parameter {

@@ -157,11 +157,10 @@ fn is_user_source(file: &str) -> bool {
 }
 
 fn is_user_function(function: &str) -> bool {
-    // A template's name follows its return type, and a Rust method's may be `<Type as Trait>::f`.
-    let head = function.trim_start_matches('<').split(['<', '(']).next();
-    let head = head.unwrap_or_default().split(" as ").next();
-    let name = head.and_then(|head| head.rsplit(' ').next());
-    let name = name.unwrap_or_default();
+    // A Rust method may be called `<Type as Trait>::name`.
+    let name = Declaration::parse(function)
+        .qualified
+        .trim_start_matches('<');
     let is_api = API_PREFIXES.iter().any(|prefix| {
         let rest = name.strip_prefix(prefix);
         rest.is_some_and(|rest| rest.starts_with(char::is_uppercase))

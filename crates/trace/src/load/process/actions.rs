@@ -1,7 +1,7 @@
 //! What a call did.
 
-use super::{Budget, Caller, Deferred, ProcessLoader, Resolved};
-use crate::load::LoadError;
+use super::{Caller, Deferred, ProcessLoader, Resolved};
+
 use crate::*;
 use streamscope_format::{self as wire, Action};
 
@@ -13,8 +13,12 @@ impl ProcessLoader<'_> {
         caller: &Caller,
         action: &Action,
         resolved: &mut Option<Resolved>,
-        budget: &mut Budget,
-    ) -> Result<(), LoadError> {
+    ) {
+        // Most calls end here, without a look at the action, which is seldom in the cache.
+        if let Some(repeat) = self.still_valid(resolved) {
+            let op = repeat.add_op(trace, caller, caller.call.stack);
+            return self.joins.expect(trace, caller, op);
+        }
         match action {
             Action::Enqueue { stream, work } => {
                 let stream = self.definitions.stream(trace, *stream);
@@ -22,11 +26,10 @@ impl ProcessLoader<'_> {
                 self.joins.expect(trace, caller, op);
             }
             Action::LaunchGraph { executable, stream } => {
-                self.launch_graph(trace, caller, *executable, *stream, budget)?;
+                self.launch_graph(trace, caller, *executable, *stream);
             }
             other => self.act_otherwise(trace, caller, other),
         }
-        Ok(())
     }
 
     fn act_otherwise(&mut self, trace: &mut Trace, caller: &Caller, action: &Action) {

@@ -10,6 +10,15 @@ use streamscope_format::{self as wire, GapReason};
 /// A thread may have read the clock and not yet shown its call when a checkpoint is taken.
 const CHECKPOINT_SLACK_NS: i64 = 250_000_000;
 
+/// Each is looked at for every chunk.
+const MAX_OPEN_CALLS: usize = 16 << 10;
+
+struct OpenCall {
+    call: wire::Call,
+    /// It has been reported since the last checkpoint.
+    is_fresh: bool,
+}
+
 /// Times are those of the file until they leave.
 pub struct Continuity {
     process: ProcessId,
@@ -17,7 +26,8 @@ pub struct Continuity {
     /// All before this has been received, or is covered by a gap.
     checkpoint_ns: i64,
     last_seen_ns: i64,
-    in_progress: Vec<(u32, wire::Call)>,
+    /// By thread and depth.
+    in_progress: BTreeMap<(u32, u8), OpenCall>,
     /// Records are missing from this time on, and no checkpoint has come since.
     lost_since_ns: Option<i64>,
     last_loss_ns: Option<i64>,
@@ -39,7 +49,7 @@ impl Continuity {
                 i64::MIN
             },
             last_seen_ns: source.first_ns,
-            in_progress: Vec::new(),
+            in_progress: BTreeMap::new(),
             lost_since_ns: None,
             last_loss_ns: None,
             damage: Vec::new(),
@@ -48,7 +58,7 @@ impl Continuity {
     }
 
     pub fn horizon_ns(&self) -> i64 {
-        let starts = self.in_progress.iter().map(|(_, call)| call.start_ns);
+        let starts = self.in_progress.values().map(|open| open.call.start_ns);
         self.clock.at(starts.fold(self.checkpoint_ns, i64::min)) - CHECKPOINT_SLACK_NS
     }
 
@@ -73,12 +83,7 @@ impl Continuity {
         if let Some(last) = batch.steps.steps.last() {
             self.see(last.time_ns());
         }
-        if batch.checkpoint_ns.is_some() || !batch.in_progress.is_empty() {
-            self.in_progress = std::mem::take(&mut batch.in_progress);
-        }
-        let steps = &batch.steps;
-        self.in_progress
-            .retain(|(thread, call)| !steps.finishes(*thread, call));
+        self.track_open_calls(batch);
 
         self.checkpoint_ns = self.checkpoint_ns.max(batch.checkpoint_ns?);
         self.see(self.checkpoint_ns);
@@ -88,13 +93,33 @@ impl Continuity {
         Some(self.clock.at(self.checkpoint_ns))
     }
 
+    /// The records up to a checkpoint may be spread over several chunks.
+    fn track_open_calls(&mut self, batch: &mut Batch) {
+        for (thread, call) in batch.in_progress.drain(..) {
+            if self.in_progress.len() < MAX_OPEN_CALLS {
+                self.in_progress.insert(
+                    (thread, call.depth),
+                    OpenCall {
+                        call,
+                        is_fresh: true,
+                    },
+                );
+            }
+        }
+        let ends_round = batch.checkpoint_ns.is_some();
+        self.in_progress.retain(|&(thread, _), open| {
+            let is_stale = ends_round && !std::mem::take(&mut open.is_fresh);
+            !is_stale && !batch.steps.finishes(thread, &open.call)
+        });
+    }
+
     pub fn add_unfinished_calls(&mut self, steps: &mut Steps) {
         if self.in_progress.is_empty() {
             return;
         }
-        for (thread, mut call) in self.in_progress.drain(..) {
+        for ((thread, _), OpenCall { mut call, .. }) in std::mem::take(&mut self.in_progress) {
             call.end_ns = self.last_seen_ns;
-            steps.add_call(thread, call, Outcome::UNFINISHED);
+            steps.add_unfinished(thread, call);
         }
         steps.sort();
     }
@@ -115,17 +140,12 @@ impl Continuity {
         })
     }
 
-    /// A stream whose definition was lost is of unknown kind, so the order stays in doubt for good.
-    pub fn finish(mut self, trace: &mut Trace, run_ended: bool, lacks_a_stream: bool) {
+    /// With `stays_in_doubt`, later calls rely on something that was lost, such as the kind of a
+    /// stream, so the first loss lasts to the end.
+    pub fn finish(mut self, trace: &mut Trace, run_ended: bool, stays_in_doubt: bool) {
+        self.damage
+            .extend(self.lost_since_ns.map(|start_ns| (start_ns, i64::MAX)));
         let mut gaps = Vec::new();
-        let lost_since_ns = match self.damage.first() {
-            Some(&(start_ns, _)) if lacks_a_stream => Some(start_ns),
-            _ => self.lost_since_ns,
-        };
-        if let Some(start_ns) = lost_since_ns {
-            self.damage.retain(|&(other_ns, _)| other_ns < start_ns);
-            self.damage.push((start_ns, i64::MAX));
-        }
         gaps.extend(
             self.damage
                 .iter()
@@ -136,6 +156,13 @@ impl Continuity {
                 .iter()
                 .map(|(&from, &(cause, to))| (cause, from, to)),
         );
+
+        let losses = gaps
+            .iter_mut()
+            .filter(|gap| matches!(gap.0, GapCause::Damage | GapCause::Overflow));
+        if stays_in_doubt && let Some((_, _, end_ns)) = losses.min_by_key(|gap| gap.1) {
+            *end_ns = i64::MAX;
+        }
 
         let has_stopped = gaps
             .iter()

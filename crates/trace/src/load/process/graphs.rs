@@ -2,40 +2,10 @@
 
 use super::measurements::NodePositions;
 use super::{Caller, ProcessLoader, Resolved};
-use crate::load::LoadError;
+
 use crate::*;
 use std::sync::Arc;
 use streamscope_format as wire;
-
-/// Shared by all processes. A launch takes a few bytes of file, whatever the size of its graph.
-pub struct Budget {
-    limit: usize,
-    spent: usize,
-    executables: usize,
-}
-
-impl Budget {
-    pub fn new(limit: usize) -> Self {
-        Self {
-            limit,
-            spent: 0,
-            executables: 0,
-        }
-    }
-
-    fn spend(&mut self, ops: usize) -> Result<(), LoadError> {
-        self.spent += ops;
-        if self.spent > self.limit {
-            return Err(LoadError::TooManyGraphOps { limit: self.limit });
-        }
-        Ok(())
-    }
-
-    fn next_executable(&mut self) -> ExecutableId {
-        self.executables += 1;
-        (self.executables - 1).into()
-    }
-}
 
 struct Node {
     work: wire::Work,
@@ -44,13 +14,14 @@ struct Node {
 }
 
 pub struct Executable {
-    /// Given at the first launch.
+    /// The index of its first launch, which no other executable has.
     id: Option<ExecutableId>,
     nodes: Vec<Node>,
     edges: Arc<[NodeEdges]>,
     positions: Arc<NodePositions>,
     auto_free: bool,
     last_allocations: Vec<AllocationId>,
+    losses_before: usize,
 }
 
 impl ProcessLoader<'_> {
@@ -85,6 +56,7 @@ impl ProcessLoader<'_> {
             positions: Arc::new(positions.filter(|&(key, _)| key != 0).collect()),
             auto_free,
             last_allocations: Vec::new(),
+            losses_before: self.losses,
         };
         self.executables.insert(id, executable);
     }
@@ -110,14 +82,14 @@ impl ProcessLoader<'_> {
         caller: &Caller,
         id: u32,
         stream: u32,
-        budget: &mut Budget,
-    ) -> Result<(), LoadError> {
+    ) {
         let stream = self.definitions.stream(trace, stream);
         let Some(mut executable) = self.executables.remove(&id) else {
             self.launch_unknown_graph(trace, caller, stream);
-            return Ok(());
+            return;
         };
-        budget.spend(executable.nodes.len())?;
+
+        self.has_stale_graph |= executable.losses_before != self.losses;
         for allocation in executable.last_allocations.drain(..) {
             self.memory.free_if_live(trace, allocation, caller.moment());
         }
@@ -151,14 +123,13 @@ impl ProcessLoader<'_> {
             stream,
             executable: *executable
                 .id
-                .get_or_insert_with(|| budget.next_executable()),
+                .get_or_insert(trace.graph_launches.len().into()),
             first_op,
             nodes: executable.edges.clone(),
         });
         self.joins
             .expect_graph(caller, first_op, executable.positions.clone());
         self.executables.insert(id, executable);
-        Ok(())
     }
 
     /// Its instantiation was lost, or came before the recorder.

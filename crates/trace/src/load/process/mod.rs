@@ -12,15 +12,15 @@ mod memory;
 mod stacks;
 mod works;
 
-pub use graphs::Budget;
 pub use host_copies::time_host_copies;
 pub use works::Resolved;
 
-use super::batch::{Batch, CallStep, Measurements, Step, Steps};
+use super::batch::{Batch, Measurements, Step, Steps};
 use super::clock::Clock;
 use super::layout::{Entry, Layout, Source};
+use super::reader::CallStep;
 use super::timeline::Cursor;
-use super::{LoadError, MAX_ROWS};
+
 use crate::*;
 use continuity::Continuity;
 use definitions::Definitions;
@@ -59,6 +59,10 @@ pub struct ProcessLoader<'a> {
     joins: measurements::Joins,
     host_functions: facts::HostFunctions,
     open_ranges: FxHashMap<u64, Vec<RangeId>>,
+    /// How many times records have been lost so far.
+    losses: usize,
+    /// A graph was launched after a loss that may have held updates to it.
+    has_stale_graph: bool,
 }
 
 /// The call that is being replayed.
@@ -109,6 +113,8 @@ impl<'a> ProcessLoader<'a> {
             joins: measurements::Joins::default(),
             host_functions: facts::HostFunctions::default(),
             open_ranges: FxHashMap::default(),
+            losses: 0,
+            has_stale_graph: false,
         }
     }
 
@@ -181,6 +187,7 @@ impl<'a> ProcessLoader<'a> {
                 Deferred::Allocation(id) => self.memory.occupy(trace, id),
                 Deferred::Measurements(found) => self.joins.join(trace, self.clock, found),
                 Deferred::Resume => {
+                    self.losses += 1;
                     self.memory.forget_freed();
                     self.host_functions.forget_waiting();
                 }
@@ -190,13 +197,7 @@ impl<'a> ProcessLoader<'a> {
     }
 
     /// Replays the next step, and those after it that come before `until_ns`.
-    pub fn replay(
-        &mut self,
-        trace: &mut Trace,
-        cursor: &mut Cursor,
-        until_ns: i64,
-        budget: &mut Budget,
-    ) -> Result<(), LoadError> {
+    pub fn replay(&mut self, trace: &mut Trace, cursor: &mut Cursor, until_ns: i64) {
         let Steps {
             steps,
             actions,
@@ -219,7 +220,7 @@ impl<'a> ProcessLoader<'a> {
                     let index = call.action as usize;
                     if index != 0 {
                         let resolved = &mut cursor.resolved[index];
-                        self.act(trace, &caller, &actions[index], resolved, budget)?;
+                        self.act(trace, &caller, &actions[index], resolved);
                     }
                 }
                 Step::Fact { thread, index, .. } => {
@@ -227,10 +228,6 @@ impl<'a> ProcessLoader<'a> {
                 }
             }
         }
-        if trace.calls.len().max(trace.ops.len()) > MAX_ROWS {
-            return Err(LoadError::TooManyRows);
-        }
-        Ok(())
     }
 
     #[inline]
@@ -281,7 +278,7 @@ impl<'a> ProcessLoader<'a> {
         self.host_functions
             .finish(trace, end_ns, self.continuity.last_loss_ns());
         let run_ended = self.file.ending.is_some();
-        self.continuity
-            .finish(trace, run_ended, self.definitions.lacks_a_stream);
+        let stays_in_doubt = self.definitions.lacks_a_stream || self.has_stale_graph;
+        self.continuity.finish(trace, run_ended, stays_in_doubt);
     }
 }

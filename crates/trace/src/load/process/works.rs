@@ -14,9 +14,28 @@ type Accesses = SmallVec<[Access; 8]>;
 /// What a work came to. It holds while the address space stays at this version.
 #[derive(Debug, Clone, Copy)]
 pub struct Resolved {
+    stream: StreamId,
     work: WorkId,
     accesses: Option<AccessesId>,
     version: u64,
+}
+
+impl Resolved {
+    #[inline]
+    pub(super) fn add_op(self, trace: &mut Trace, caller: &Caller, stack: Option<StackId>) -> OpId {
+        trace.ops.push_and_get_key(Op {
+            start_ns: caller.call.start_ns,
+            end_ns: caller.call.end_ns,
+            stream: self.stream,
+            call: Some(caller.id),
+            stack,
+            work: self.work,
+            accesses: self.accesses,
+            timing: Timing::Untimed,
+            measured: false,
+            joins_batch: false,
+        })
+    }
 }
 
 pub struct KernelInfo {
@@ -52,7 +71,7 @@ fn inferred(address: u64, mode: Mode) -> Access {
 }
 
 impl ProcessLoader<'_> {
-    #[inline]
+    /// `earlier` is what the same work came to last time, and is brought up to date.
     pub(super) fn submit(
         &mut self,
         trace: &mut Trace,
@@ -60,34 +79,26 @@ impl ProcessLoader<'_> {
         stream: StreamId,
         stack: Option<StackId>,
         work: &wire::Work,
-        resolved: &mut Option<Resolved>,
+        earlier: &mut Option<Resolved>,
     ) -> OpId {
-        let Resolved { work, accesses, .. } = match *resolved {
-            Some(earlier) if earlier.version == self.memory.version => earlier,
-            _ => {
-                let fresh = self.resolve(trace, caller, stack, work);
-                *resolved = is_repeatable(work).then_some(fresh);
-                fresh
-            }
-        };
-        trace.ops.push_and_get_key(Op {
-            start_ns: caller.call.start_ns,
-            end_ns: caller.call.end_ns,
-            stream,
-            call: Some(caller.id),
-            stack,
-            work,
-            accesses,
-            timing: Timing::Untimed,
-            measured: false,
-            joins_batch: false,
-        })
+        let resolved = self.still_valid(earlier).unwrap_or_else(|| {
+            let fresh = self.resolve(trace, caller, stream, stack, work);
+            *earlier = is_repeatable(work).then_some(fresh);
+            fresh
+        });
+        Resolved { stream, ..resolved }.add_op(trace, caller, stack)
+    }
+
+    #[inline]
+    pub(super) fn still_valid(&self, earlier: &Option<Resolved>) -> Option<Resolved> {
+        earlier.filter(|earlier| earlier.version == self.memory.version)
     }
 
     fn resolve(
         &mut self,
         trace: &mut Trace,
         caller: &Caller,
+        stream: StreamId,
         stack: Option<StackId>,
         work: &wire::Work,
     ) -> Resolved {
@@ -117,6 +128,7 @@ impl ProcessLoader<'_> {
             }
         };
         Resolved {
+            stream,
             work: trace.works.intern(work),
             accesses: (!accesses.is_empty()).then(|| trace.accesses.intern_ref(&accesses[..])),
             version: self.memory.version,
@@ -229,7 +241,7 @@ impl ProcessLoader<'_> {
             let mangled = self.definitions.name(trace, kernel.name);
             let KernelName { short, full } = KernelName::new(trace.name(mangled));
             KernelInfo {
-                parameters: parameters(&full),
+                parameters: parameters(trace.name(mangled), &full),
                 name: trace.names.intern(short.into()),
                 full_name: trace.names.intern(full.into()),
             }
@@ -303,9 +315,15 @@ fn is_repeatable(work: &wire::Work) -> bool {
 
 /// The outermost frame at a function's entry is the function itself; the others are inlined in it.
 fn host_function_name(trace: &mut Trace, entry: Option<StackId>) -> NameId {
-    let name = match trace.stacks.frames(entry).last() {
-        Some(frame) => {
-            let declaration = Declaration::parse(trace.name(frame.function));
+    let function = trace
+        .stacks
+        .frames(entry)
+        .last()
+        .map(|frame| trace.name(frame.function));
+    // The runtime's own trampoline says nothing of the function behind it.
+    let name = match function.filter(|function| !function.starts_with("libcudart")) {
+        Some(function) => {
+            let declaration = Declaration::parse(function);
             // Lambdas and closures are known only by where they are.
             let is_anonymous = declaration.name.starts_with(['{', '_'])
                 || declaration.name.starts_with("operator");

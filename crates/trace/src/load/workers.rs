@@ -1,7 +1,6 @@
 //! Decodes chunks on several threads.
 
 use std::sync::mpsc;
-use streamscope_format::{Chunk, DecodeError, Record, Sections};
 
 /// More than this outrun the one thread that takes their results.
 const MAX_WORKERS: usize = 4;
@@ -24,24 +23,4 @@ pub fn in_order<Item: Sync, Decoded: Send, Output>(
         let receivers: Vec<_> = (0..workers).map(start_worker).collect();
         consume(&mut receivers.iter().cycle().map_while(|r| r.recv().ok()))
     })
-}
-
-/// Visits each record with its section's thread. A malformed one costs the rest of its section.
-#[inline]
-pub fn for_each_record(
-    chunk: &Chunk,
-    mut visit: impl FnMut(u32, Record),
-) -> Result<(), DecodeError> {
-    let payload = chunk.decompress().map_err(|_| DecodeError)?;
-    let mut outcome = Ok(());
-    for section in Sections(&payload) {
-        let section = section?;
-        for record in section.records() {
-            match record {
-                Ok(record) => visit(section.thread, record),
-                Err(error) => outcome = Err(error),
-            }
-        }
-    }
-    outcome
 }

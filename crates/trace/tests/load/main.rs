@@ -1,0 +1,13 @@
+//! From the bytes of a file to the model.
+
+mod calls;
+mod fuzz;
+mod graphs;
+mod invariants;
+mod losses;
+mod memory;
+mod names;
+mod processes;
+mod recording;
+mod sites;
+mod spans;
