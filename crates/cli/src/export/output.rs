@@ -31,7 +31,10 @@ impl Staging {
             .prefix(".streamscope-export-")
             .tempdir_in(parent);
         // tempfile's message names the scratch folder, which means nothing to the user.
-        let folder = folder.map_err(|error| io::Error::from(error.kind()))?;
+        let folder = folder.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+            kind => kind.into(),
+        })?;
         Ok(Self {
             folder,
             destination,
@@ -67,6 +70,11 @@ fn cannot_write(path: &Path) -> String {
 
 fn is_stdout(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+fn is_gzipped(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ending.eq_ignore_ascii_case("gz"))
 }
 
 fn is_recording(path: &Path) -> bool {
@@ -116,6 +124,16 @@ impl Output {
             if path.exists() && !parquet::holds_only_tables(path)? {
                 bail!("it holds something other than an earlier export: name a new folder");
             }
+            let here = Path::new(".").canonicalize();
+            let is_here = matches!((path.canonicalize(), here), (Ok(path), Ok(here)) if here.starts_with(&path));
+            ensure!(
+                !is_here,
+                "the working folder cannot be replaced: name a new one"
+            );
+            ensure!(
+                !is_gzipped(path),
+                "Parquet is compressed already: leave out .gz"
+            );
             Ok(true)
         })
     }
@@ -134,12 +152,8 @@ impl Output {
         self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> anyhow::Result<()> {
-        let is_gzipped = self
-            .path
-            .extension()
-            .is_some_and(|ending| ending.eq_ignore_ascii_case("gz"));
         let write = |out: &mut dyn Write| {
-            if !is_gzipped {
+            if !is_gzipped(&self.path) {
                 return write(out).and_then(|()| out.flush());
             }
             // Higher levels take much longer and save little on traces.
