@@ -5,6 +5,9 @@ use clap::Parser;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+const RECORDING: &[u8] =
+    include_bytes!("../../samples/recordings/rust.callback_upload.broken.sscope");
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Only print the report
@@ -30,25 +33,40 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     );
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("demo.sscope");
-    record_live(&path)?;
-    console::status("recorded live on this machine's GPU");
-    let trace = crate::input::open_with_bar(std::slice::from_ref(&path))?;
-    crate::report::print_to_stderr(&trace, &Default::default())?;
-    if args.no_view || crate::doctor::find_display().is_err() {
-        return Ok(ExitCode::SUCCESS);
+    let trace = match record_live(&path) {
+        Ok(trace) => {
+            console::status("recorded live on this machine's GPU");
+            trace
+        }
+        Err(error) => {
+            let cause = format!("{error:#}");
+            console::status(format_args!(
+                "showing a real recording of it from another machine, as this one cannot record\n\
+                 ({}; see `streamscope doctor`)",
+                cause.lines().next().unwrap_or_default()
+            ));
+            RECORDING.into()
+        }
+    };
+    std::fs::write(&path, trace)?;
+
+    let code = crate::report::run(&with_defaults(path.clone())?)?;
+    if args.no_view || !crate::view::has_display() {
+        return Ok(code);
     }
-    crate::view::run(&with_defaults(path)?)
+    crate::view::show(&[path])
 }
 
 #[cfg(target_os = "linux")]
-fn record_live(path: &Path) -> anyhow::Result<()> {
+fn record_live(path: &Path) -> anyhow::Result<Vec<u8>> {
     crate::doctor::find_gpu().map_err(anyhow::Error::msg)?;
     let program = std::env::current_exe()?.into();
-    crate::launch::record_quietly(vec![program, "demo".into(), "--as-sample".into()], path)
+    crate::launch::record_quietly(vec![program, "demo".into(), "--as-sample".into()], path)?;
+    streamscope_samples::recording::with_sources(&std::fs::read(path)?)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn record_live(_: &Path) -> anyhow::Result<()> {
+fn record_live(_: &Path) -> anyhow::Result<Vec<u8>> {
     anyhow::bail!(crate::launch::NEEDS_LINUX)
 }
 

@@ -31,21 +31,15 @@ pub fn run() -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn find_display() -> Examined {
-    const ELSEWHERE: &str = "Copy the trace to a desktop, or draw it with `export --format png`.";
-    if cfg!(not(feature = "viewer")) {
-        return Err(format!("this build has no viewer\n{ELSEWHERE}"));
-    }
-    if cfg!(any(windows, target_os = "macos")) {
-        return Ok("the desktop".into());
-    }
-    let described = |name| {
-        let value = std::env::var(name).ok().filter(|value| !value.is_empty())?;
-        Some(format!("{name}={value}"))
+fn find_display() -> Examined {
+    let cause = match (crate::view::has_display(), cfg!(feature = "viewer")) {
+        (true, _) => return Ok("`view` can open a window".into()),
+        (false, true) => "neither DISPLAY nor WAYLAND_DISPLAY is set",
+        (false, false) => "this build has no viewer",
     };
-    described("WAYLAND_DISPLAY")
-        .or_else(|| described("DISPLAY"))
-        .ok_or_else(|| format!("neither DISPLAY nor WAYLAND_DISPLAY is set\n{ELSEWHERE}"))
+    Err(format!(
+        "{cause}\nCopy the trace to a desktop, or draw it with `export --format png`."
+    ))
 }
 
 #[cfg(target_os = "linux")]

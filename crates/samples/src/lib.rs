@@ -10,6 +10,8 @@ mod setup;
 mod starved_host_node;
 mod upload_then_kernel;
 
+pub mod recording;
+
 use anyhow::ensure;
 use clap::ValueEnum;
 

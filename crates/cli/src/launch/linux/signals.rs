@@ -71,9 +71,10 @@ impl Signals {
     }
 
     pub fn next(&self, limit: Duration) -> Option<Received> {
-        let mut timeout = libc::timespec::default();
-        timeout.tv_sec = limit.as_secs() as _;
-        timeout.tv_nsec = limit.subsec_nanos().into();
+        let timeout = libc::timespec {
+            tv_sec: limit.as_secs() as _,
+            tv_nsec: limit.subsec_nanos().into(),
+        };
         // SAFETY: the pointers are to initialised values, and all zeroes is a valid `siginfo_t`.
         let (signal, info) = unsafe {
             let mut info: libc::siginfo_t = mem::zeroed();

@@ -81,8 +81,7 @@ fn never_called(back_end: BackEnd) -> String {
 
 /// Reads each process only up to its first context, so the cost does not grow with the run.
 fn survey(path: &Path) -> anyhow::Result<Survey> {
-    // SAFETY: a trace is only ever appended to, so the mapped bytes stay as they are.
-    let file = unsafe { memmap2::Mmap::map(&std::fs::File::open(path)?)? };
+    let file = crate::input::map(&std::fs::File::open(path)?)?;
     FileHeader::parse(&file)?;
     let mut survey = Survey::default();
     for chunk in Chunks::new(&file[FileHeader::BYTES..]).flatten() {
