@@ -142,7 +142,7 @@ impl Steps {
     }
 
     /// A stable sort. Steps are spread evenly over time, so sharing them out among slices of time
-    /// leaves little to compare; merging the threads' runs took three times as long.
+    /// leaves little to compare.
     pub fn sort(&mut self) {
         let times = self.steps.iter().map(Step::time_ns);
         let (first_ns, last_ns) =
