@@ -38,7 +38,9 @@ def run_plain(session: Session, command: list[str], env: dict[str, str]) -> Proc
     return session.start(command, ENVIRONMENT | env).expect_status(0)
 
 
-def launch(session: Session, verb: str, command: list[str], *flags: str, env: dict[str, str] | None = None) -> Recording:
+def launch(
+    session: Session, verb: str, command: list[str], *flags: str, env: dict[str, str] | None = None
+) -> Recording:
     session.limit_s = LIMIT_S
     return session.launch(verb, command, *flags, env=ENVIRONMENT | (env or {}))
 
