@@ -45,11 +45,14 @@ pub struct Recording {
     pub correlation: NonZeroU64,
 }
 
+/// Its position among the begins, and its text.
+type Begin = (u64, Box<[u8]>);
+
 #[derive(Default)]
 pub struct Collector {
     rows: Rows,
-    /// By track, the text of each begin that has not ended, after its position among the begins.
-    open: FxHashMap<[Label; 2], Vec<(u64, Box<[u8]>)>>,
+    /// By track, the begins that have not ended.
+    open: FxHashMap<[Label; 2], Vec<Begin>>,
     begins: u64,
     /// Short and full, by the name in the file.
     kernel_names: FxHashMap<NameId, [NameId; 2]>,
