@@ -4,8 +4,10 @@
 namespace {
 
 constexpr unsigned kWarp = 0xffffffffu;
-constexpr unsigned kBitmapVectors = kBitmapWords / 4;
-constexpr unsigned kVectorsPerCell = sizeof(Cell) / sizeof(uint4);
+constexpr unsigned kPageVectors = kPageElements / sizeof(uint4);
+constexpr unsigned kVectorsPerLane = kPageVectors / 32;
+
+__device__ unsigned slot_of(u64 key) { return (unsigned)key % kCountersOffset / kSlotBytes; }
 
 // Waits while the ring is full. The host's reader makes no CUDA call, so it cannot be waiting for us.
 __device__ u64 reserve(Counters* counters, Ring* ring, unsigned cells) {
@@ -19,9 +21,13 @@ __device__ u64 reserve(Counters* counters, Ring* ring, unsigned cells) {
   return first;
 }
 
-__device__ uint4* payload(Ring* ring, u64 head, unsigned vector) {
-  return (uint4*)ring->cells + ((head + 1) * kVectorsPerCell + vector) % (kRingCells * kVectorsPerCell);
+template <class Item> __device__ Item* payload(Ring* ring, u64 head, unsigned index) {
+  constexpr unsigned kPerCell = sizeof(Cell) / sizeof(Item);
+  return (Item*)ring->cells + ((head + 1) * kPerCell + index) % (kRingCells * kPerCell);
 }
+
+// Four marks, each 0 or 1, as four bits.
+__device__ unsigned as_bits(unsigned marks) { return marks * 0x10204080u >> 28; }
 
 __device__ void publish(Ring* ring, u64 head, Cell message) {
   Cell* cell = &ring->cells[head % kRingCells];
@@ -32,18 +38,20 @@ __device__ void publish(Ring* ring, u64 head, Cell message) {
   *(volatile unsigned*)&cell->kind = kind;
 }
 
-// The whole warp works on one page. Most pages are one run of bytes, and need no bitmap sent.
-__device__ void send_page(Counters* counters, Ring* ring, u64 key, uint4* bitmap, unsigned lane) {
-  unsigned count = 0, first = kPageBytes, end = 0;
-#pragma unroll 8
-  for (unsigned vector = lane; vector < kBitmapVectors; vector += 32) {
-    const uint4 loaded = __ldcg(bitmap + vector);
-    const unsigned words[] = {loaded.x, loaded.y, loaded.z, loaded.w};
-    for (unsigned i = 0; i < 4; i++) {
-      const unsigned word_start = (vector * 4 + i) * 32;
-      count += __popc(words[i]);
-      if (words[i]) first = min(first, word_start + __ffs(words[i]) - 1), end = word_start + 32 - __clz(words[i]);
-    }
+// The whole warp works on one page. Most pages are one run of elements, and need no bitmap sent.
+__device__ void send_page(Counters* counters, Ring* ring, u64 key, uint4* marks, unsigned lane) {
+  unsigned bits[kVectorsPerLane], count = 0, first = kPageElements, end = 0;
+  for (unsigned i = 0; i < kVectorsPerLane; i++) {
+    const uint4 loaded = __ldcg(marks + i * 32 + lane);
+    bits[i] = as_bits(loaded.x) | as_bits(loaded.y) << 4 | as_bits(loaded.z) << 8 | as_bits(loaded.w) << 12;
+  }
+  for (unsigned i = 0; i < kVectorsPerLane; i++) {
+    if (!bits[i]) continue;
+    const unsigned vector = i * 32 + lane;
+    marks[vector] = {};
+    count += __popc(bits[i]);
+    first = min(first, vector * 16 + __ffs(bits[i]) - 1);
+    end = vector * 16 + 32 - __clz(bits[i]);
   }
   for (unsigned distance = 16; distance; distance /= 2) {
     count += __shfl_xor_sync(kWarp, count, distance);
@@ -53,22 +61,22 @@ __device__ void send_page(Counters* counters, Ring* ring, u64 key, uint4* bitmap
   if (count == 0) return;
 
   const bool is_run = count == end - first;
-  u64 head = lane == 0 ? reserve(counters, ring, is_run ? 1 : 1 + kBitmapVectors / kVectorsPerCell) : 0;
+  u64 head = lane == 0 ? reserve(counters, ring, is_run ? 1 : 1 + kPageElements / 8 / sizeof(Cell)) : 0;
   head = __shfl_sync(kWarp, head, 0);
-  for (unsigned vector = lane; vector < kBitmapVectors; vector += 32) {
-    if (!is_run) *payload(ring, head, vector) = __ldcg(bitmap + vector);
-    bitmap[vector] = {};
-  }
+  for (unsigned i = 0; !is_run && i < kVectorsPerLane; i++) *payload<unsigned short>(ring, head, i * 32 + lane) = bits[i];
   is_run ? __threadfence() : __threadfence_system();
   __syncwarp();
-  if (lane == 0) publish(ring, head, {is_run ? kRun : kBitmap, (unsigned short)(key >> 2), (unsigned short)(key & 3), key << 1 >> 19, first, end});
+  if (lane == 0) {
+    const unsigned short slot = slot_of(key), mode = key % 4;
+    publish(ring, head, {is_run ? kRun : kBitmap, slot, mode, key >> kKeyPageShift, first, end, 1u << (key >> kKeyScaleShift & 7)});
+  }
 }
 
 __device__ void send_slot(Counters* counters, Ring* ring, Slot* slot, unsigned index) {
   constexpr unsigned kVectors = sizeof(Slot) / sizeof(uint4);
-  const u64 head = reserve(counters, ring, 1 + kVectors / kVectorsPerCell);
+  const u64 head = reserve(counters, ring, 1 + sizeof(Slot) / sizeof(Cell));
   for (unsigned vector = 0; vector < kVectors; vector++) {
-    *payload(ring, head, vector) = __ldcg((uint4*)slot + vector);
+    *payload<uint4>(ring, head, vector) = __ldcg((uint4*)slot + vector);
     ((uint4*)slot)[vector] = {};
   }
   publish(ring, head, {kDone, (unsigned short)index});
@@ -86,11 +94,11 @@ extern "C" __global__ void collect(u64 base, Ring* ring, unsigned first_slot, un
   if (entry == 0 && slot_count == 1) atomicMax(&slots[first_slot].end_ns, clock_ns());
 
   const u64 key = __ldcg(keys + entry);
-  const bool is_ours = key != 0 && (unsigned short)(key >> 2) - first_slot < slot_count;
+  const bool is_ours = key != 0 && slot_of(key) - first_slot < slot_count;
   for (unsigned lanes = __ballot_sync(kWarp, is_ours); lanes; lanes &= lanes - 1) {
     const unsigned owner = __ffs(lanes) - 1;
-    uint4* bitmap = (uint4*)(base + kBitmapsOffset) + u64(entry - lane + owner) * kBitmapVectors;
-    send_page(counters, ring, __shfl_sync(kWarp, key, owner), bitmap, lane);
+    uint4* marks = (uint4*)(base + kMarksOffset) + u64(entry - lane + owner) * kPageVectors;
+    send_page(counters, ring, __shfl_sync(kWarp, key, owner), marks, lane);
   }
   if (is_ours) keys[entry] = 0;
 

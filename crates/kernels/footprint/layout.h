@@ -4,24 +4,28 @@
 //
 //   0        Slot[kSlots]        one per kernel in flight
 //   8 MiB    Counters
-//   9 MiB    key[entries]        an open-addressed table of (page, slot, mode)
-//   16 MiB   bitmap[entries]     one bit per byte of that key's page
+//   9 MiB    key[entries]        an open-addressed table of pages
+//   16 MiB   marks[entries]      one byte per element of that key's page
 //
-// A launch's user data is its slot's address with log2(entries) in the low bits, so the patch finds
-// everything without a load. All zeroes is the idle state, which collecting restores.
+// A page is 8,192 elements of one size, and its key is
+//
+//   page << 24 | slot << 7 | log2(element size) << 3 | in use << 2 | mode
+//
+// A launch's user data is its slot's address with 32 - log2(entries) in the low bits, so the patch
+// finds everything without a load. All zeroes is the idle state, which collecting restores.
 #pragma once
 #include <stdint.h>
 
 typedef unsigned long long u64;
 
-constexpr u64 kWorkspaceAlignment = 16 << 20;
-constexpr u64 kCountersOffset = 8 << 20;
-constexpr u64 kKeysOffset = 9 << 20;
-constexpr u64 kBitmapsOffset = 16 << 20;
+constexpr unsigned kWorkspaceAlignment = 16 << 20;
+constexpr unsigned kCountersOffset = 8 << 20;
+constexpr unsigned kKeysOffset = 9 << 20;
+constexpr unsigned kMarksOffset = 16 << 20;
 constexpr unsigned kSlotBytes = 128;
-constexpr unsigned kPageBits = 16;
-constexpr unsigned kPageBytes = 1u << kPageBits;
-constexpr unsigned kBitmapWords = kPageBytes / 32;
+constexpr unsigned kPageBits = 13;
+constexpr unsigned kPageElements = 1u << kPageBits;
+constexpr unsigned kKeyPageShift = 24, kKeyScaleShift = 3, kKeyInUse = 4;
 
 // For kTensorLoad, the marked byte is the first of a tensor that was loaded through a map.
 enum Mode : unsigned { kRead, kWrite, kAtomic, kTensorLoad };
@@ -52,9 +56,9 @@ struct Cell {
   unsigned kind;
   unsigned short slot, mode;
   u64 page;
-  // The first touched byte of the page, and one past the last.
+  // The first touched element of the page, and one past the last.
   unsigned first, end;
-  u64 padding;
+  u64 element_bytes;
 };
 static_assert(sizeof(Cell) == 32);
 
@@ -65,10 +69,6 @@ struct Ring {
   u64 cells_consumed;
   u64 clock_ns;
 };
-
-__device__ __forceinline__ u64 make_key(u64 page, unsigned slot, unsigned mode) {
-  return 1ull << 63 | page << 18 | slot << 2 | mode;
-}
 
 __device__ __forceinline__ u64 clock_ns() {
   u64 now;

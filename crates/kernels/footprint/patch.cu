@@ -1,69 +1,108 @@
-// The functions that the Sanitizer API splices into a program's kernels. They mark each byte that
-// is touched in a bitmap, and never wait for anything.
+// The functions that the Sanitizer API splices into a program's kernels. They mark each element
+// that is touched, and never wait for anything.
+//
+// A mark is a whole byte, so that a plain store sets it and the hardware merges a warp's stores.
+// One bit per byte would need atomics, and merging those per warp costs more than it saves.
 #include <sanitizer_patching.h>
+#include <stddef.h>
 #include "layout.h"
 
 namespace {
 
-constexpr unsigned kMaxProbes = 64;
+// The table is never near full unless it overflows, and then a short search keeps that cheap.
+constexpr unsigned kMaxProbes = 32;
 
-__device__ __forceinline__ Slot* slot_of(void* data) { return (Slot*)((u64)data & ~u64(kSlotBytes - 1)); }
+// The compiler cannot know that these addresses are global. Plain C++ would bring a path for every
+// address space into each access, and with it spills, as a patch gets few registers.
+__device__ __forceinline__ u64 load(u64 address) {
+  u64 value;
+  asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(value) : "l"(address));
+  return value;
+}
 
-__device__ __forceinline__ unsigned low_bits(unsigned count) { return 0xffffffffu >> (32 - count); }
+__device__ __forceinline__ u64 set_if_zero(u64 address, u64 value) {
+  asm volatile("atom.global.cas.b64 %0, [%1], 0, %0;" : "+l"(value) : "l"(address));
+  return value;
+}
 
-// Marks `bits` among the 32 bytes around `address`.
-__device__ __forceinline__ void mark(void* data, u64 address, unsigned bits, unsigned mode) {
-  const u64 base = (u64)data & ~(kWorkspaceAlignment - 1);
-  const unsigned low = (unsigned)(u64)data, slot = (low & (kWorkspaceAlignment - 1)) / kSlotBytes;
-  const unsigned entry_bits = low & 31;
-  const u64 page = address >> kPageBits, key = make_key(page, slot, mode);
-  u64* keys = (u64*)(base + kKeysOffset);
-  __builtin_assume(__isGlobal(keys));
+__device__ __forceinline__ void raise_to(u64 address, u64 value) {
+  asm volatile("red.global.max.u64 [%0], %1;" ::"l"(address), "l"(value));
+}
 
-  unsigned entry = ((unsigned)page * 0x9e3779b1u + (slot * 4 + mode) * 0x85ebca6bu) >> (32 - entry_bits);
+__device__ __forceinline__ void set_flag(u64 address) {
+#ifdef TEST
+  unsigned old;
+  asm volatile("ld.global.ca.u8 %0, [%1];" : "=r"(old) : "l"(address));
+  if (old) return;
+#endif
+  asm volatile("st.global.u8 [%0], 1;" ::"l"(address));
+}
+
+// The workspace is aligned, so places in it differ from `data` in their low half alone.
+__device__ __forceinline__ u64 in_workspace(void* data, unsigned offset) {
+  return (u64)data >> 32 << 32 | ((unsigned)(u64)data & ~(kWorkspaceAlignment - 1)) + offset;
+}
+
+__device__ __forceinline__ unsigned slot_offset(void* data) { return (unsigned)(u64)data & (kCountersOffset - kSlotBytes); }
+
+#define SLOT_FIELD(data, field) in_workspace(data, slot_offset(data) + offsetof(Slot, field))
+
+__device__ __forceinline__ unsigned hash_of(u64 key) {
+  return (unsigned)(key >> 32) * 0x85ebca6bu + ((unsigned)key ^ (unsigned)key >> 15) * 0x9e3779b1u;
+}
+
+__device__ __forceinline__ unsigned entry_of(void* data, unsigned hash) { return __funnelshift_r(hash, 0, (unsigned)(u64)data); }
+
+__device__ __forceinline__ u64 key_at(void* data, unsigned entry) { return in_workspace(data, kKeysOffset + entry * 8); }
+
+__device__ __forceinline__ void set_mark(void* data, unsigned entry, unsigned element) {
+  set_flag(in_workspace(data, 0) + (kMarksOffset + entry * kPageElements + element % kPageElements));
+}
+
+// It is a call so that the registers that it needs are not saved on every access.
+__device__ __noinline__ void find_entry_and_mark(void* data, u64 key, unsigned element) {
+  unsigned hash = hash_of(key);
 #pragma unroll 1
-  for (unsigned probe = 0; probe < kMaxProbes; probe++, entry = (entry + 1) & low_bits(entry_bits)) {
+  for (unsigned probe = 0; probe < kMaxProbes; probe++, hash += 0x2545f491u) {
+    const unsigned entry = entry_of(data, hash);
     // A stale key is harmless: at worst a page gets two entries, which the host unites.
-    u64 found = keys[entry];
-    if (found == 0) {
-      found = atomicCAS(&keys[entry], 0, key);
-      if (found == 0) {
-        found = key;
-        atomicMax(&slot_of(data)->end_ns, clock_ns());
-      }
+    u64 found = load(key_at(data, entry));
+    if (found == 0 && (found = set_if_zero(key_at(data, entry), key)) == 0) {
+      raise_to(SLOT_FIELD(data, end_ns), clock_ns());
+      found = key;
     }
-    if (found == key) {
-      unsigned* word = (unsigned*)(base + kBitmapsOffset) + (u64)entry * kBitmapWords + (unsigned)address % kPageBytes / 32;
-      asm volatile("red.global.or.b32 [%0], %1;" ::"l"(word), "r"(bits));
-      return;
-    }
+    if (found == key) return set_mark(data, entry, element);
   }
-  const u64 word_start = address & ~31ull;
-  atomicMax(&slot_of(data)->inverted_low[mode], ~(word_start + __ffs(bits) - 1));
-  atomicMax(&slot_of(data)->high[mode], word_start + 32 - __clz(bits));
+  const unsigned page_scale = kPageBits + ((unsigned)key >> kKeyScaleShift & 7), mode_offset = (unsigned)key % 4 * 8;
+  raise_to(SLOT_FIELD(data, inverted_low) + mode_offset, ~(key >> kKeyPageShift << page_scale));
+  raise_to(SLOT_FIELD(data, high) + mode_offset, (key >> kKeyPageShift) + 1 << page_scale);
 }
 
-// Lanes that continue their neighbour's access, or repeat it, leave the marking to that neighbour.
-__device__ __forceinline__ void mark_for_warp(void* data, u64 address, unsigned size, unsigned mode) {
-  unsigned lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  const unsigned active = __activemask(), offset = (unsigned)address % 32;
-  const u64 before = __shfl_up_sync(active, address, 1);
-  const bool has_neighbour = active << 1 >> lane & 1;
-  const bool continues = has_neighbour && offset != 0 && before + size == address;
-  const unsigned lanes = __ffs(~(__ballot_sync(active, continues) >> lane >> 1));
-  if (continues || (has_neighbour && before == address && lanes == 1)) return;
-  mark(data, address, low_bits(lanes * size) << offset, mode);
+// Marks the aligned element of 2^`scale` bytes at `address`.
+__device__ __forceinline__ void mark(void* data, u64 address, unsigned scale, unsigned mode) {
+  const u64 element = address >> scale;
+  const u64 key = element >> kPageBits << kKeyPageShift | slot_offset(data) | scale << kKeyScaleShift | kKeyInUse | mode;
+  const unsigned entry = entry_of(data, hash_of(key));
+  if (load(key_at(data, entry)) == key) {
+    set_mark(data, entry, element);
+  } else {
+    find_entry_and_mark(data, key, element);
+  }
 }
 
-// All lanes are given the same bulk operation. Its ends are aligned to 16 bytes.
-__device__ __forceinline__ SanitizerPatchResult mark_bulk(void* data, u64 start, unsigned blocks, unsigned block_bits, unsigned mode) {
+__device__ __noinline__ void mark_bytes_read(void* data, u64 address, unsigned used_bytes) {
 #pragma unroll 1
-  for (u64 address = start, end = start + blocks * 16; data && address < end; address = (address | 31) + 1) {
-    unsigned bits = block_bits * 0x10001u;
-    if (address % 32) bits &= 0xffff0000u;
-    if (end < (address | 31)) bits &= 0xffffu;
-    if (bits) mark(data, address, bits, mode);
+  for (; used_bytes; used_bytes &= used_bytes - 1) mark(data, address + __ffs(used_bytes) - 1, 0, kRead);
+}
+
+__device__ __forceinline__ unsigned scale_of(unsigned size) { return 31 - __clz(size); }
+
+// All lanes are given the same bulk operation, in blocks of 16 bytes of which it uses `used_bytes`.
+__device__ __forceinline__ SanitizerPatchResult mark_bulk(void* data, u64 start, unsigned blocks, unsigned used_bytes, unsigned mode) {
+  const unsigned scale = used_bytes == 0xffff ? 4 : 0;
+#pragma unroll 1
+  for (unsigned offset = 0; data && offset < blocks * 16; offset += 1 << scale) {
+    if (used_bytes >> offset % 16 & 1) mark(data, start + offset, scale, mode);
   }
   return SANITIZER_PATCH_SUCCESS;
 }
@@ -75,33 +114,36 @@ __device__ __forceinline__ SanitizerPatchResult mark_bulk(void* data, u64 start,
 PATCH on_block(void* data, uint64_t) {
   if (data && (threadIdx.x | threadIdx.y | threadIdx.z) == 0) {
     const u64 now = clock_ns();
-    if ((blockIdx.x | blockIdx.y | blockIdx.z) == 0) slot_of(data)->start_ns = now;
-    atomicMax(&slot_of(data)->end_ns, now);
+    if ((blockIdx.x | blockIdx.y | blockIdx.z) == 0) raise_to(SLOT_FIELD(data, start_ns), now);
+    raise_to(SLOT_FIELD(data, end_ns), now);
   }
   return SANITIZER_PATCH_SUCCESS;
 }
 
-PATCH on_access(void* data, uint64_t, void* pointer, uint32_t size, uint32_t flags, const void* used_bytes) {
+PATCH on_access(void* data, uint64_t, void* address, uint32_t size, uint32_t flags, const void* used_bytes) {
   constexpr unsigned kReads = SANITIZER_MEMORY_DEVICE_FLAG_READ, kWrites = SANITIZER_MEMORY_DEVICE_FLAG_WRITE;
   constexpr unsigned kSystem = SANITIZER_MEMORY_DEVICE_FLAG_SCOPE_SYS | SANITIZER_MEMORY_DEVICE_FLAG_ATOMSYS;
+  static_assert(kReads - 1 == kRead && kWrites - 1 == kWrite && (kReads | kWrites) - 1 == kAtomic);
   if (!data || flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) return SANITIZER_PATCH_SUCCESS;
-  if (flags & kSystem) slot_of(data)->is_system_scoped = 1;
-  const bool is_atomic = (flags & (kReads | kWrites)) == (kReads | kWrites) || flags & SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY;
-  const unsigned mode = is_atomic ? kAtomic : flags & kWrites ? kWrite : kRead;
-  const u64 address = (u64)pointer;
-
+  if (flags & kSystem) set_flag(SLOT_FIELD(data, is_system_scoped));
+  const unsigned mode = flags & SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY ? kAtomic : (flags - 1) & (kReads | kWrites);
   // The compiler widens loads over bytes that the source never reads.
-  const unsigned used = mode == kRead && used_bytes ? *(const unsigned*)used_bytes & low_bits(size) : 0;
-  if (used != 0 && used != low_bits(size)) {
-    mark(data, address, used << address % 32, mode);
+  const unsigned all = __funnelshift_lc(~0u, 0, size);
+#ifdef USED
+  const unsigned used = mode == kRead && used_bytes ? *(const unsigned*)used_bytes & all : 0;
+#else
+  const unsigned used = 0;
+#endif
+  if (used != 0 && used != all) {
+    mark_bytes_read(data, (u64)address, used);
   } else {
-    mark_for_warp(data, address, size, mode);
+    mark(data, (u64)address, scale_of(size), mode);
   }
   return SANITIZER_PATCH_SUCCESS;
 }
 
 PATCH on_async_copy(void* data, uint64_t, void* source, uint32_t, uint32_t size) {
-  if (data && source) mark_for_warp(data, (u64)source, size, kRead);
+  if (data && source) mark(data, (u64)source, scale_of(size), kRead);
   return SANITIZER_PATCH_SUCCESS;
 }
 
@@ -119,9 +161,6 @@ PATCH on_bulk_reduction(void* data, uint64_t, uint64_t target, uint32_t, uint32_
 
 // A tensor map begins with its tensor's address. The host has the rest from the arguments.
 PATCH on_tensor_load(void* data, uint64_t, uint64_t map) {
-  if (data) {
-    const u64 tensor = *(const u64*)map;
-    mark(data, tensor, 1u << tensor % 32, kTensorLoad);
-  }
+  if (data) mark(data, *(const u64*)map, 0, kTensorLoad);
   return SANITIZER_PATCH_SUCCESS;
 }

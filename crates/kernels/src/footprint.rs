@@ -18,10 +18,9 @@ pub const PATCH: &[u8] = image!("../footprint/patch.fatbin");
 pub const COLLECT: &[u8] = image!("../footprint/collect.fatbin");
 
 pub const WORKSPACE_ALIGNMENT: u64 = 16 << 20;
-pub const BITMAPS_OFFSET: u64 = 16 << 20;
+pub const MARKS_OFFSET: u64 = 16 << 20;
 pub const SLOTS: usize = 1 << 16;
-pub const PAGE_BYTES: u64 = 1 << 16;
-pub const BITMAP_BYTES: usize = PAGE_BYTES as usize / 8;
+pub const PAGE_ELEMENTS: usize = 1 << 13;
 pub const RING_CELLS: usize = 1 << 19;
 
 /// Indexes of [`Slot::high`], and values of [`Cell::mode`].
@@ -64,7 +63,7 @@ pub struct Cell {
     pub page: u64,
     pub first: u32,
     pub end: u32,
-    pub padding: u64,
+    pub element_bytes: u64,
 }
 
 #[repr(C)]

@@ -131,6 +131,7 @@ unsafe fn wrap(
 }
 
 thread_local! {
+    static RUNTIME_CALLBACK: std::cell::Cell<Option<(Target, *mut c_void)>> = const { std::cell::Cell::new(None) };
     // The program's own descriptors are not ours to change, so the driver is given these copies.
     // SAFETY: all zeroes are a valid descriptor.
     static HOST_NODE: std::cell::Cell<CUDA_HOST_NODE_PARAMS> = const { std::cell::Cell::new(unsafe { std::mem::zeroed() }) };
@@ -176,7 +177,14 @@ decoders! {
         let wrapped = Wrapped::new(Target::Callback(p.callback?), p.userData, true);
         p.callback = Some(run_callback);
         p.userData = wrapped.cast();
-        call.enqueue(p.hStream, (*wrapped).work())
+        let (callback, user_data) = RUNTIME_CALLBACK.take().unwrap_or(((*wrapped).target, (*wrapped).user_data));
+        call.enqueue(p.hStream, Wrapped { target: callback, user_data, ..*wrapped }.work())
+    }
+
+    /// The runtime hands the driver a function and data of its own, which stand for these.
+    fn add_runtime_callback(_call, p: cuStreamAddCallback_params) {
+        RUNTIME_CALLBACK.set(Some((Target::Callback(p.callback?), p.userData)));
+        None
     }
 
     /// A program that reads a node back gets its own function, not our wrapper.

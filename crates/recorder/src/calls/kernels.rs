@@ -19,6 +19,7 @@ const WORD: usize = size_of::<u64>();
 
 pub struct Signature {
     name_id: u32,
+    pub name: Box<str>,
     /// Where each parameter lies in the packed block of arguments.
     parameters: Box<[Range<usize>]>,
 }
@@ -71,6 +72,7 @@ impl Signature {
             };
             Some(Self {
                 name_id: journal::intern(&name),
+                name: name.into(),
 
                 parameters: (0..).map_while(parameter).collect(),
             })
@@ -81,8 +83,8 @@ impl Signature {
 /// A launch or a kernel node, as the driver is given it.
 pub struct Launch {
     function: CUfunction,
-    grid: [u32; 3],
-    block: [u32; 3],
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
     dynamic_shared_bytes: u32,
     values: *mut *mut c_void,
     extra: *mut *mut c_void,
@@ -103,11 +105,15 @@ macro_rules! launch {
 }
 
 impl Launch {
-    pub(super) fn of_node(node: &CUDA_KERNEL_NODE_PARAMS_v1, kernel: CUkernel) -> Self {
+    pub(super) fn of_old_node(node: &CUDA_KERNEL_NODE_PARAMS_v1) -> Self {
+        launch!(node, node.func, node.kernelParams, node.extra)
+    }
+
+    pub fn of_node(node: &CUDA_KERNEL_NODE_PARAMS) -> Self {
         launch!(
             node,
             if node.func.is_null() {
-                kernel.cast()
+                node.kern.cast()
             } else {
                 node.func
             },

@@ -24,7 +24,7 @@ pub(super) fn note_range(address: u64, bytes: u64) {
 }
 
 #[inline]
-pub(super) fn may_be_pointer(word: u64) -> bool {
+pub fn may_be_pointer(word: u64) -> bool {
     const FIRST_MAPPABLE: u64 = 1 << 16;
     let zone = word >> ZONE_BITS;
     word >= FIRST_MAPPABLE

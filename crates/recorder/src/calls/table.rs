@@ -106,8 +106,8 @@ impl EntryPoint {
         let base = without_stream_suffix(name);
         let (on_entry, on_success) = match (api, decoders(base)) {
             _ if !is_recorded(name) => return None,
-            (Api::Runtime, _) => (None, None),
-            (Api::Driver, Some(decoders)) => decoders,
+            (_, Some(decoders)) => decoders,
+            (Api::Runtime, None) => (None, None),
             (Api::Driver, None) if has_no_effect(base) => (None, None),
             (Api::Driver, None) => (Some((|_| Some(Action::Unmodelled)) as Decoder), None),
         };
@@ -273,6 +273,7 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
 
         "cuLaunchHostFunc" | "cuLaunchHostFunc_v2" => before(host_functions::launch),
         "cuStreamAddCallback" => before(host_functions::add_callback),
+        "cudaStreamAddCallback" => before(host_functions::add_runtime_callback),
         "cuGraphHostNodeGetParams" => after(host_functions::reveal),
         "cuGraphHostNodeSetParams" => before(host_functions::set_node),
         "cuGraphNodeSetParams" | "cuGraphNodeSetParams_v2" => before(host_functions::set_any_node),

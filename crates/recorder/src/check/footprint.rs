@@ -13,6 +13,8 @@ const FEW_REGIONS: usize = 4;
 pub struct Footprint {
     /// The maps among the kernel's arguments.
     pub tensors: Vec<Tensor>,
+    /// How the kernel's code changes tensors through maps, if it does.
+    pub tensor_store: Option<Mode>,
     /// What is known without the patch: reads of constant memory.
     pub accesses: Vec<Access>,
     exact: [Vec<Region>; mode::COUNT],
@@ -26,10 +28,7 @@ impl Footprint {
     }
 
     /// `hull` reaches from the first touched byte of the page to the last.
-    pub fn add_bitmap(&mut self, mode: usize, page_start: u64, words: &[u64], hull: Region) {
-        let mut packer = Packer::default();
-        packer.push_bitmap(page_start, words);
-        let regions = packer.finish();
+    pub fn add_scattered(&mut self, mode: usize, regions: Vec<Region>, hull: Region) {
         if regions.len() > FEW_REGIONS {
             self.irregular_regions += regions.len();
             if self.irregular_regions > MAX_REGIONS {
@@ -97,7 +96,13 @@ impl Footprint {
         } in &self.tensors
         {
             let is_loaded = loaded.contains(address);
-            let mode = if is_loaded { Mode::Read } else { Mode::Write };
+            let Some(mode) = (if is_loaded {
+                Some(Mode::Read)
+            } else {
+                self.tensor_store.or((!is_sure).then_some(Mode::Read))
+            }) else {
+                continue;
+            };
             let precision = if *is_tight && (is_loaded || is_sure) {
                 Precision::TensorMap
             } else {
@@ -137,6 +142,7 @@ mod tests {
         };
         Footprint {
             tensors: vec![tensor(0x1000), tensor(0x2000)],
+            tensor_store: Some(Mode::Write),
             ..Footprint::default()
         }
     }

@@ -1,8 +1,8 @@
 //! Follows a launch: slots are reserved when its call begins, handed to its kernels as the driver
 //! starts them, and collected when the call returns.
 
-use super::constants::ConstantRead;
 use super::footprint::Footprint;
+use super::machine_code::{ConstantRead, Facts};
 use super::tensor_maps::{self, Tensor};
 use super::workspace::{Outcome, Ticket, Workspace};
 use super::{library, patches, watch};
@@ -14,9 +14,10 @@ use crate::config::config;
 use crate::driver::{ask, c_text, cu};
 use crate::per_thread::per_thread;
 use crate::{clock, guard, journal, window};
-use cupti_sys::{CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, CUmodule, call};
-use rustc_hash::FxHashMap;
+use cupti_sys::{CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, CUgraphNode, CUmodule, call};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use sanitizer_sys::Sanitizer_LaunchData;
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
@@ -27,9 +28,18 @@ use streamscope_format::{Access, Memory, Mode, NoticeKind, Precision, Region};
 pub struct Planned {
     /// Its [`streamscope_format::Node::span_key`], or 0 outside a graph.
     pub node: u64,
+    pub identity: Identity,
     pub tensors: Vec<Tensor>,
     /// A pointer to pinned memory is among its arguments.
     pub reaches_host: bool,
+}
+
+/// Hashes by which a graph's node is known again: the library shows us only the driver's clone of it.
+#[derive(Clone, Copy, Default)]
+pub struct Identity {
+    name: u64,
+    /// Of the name, the shape and the arguments.
+    whole: u64,
 }
 
 /// The launch call that this thread is in.
@@ -37,15 +47,17 @@ struct Pending {
     workspace: Arc<Workspace>,
     stream: StreamHandle,
     slots: Range<usize>,
-    planned: FxHashMap<u64, Planned>,
+    planned: Vec<Planned>,
     started: Vec<Started>,
     began_ns: i64,
 }
 
 struct Started {
-    node: u64,
+    /// Null outside a graph.
+    clone: CUgraphNode,
+    name: u64,
     module: CUmodule,
-    constants: Vec<ConstantRead>,
+    facts: Facts,
 }
 
 per_thread! { fn with_pending: Option<Pending> = None; }
@@ -88,48 +100,109 @@ fn ignoring_captures<R>(body: impl FnOnce() -> R) -> R {
 /// # Safety
 /// The launch's pointers are live.
 pub unsafe fn plan(launch: &Launch) -> Planned {
-    let mut planned = Planned {
-        node: 0,
-        tensors: Vec::new(),
-        reaches_host: false,
-    };
+    let (mut tensors, mut reaches_host) = (Vec::new(), false);
     let allocation_at = |address| {
-        Some(memory::attributes(address))
-            .filter(|a| a.memory != Memory::Pageable)
-            .map(|a| a.range)
+        let attributes = memory::may_be_pointer(address).then(|| memory::attributes(address))?;
+        (attributes.memory != Memory::Pageable).then_some(attributes.range)
     };
     let mut inspect = |_, offset, bytes: &[u8]| match bytes.try_into() {
-        Ok(word) => planned.reaches_host |= watch::is_pinned(u64::from_ne_bytes(word)),
-        Err(_) => planned
-            .tensors
-            .extend(tensor_maps::find(offset, bytes, allocation_at)),
+        Ok(word) => reaches_host |= watch::is_pinned(u64::from_ne_bytes(word)),
+        Err(_) => tensors.extend(tensor_maps::find(offset, bytes, allocation_at)),
     };
     // SAFETY: the caller's promise.
-    launch.with_signature(|signature| unsafe { launch.for_each_argument(signature, &mut inspect) });
-    planned
+    let identity = unsafe {
+        launch.with_signature(|signature| launch.for_each_argument(signature, &mut inspect));
+        identify(launch).unwrap_or_default()
+    };
+    Planned {
+        node: 0,
+        identity,
+        tensors,
+        reaches_host,
+    }
 }
 
-pub fn prepare(context: CUcontext, stream: StreamHandle, kernels: Vec<Planned>) {
+/// # Safety
+/// The launch's pointers are live.
+unsafe fn identify(launch: &Launch) -> Option<Identity> {
+    launch.with_signature(|signature| {
+        let name = FxBuildHasher.hash_one(&*signature.name);
+        let mut whole = DefaultHasher::new();
+        (name, launch.grid, launch.block).hash(&mut whole);
+        // SAFETY: the caller's promise.
+        unsafe { launch.for_each_argument(signature, |_, _, bytes| whole.write(bytes)) };
+        Identity {
+            name,
+            whole: whole.finish(),
+        }
+    })
+}
+
+/// The plan of each started kernel. Kernels that are alike in every way are paired in order.
+fn pair(started: &[Started], planned: Vec<Planned>) -> Vec<Option<Planned>> {
+    let whole = |kernel: &Started| {
+        // SAFETY: the executable is live, as its launch has only just returned.
+        unsafe {
+            let node = (!kernel.clone.is_null())
+                .then(|| ask!(|out| cuGraphKernelNodeGetParams_v2(kernel.clone, out)))??;
+            Some(identify(&Launch::of_node(&node))?.whole)
+        }
+    };
+    let mut paired = vec![None; started.len()];
+    let rest = pair_by(
+        planned,
+        |identity| identity.whole,
+        started.iter().map(whole),
+        &mut paired,
+    );
+    pair_by(
+        rest,
+        |identity| identity.name,
+        started.iter().map(|kernel| Some(kernel.name)),
+        &mut paired,
+    );
+    paired
+}
+
+/// Fills the empty places whose key some plan has, and gives the plans that are left.
+fn pair_by(
+    planned: Vec<Planned>,
+    key_of: fn(Identity) -> u64,
+    keys: impl Iterator<Item = Option<u64>>,
+    paired: &mut [Option<Planned>],
+) -> Vec<Planned> {
+    let mut by_key = FxHashMap::<u64, Vec<usize>>::default();
+    for (position, plan) in planned.iter().enumerate().rev() {
+        by_key
+            .entry(key_of(plan.identity))
+            .or_default()
+            .push(position);
+    }
+    let mut planned: Vec<_> = planned.into_iter().map(Some).collect();
+    for (place, key) in paired
+        .iter_mut()
+        .zip(keys)
+        .filter(|(place, _)| place.is_none())
+    {
+        *place = key.and_then(|key| planned[by_key.get_mut(&key)?.pop()?].take());
+    }
+    planned.into_iter().flatten().collect()
+}
+
+pub fn prepare(context: CUcontext, stream: StreamHandle, planned: Vec<Planned>) {
+    let is_wanted = !planned.is_empty() && window::is_open() && !capture::is_capturing(stream);
     let reserve = || {
         let workspace = workspace_of(context)?;
-        let first = workspace.reserve(kernels.len())?;
-        let (slots, planned) = (
-            first..first + kernels.len(),
-            kernels
-                .iter()
-                .map(|kernel| (kernel.node, kernel.clone()))
-                .collect(),
-        );
+        let first = workspace.reserve(planned.len())?;
         Some(Pending {
             workspace,
             stream,
-            slots,
+            slots: first..first + planned.len(),
             planned,
             started: Vec::new(),
             began_ns: clock::now_ns(),
         })
     };
-    let is_wanted = !kernels.is_empty() && window::is_open() && !capture::is_capturing(stream);
     let pending = is_wanted.then(reserve).flatten();
     with_pending(|current| *current = pending);
 }
@@ -151,10 +224,10 @@ fn is_selected(name: &str) -> bool {
 ///
 /// # Safety
 /// `launch` is the Sanitizer API's, for a kernel that the driver is about to start.
-pub unsafe fn on_kernel(launch: &Sanitizer_LaunchData, node: u64) {
+pub unsafe fn on_kernel(launch: &Sanitizer_LaunchData, clone: CUgraphNode) {
     // SAFETY: the caller's promise.
     let name = unsafe { c_text(launch.functionName) };
-    let Some(constants) = patches::constants_of(launch.module, &name) else {
+    let Some(facts) = patches::facts_of(launch.module, &name) else {
         return;
     };
     let user_data = with_pending(|pending| {
@@ -163,11 +236,12 @@ pub unsafe fn on_kernel(launch: &Sanitizer_LaunchData, node: u64) {
             .slots
             .clone()
             .nth(pending.started.len())
-            .filter(|_| pending.planned.contains_key(&node) && is_selected(&name))?;
+            .filter(|_| is_selected(&name))?;
         pending.started.push(Started {
-            node,
+            clone,
+            name: FxBuildHasher.hash_one(&*name),
             module: launch.module,
-            constants,
+            facts,
         });
         Some(pending.workspace.user_data(slot))
     });
@@ -192,7 +266,7 @@ pub fn finish(correlation: i64) {
         workspace,
         stream,
         slots,
-        mut planned,
+        planned,
         started,
         began_ns,
     }) = with_pending(Option::take)
@@ -202,24 +276,26 @@ pub fn finish(correlation: i64) {
     let used = slots.start..slots.start + started.len();
     workspace.release(used.end..slots.end);
     let mut awaited = Vec::new();
-    for (
-        slot,
-        Started {
-            node,
-            module,
-            constants,
-        },
-    ) in used.clone().zip(started)
+    for ((slot, plan), Started { module, facts, .. }) in
+        used.clone().zip(pair(&started, planned)).zip(started)
     {
-        let planned = planned.remove(&node);
-        let outcome = planned
-            .as_ref()
-            .filter(|kernel| kernel.reaches_host)
-            .map(|_| Arc::<OnceLock<Outcome>>::default());
+        let Some(Planned {
+            node,
+            tensors,
+            reaches_host,
+            ..
+        }) = plan
+        else {
+            continue;
+        };
+        let outcome = reaches_host.then(Arc::<OnceLock<Outcome>>::default);
         awaited.extend(outcome.clone());
         let mut footprint = Footprint::default();
-        footprint.tensors = planned.map(|kernel| kernel.tensors).unwrap_or_default();
-        footprint.accesses = constants
+        if facts.loads_tensors || facts.tensor_store.is_some() {
+            (footprint.tensors, footprint.tensor_store) = (tensors, facts.tensor_store);
+        }
+        footprint.accesses = facts
+            .constants
             .iter()
             .filter_map(|read| constant_access(module, read))
             .collect();

@@ -1,9 +1,9 @@
 //! The back end of `check`: calls from the Sanitizer API's callbacks, and the bytes that kernels
 //! and the CPU touch from a patch in each kernel and from page protection.
 
-mod constants;
 mod footprint;
 pub mod launches;
+mod machine_code;
 mod patches;
 mod regions;
 mod tensor_maps;
@@ -131,22 +131,13 @@ unsafe extern "C" fn on_callback(
             // Our own questions about a kernel can be what makes the driver load its module.
             (SANITIZER_CB_DOMAIN_RESOURCE, _) => guard::shield_nested(|| on_resource(id, data)),
             (SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CBID_LAUNCH_BEGIN) => {
-                guard::shield(|| launches::on_kernel(&*data.cast(), 0))
+                guard::shield(|| launches::on_kernel(&*data.cast(), std::ptr::null_mut()))
             }
             (SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_NODE_LAUNCH_BEGIN) => {
                 guard::shield(|| {
                     let node = &*data.cast::<Sanitizer_GraphNodeLaunchData>();
                     if node.nodeType == CU_GRAPH_NODE_TYPE_KERNEL {
-                        if std::env::var_os("SSCOPE_DEBUG").is_some() {
-                            eprintln!(
-                                "DEBUG node {:p} {} upload {} id {}",
-                                node.node,
-                                c_text(node.__bindgen_anon_1.launchData.functionName),
-                                node.isGraphUpload,
-                                node.launchId
-                            );
-                        }
-                        launches::on_kernel(&node.__bindgen_anon_1.launchData, node.node as u64);
+                        launches::on_kernel(&node.__bindgen_anon_1.launchData, node.node);
                     }
                 })
             }
@@ -266,9 +257,6 @@ impl BackEnd for SanitizerBackEnd {
     }
 
     fn span_key(&self, node: CUgraphNode) -> u64 {
-        if std::env::var_os("SSCOPE_DEBUG").is_some() {
-            eprintln!("DEBUG original {node:p}");
-        }
         node as u64
     }
 

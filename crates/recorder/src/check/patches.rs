@@ -1,6 +1,6 @@
 //! Splices the patch into each module that the program loads.
 
-use super::constants::{self, ConstantRead};
+use super::machine_code::{self, Facts};
 use super::{library, status_text};
 use crate::driver::c_array;
 use crate::{guard, journal};
@@ -40,8 +40,7 @@ static SEES_TENSOR_LOADS: AtomicBool = AtomicBool::new(true);
 #[derive(Default)]
 struct Patched {
     contexts: FxHashSet<usize>,
-    /// With the constants that each of their kernels reads.
-    modules: FxHashMap<usize, FxHashMap<Box<str>, Vec<ConstantRead>>>,
+    modules: FxHashMap<usize, FxHashMap<Box<str>, Facts>>,
 }
 
 fn patched() -> MutexGuard<'static, Patched> {
@@ -53,8 +52,8 @@ pub fn sees_tensor_loads() -> bool {
     SEES_TENSOR_LOADS.load(Relaxed)
 }
 
-/// The constants that a kernel reads, or None if its module is not patched.
-pub fn constants_of(module: CUmodule, kernel: &str) -> Option<Vec<ConstantRead>> {
+/// None if the kernel's module is not patched.
+pub fn facts_of(module: CUmodule, kernel: &str) -> Option<Facts> {
     Some(
         patched()
             .modules
@@ -72,10 +71,10 @@ pub unsafe fn patch(loaded: &Sanitizer_ResourceModuleData) {
     match unsafe { splice(loaded.context, loaded.module) } {
         Ok(()) => {
             // SAFETY: the caller's promise.
-            let constants = constants::reads_by_kernel(unsafe {
+            let facts = machine_code::facts_by_kernel(unsafe {
                 c_array(loaded.pCubin.cast(), loaded.cubinSize)
             });
-            patched().modules.insert(loaded.module as usize, constants);
+            patched().modules.insert(loaded.module as usize, facts);
         }
         Err(status) => {
             let text = format!(

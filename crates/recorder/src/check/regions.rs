@@ -49,19 +49,6 @@ impl Packer {
         }
     }
 
-    /// Pushes the runs of set bits. Bit `n` stands for the byte at `base + n`.
-    pub fn push_bitmap(&mut self, base: u64, words: &[u64]) {
-        for (index, mut word) in words.iter().copied().enumerate() {
-            while word != 0 {
-                let first = word.trailing_zeros();
-                let end = first + (word >> first).trailing_ones();
-                let word_base = base + index as u64 * 64;
-                self.push_run(word_base + u64::from(first), word_base + u64::from(end));
-                word &= u64::MAX.checked_shl(end).unwrap_or(0);
-            }
-        }
-    }
-
     fn close_run(&mut self) {
         let Some((start, end)) = self.open_run.take() else {
             return;
@@ -81,6 +68,21 @@ impl Packer {
         self.close_run();
         self.regions
     }
+}
+
+/// Bit `n` stands for the `n`th element from `base`.
+pub fn of_bitmap(base: u64, element_bytes: u64, words: &[u64]) -> Vec<Region> {
+    let mut packer = Packer::default();
+    for (index, mut word) in (0..).zip(words.iter().copied()) {
+        let address = |bit: u32| base + (index * 64 + u64::from(bit)) * element_bytes;
+        while word != 0 {
+            let first = word.trailing_zeros();
+            let end = first + (word >> first).trailing_ones();
+            packer.push_run(address(first), address(end));
+            word &= u64::MAX.checked_shl(end).unwrap_or(0);
+        }
+    }
+    packer.finish()
 }
 
 /// Two rows are no pattern: they are two buffers that happen to be of one size.
@@ -129,10 +131,7 @@ mod tests {
             .for_each(|byte| words[*byte as usize / 64] |= 1 << (byte % 64));
         let mut whole = Packer::default();
         for (page, words) in words.chunks(PAGE_WORDS).enumerate() {
-            let mut packer = Packer::default();
-            packer.push_bitmap((page * PAGE_WORDS * 64) as u64, words);
-            packer
-                .finish()
+            of_bitmap((page * PAGE_WORDS * 64) as u64, 1, words)
                 .into_iter()
                 .for_each(|region| whole.push_region(region));
         }
@@ -143,6 +142,14 @@ mod tests {
         (0..600u64, 1..70u64, 1..60u64, 1..9u64).prop_map(|(address, width, rows, gap)| {
             Region::strided(address, width, rows, width + gap)
         })
+    }
+
+    #[test]
+    fn a_bit_is_a_whole_element() {
+        assert_eq!(
+            of_bitmap(1000, 4, &[0b101010]),
+            [Region::strided(1004, 4, 3, 8)]
+        );
     }
 
     proptest! {

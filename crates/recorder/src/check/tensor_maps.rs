@@ -6,16 +6,18 @@
 //!
 //! ```text
 //! word  0-1  the tensor's address
-//!       2    bit 0: im2col   4-6: rank - 1   7-10: element type, numbered as in PTX's `tensormap.replace`
+//!       2    bits 0-1: kind  4-6: rank - 1   7-10: element type, numbered as in PTX's `tensormap.replace`
 //!       3-6  strides of dimensions 1-4, in units of 16 bytes
 //!       7    four more high bits for each stride
 //!       8-12 sizes of dimensions 0-4, each less one
+//!       13   bits 24-31: the box's width, less one
 //! ```
 
 use streamscope_format::Region;
 
 const MAP_BYTES: usize = 128;
-const MAP_ALIGNMENT: usize = 64;
+/// Maps are aligned to 64 bytes in the constant bank, where the arguments start at a multiple of 16.
+const MAP_ALIGNMENT: usize = 16;
 const ELEMENT_BYTES: [u64; 13] = [1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4];
 /// A tensor with more separate slices than this is given as a bound.
 const MAX_SLICES: u64 = 256;
@@ -64,12 +66,12 @@ fn decode(map: &[u8; MAP_BYTES]) -> Option<Tensor> {
         (word(2 + dimension) | (word(7) >> (4 * (dimension - 1)) & 15) << 32) << 4
     };
 
-    let has_box = word(13) >> 24 != 0;
+    let has_box = ((word(13) >> 24) + 1) * element_bytes % 16 == 0;
     let unused_dimensions_are_empty = (rank..5).all(|dimension| size(dimension) == 1);
     if address == 0
         || address % 16 != 0
         || rank > 5
-        || word(2) & 0b1110 != 0
+        || word(2) & 0b1100 != 0
         || word(7) >> 16 != 0
         || !has_box
         || !unused_dimensions_are_empty
@@ -114,4 +116,70 @@ fn decode(map: &[u8; MAP_BYTES]) -> Option<Tensor> {
         regions,
         is_tight,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ADDRESS: u64 = 0x7f61_5a00_0000;
+
+    /// Words 2 to 14 of what `cuTensorMapEncodeTiled` made on an H200, for bf16 tensors.
+    const MATRIX: [u32; 13] = [0x46510, 0x40, 0, 0, 0, 0, 0x5f, 6, 0, 0, 0, 0xf00_0000, 3];
+    const VOLUME: [u32; 13] = [
+        0x40520, 0x40, 0x400, 0, 0, 0, 0x5f, 6, 4, 0, 0, 0xf00_0000, 0x203,
+    ];
+
+    fn found(words: [u32; 13], allocated_bytes: u64) -> Vec<Vec<Region>> {
+        let mut argument = vec![0; 48];
+        argument.extend(
+            ADDRESS
+                .to_le_bytes()
+                .into_iter()
+                .chain(words.into_iter().flat_map(u32::to_le_bytes)),
+        );
+        argument.resize(200, 0);
+        let allocation_at =
+            |address| (address == ADDRESS).then_some(Region::contiguous(ADDRESS, allocated_bytes));
+        find(0, &argument, allocation_at)
+            .into_iter()
+            .map(|tensor| tensor.regions)
+            .collect()
+    }
+
+    #[test]
+    fn a_map_gives_the_rows_of_its_tensor() {
+        let slice = |index: u64| Region::strided(ADDRESS + index * 0x4000, 96 * 2, 7, 1024);
+        assert_eq!(found(MATRIX, 1 << 20), [[slice(0)]]);
+        assert_eq!(found(VOLUME, 1 << 20), [[0, 1, 2, 3, 4].map(slice)]);
+    }
+
+    #[test]
+    fn cublas_leaves_a_stride_in_a_dimension_of_one() {
+        let words = [
+            0x46522,
+            0x100,
+            0,
+            0x1000_0000,
+            0,
+            0,
+            0x7ff,
+            0x7ff,
+            0,
+            0,
+            0,
+            0x3f00_0000,
+            0x1f,
+        ];
+        assert_eq!(
+            found(words, 8 << 20),
+            [[Region::contiguous(ADDRESS, 8 << 20)]]
+        );
+    }
+
+    #[test]
+    fn a_bare_pointer_or_a_tensor_too_big_for_its_allocation_is_no_map() {
+        assert!(found([0; 13], 1 << 20).is_empty());
+        assert!(found(MATRIX, 4096).is_empty());
+    }
 }

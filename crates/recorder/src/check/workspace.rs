@@ -1,6 +1,7 @@
 //! One context's device memory for the patch, and the ring through which results come back.
 
 use super::footprint::Footprint;
+use super::regions;
 use crate::driver::{ask, cu};
 use crate::{clock, guard, journal, window};
 use cupti_sys::*;
@@ -12,8 +13,8 @@ use std::time::Duration;
 use streamscope_format::{Access, DeviceSpan, Record, Region, SpanKind};
 use streamscope_kernels::footprint::{self as device, Cell, RING_CELLS, Ring, SLOTS, Slot, kind};
 
-/// The bitmaps take a 64th of the device's memory, between 64 MiB and 1 GiB. They cover eight
-/// times that in bytes touched by kernels in flight; what finds no room becomes a bound.
+/// The marks take a 64th of the device's memory, between 64 MiB and 1 GiB, at a byte for each
+/// element touched by the kernels in flight. What finds no room becomes a bound.
 const MEMORY_SHARE: usize = 64;
 const ENTRY_BITS: std::ops::RangeInclusive<u32> = 13..=17;
 const COLLECT_BLOCK: u32 = 256;
@@ -95,11 +96,11 @@ impl Workspace {
         unsafe {
             let device = ask!(|out| cuCtxGetDevice(out))?;
             let device_bytes = ask!(|out| cuDeviceTotalMem_v2(out, device))?;
-            let entry_bits = (device_bytes / MEMORY_SHARE / device::BITMAP_BYTES)
+            let entry_bits = (device_bytes / MEMORY_SHARE / device::PAGE_ELEMENTS)
                 .max(1)
                 .ilog2()
                 .clamp(*ENTRY_BITS.start(), *ENTRY_BITS.end());
-            let bytes = device::BITMAPS_OFFSET as usize + (device::BITMAP_BYTES << entry_bits);
+            let bytes = device::MARKS_OFFSET as usize + (device::PAGE_ELEMENTS << entry_bits);
             let base =
                 ask!(|out| cuMemAlloc_v2(out, bytes + device::WORKSPACE_ALIGNMENT as usize))?
                     .next_multiple_of(device::WORKSPACE_ALIGNMENT);
@@ -160,7 +161,7 @@ impl Workspace {
 
     /// What the patch is given for the kernel in `slot`.
     pub fn user_data(&self, slot: usize) -> u64 {
-        (self.base + (slot * size_of::<Slot>()) as u64) | u64::from(self.entry_bits)
+        (self.base + (slot * size_of::<Slot>()) as u64) | u64::from(32 - self.entry_bits)
     }
 
     /// Has the slots' results sent to us once the stream's work so far is done.
@@ -230,7 +231,7 @@ impl Workspace {
                 .load(Ordering::Acquire)
             {
                 kind::NONE => return None,
-                kind::BITMAP => device::BITMAP_BYTES,
+                kind::BITMAP => device::PAGE_ELEMENTS / 8,
                 kind::DONE => size_of::<Slot>(),
                 _ => 0,
             };
@@ -263,14 +264,18 @@ impl Workspace {
         let Some(Ticket { footprint, .. }) = ticket.as_deref_mut() else {
             return;
         };
-        let page_start = head.page * device::PAGE_BYTES;
+        let page_start = head.page * device::PAGE_ELEMENTS as u64 * head.element_bytes;
         let hull = Region::contiguous(
-            page_start + u64::from(head.first),
-            u64::from(head.end - head.first),
+            page_start + u64::from(head.first) * head.element_bytes,
+            u64::from(head.end - head.first) * head.element_bytes,
         );
         match head.kind {
             kind::RUN => footprint.add_run(head.mode.into(), hull),
-            _ => footprint.add_bitmap(head.mode.into(), page_start, payload, hull),
+            _ => footprint.add_scattered(
+                head.mode.into(),
+                regions::of_bitmap(page_start, head.element_bytes, payload),
+                hull,
+            ),
         }
     }
 

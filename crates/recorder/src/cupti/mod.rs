@@ -36,7 +36,7 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
     unsafe { subscribe(cupti).and_then(|()| activity::enable(cupti)) }.map_err(describe)?;
     journal::notice(
         NoticeKind::Library,
-        format!("CUPTI {}", version_text(cupti)),
+        format!("CUPTI {} ({path})", version_text(cupti)),
     );
     Ok(&CuptiBackEnd)
 }
@@ -75,7 +75,7 @@ fn choose_library() -> Result<(Cupti, String), String> {
 fn version_text(cupti: &Cupti) -> String {
     match cupti.version().unwrap_or(0) {
         version @ 130_000.. => format!("{}.{}", version / 10_000, version / 100 % 100),
-        version => format!("12 (API version {version})"),
+        version => format!("12, API version {version}"),
     }
 }
 
@@ -113,6 +113,7 @@ unsafe fn subscribe(cupti: &Cupti) -> Result<(), CUptiResult> {
             CUPTI_CBID_RESOURCE_CONTEXT_CREATED,
             CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
             CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+            CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING,
         ] {
             call!(
                 cupti,
@@ -173,11 +174,12 @@ unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
 
 /// The nodes that the driver has cloned in this thread's current call.
 ///
-/// Device records name the clones that instantiation makes, sometimes through other clones.
+/// Device records name the clones that instantiation makes, sometimes through other clones. A
+/// child graph's clones get new ids afterwards, when they move into the parent.
 #[derive(Default)]
 struct Clones {
     original_of: FxHashMap<usize, usize>,
-    latest_id_of: FxHashMap<usize, u64>,
+    latest_of: FxHashMap<usize, usize>,
 }
 
 per_thread! { fn with_clones: Clones = Clones::default(); }
@@ -192,19 +194,25 @@ unsafe fn on_resource(id: u32, data: &CUpti_ResourceData) {
     match id {
         CUPTI_CBID_RESOURCE_CONTEXT_CREATED => endings::watch_exit(),
         CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => calls::context_ends(data.context),
-        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED => with_clones(|clones| {
-            // SAFETY: graph callbacks have this descriptor.
-            let Some(graph) =
-                (unsafe { data.resourceDescriptor.cast::<CUpti_GraphData>().as_ref() })
-            else {
-                return;
-            };
-            let source = graph.originalNode as usize;
-            let original = clones.original_of.get(&source).copied().unwrap_or(source);
-            clones.original_of.insert(graph.node as usize, original);
-            clones.latest_id_of.insert(original, node_id(graph.node));
-            HAS_CLONES.set(true);
-        }),
+        CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED | CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING => {
+            with_clones(|clones| {
+                // SAFETY: graph callbacks have this descriptor.
+                let Some(graph) =
+                    (unsafe { data.resourceDescriptor.cast::<CUpti_GraphData>().as_ref() })
+                else {
+                    return;
+                };
+                if id == CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING {
+                    clones.original_of.remove(&(graph.node as usize));
+                    return;
+                }
+                let source = graph.originalNode as usize;
+                let original = clones.original_of.get(&source).copied().unwrap_or(source);
+                clones.original_of.insert(graph.node as usize, original);
+                clones.latest_of.insert(original, graph.node as usize);
+                HAS_CLONES.set(true);
+            })
+        }
         _ => {}
     }
 }
@@ -230,8 +238,14 @@ impl BackEnd for CuptiBackEnd {
     }
 
     fn span_key(&self, node: CUgraphNode) -> u64 {
-        with_clones(|clones| clones.latest_id_of.get(&(node as usize)).copied())
-            .unwrap_or_else(|| node_id(node))
+        let live_clone = |clones: &mut Clones| {
+            let clone = *clones.latest_of.get(&(node as usize))?;
+            clones
+                .original_of
+                .contains_key(&clone)
+                .then_some(clone as CUgraphNode)
+        };
+        node_id(with_clones(live_clone).unwrap_or(node))
     }
 
     fn before_context_ends(&self) {

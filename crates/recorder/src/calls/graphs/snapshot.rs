@@ -38,11 +38,7 @@ impl From<Work> for Content {
 
 impl Content {
     pub(super) fn kernel(node: &CUDA_KERNEL_NODE_PARAMS) -> Self {
-        // SAFETY: each version of the descriptor begins with the one before.
-        Self::Kernel(Launch::of_node(
-            unsafe { &*std::ptr::from_ref(node).cast() },
-            node.kern,
-        ))
+        Self::Kernel(Launch::of_node(node))
     }
 
     pub(super) fn memset(node: &CUDA_MEMSET_NODE_PARAMS) -> Self {

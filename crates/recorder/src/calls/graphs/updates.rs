@@ -91,7 +91,7 @@ decoders! {
     }
 
     fn kernel_v1(_call, p: cuGraphExecKernelNodeSetParams_params) {
-        replace(p.hGraphExec, p.hNode, Content::Kernel(Launch::of_node(&*p.nodeParams, std::ptr::null_mut())))
+        replace(p.hGraphExec, p.hNode, Content::Kernel(Launch::of_old_node(&*p.nodeParams)))
     }
 
     fn kernel(_call, p: cuGraphExecKernelNodeSetParams_v2_params) {

@@ -13,12 +13,14 @@ mod pending;
 use super::workspace::Outcome;
 use crate::calls::graphs::capture;
 use crate::calls::handles::{self, StreamHandle};
-use crate::{clock, guard};
+use crate::{clock, guard, journal};
 use pending::{Protection, Watches};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
-use streamscope_format::{Action, Copy, Memory, Mode, Precision, SourceOrder, Stream, Work};
+use streamscope_format::{
+    Action, Copy, Memory, Mode, NoticeKind, Precision, Region, SourceOrder, Stream, Work,
+};
 
 /// A launch that is given pinned memory waits this long to learn which bytes it uses.
 const KERNEL_PATIENCE: Duration = Duration::from_millis(500);
@@ -140,7 +142,7 @@ fn submitted(stream: Stream, work: &Work) {
             target,
             memory: Memory::Pinned,
             ..
-        } => watches.watch(stream, *target, Protection::NoAccess),
+        } => watch(&mut watches, stream, *target, Protection::NoAccess),
         Work::RecordEvent { event } => watches.event_recorded(stream, *event),
         Work::WaitEvent { event } => watches.event_awaited(stream, *event),
         // The CPU may be on the other end of these, which orders it in ways that we cannot see.
@@ -148,6 +150,13 @@ fn submitted(stream: Stream, work: &Work) {
             watches.distrust(stream)
         }
         _ => {}
+    }
+}
+
+fn watch(watches: &mut Watches, stream: Stream, region: Region, protection: Protection) {
+    if watches.watch(stream, region, protection) {
+        let text = "some device work used only part of a page of pinned memory; the CPU's accesses are watched on whole pages only";
+        journal::notice(NoticeKind::Limitation, text);
     }
 }
 
@@ -161,13 +170,13 @@ fn watch_copy(watches: &mut Watches, stream: Stream, copy: &Copy) {
         copy.source
             .regions
             .iter()
-            .for_each(|&region| watches.watch(stream, region, Protection::ReadOnly));
+            .for_each(|&region| watch(watches, stream, region, Protection::ReadOnly));
     }
     if copy.destination.memory == Memory::Pinned {
         copy.destination
             .regions
             .iter()
-            .for_each(|&region| watches.watch(stream, region, Protection::NoAccess));
+            .for_each(|&region| watch(watches, stream, region, Protection::NoAccess));
     }
 }
 
@@ -224,7 +233,8 @@ pub(super) fn await_kernels(stream: StreamHandle, outcomes: &[Arc<OnceLock<Outco
         .flat_map(|outcome| &outcome.accesses)
         .filter(|access| access.precision == Precision::Exact)
     {
-        watches.watch(
+        watch(
+            &mut watches,
             stream,
             access.region,
             if access.mode == Mode::Read {

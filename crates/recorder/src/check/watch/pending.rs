@@ -107,13 +107,15 @@ impl Watches {
         self.syncs
     }
 
-    pub fn watch(&mut self, stream: Stream, region: Region, protection: Protection) {
+    /// Says whether the region is pinned and goes wholly unwatched for sharing its pages.
+    pub fn watch(&mut self, stream: Stream, region: Region, protection: Protection) -> bool {
         let Some(pinned) = self
             .pinned_at(region.address)
             .filter(|_| !self.distrusted.contains(&stream.id))
         else {
-            return;
+            return false;
         };
+        let mut shares_pages = true;
         let (limit, owns_padding) = (pinned.end, pinned.owns_padding);
         for start in
             (0..region.rows.min(MAX_WATCHES as u64)).map(|row| region.address + row * region.pitch)
@@ -125,6 +127,7 @@ impl Watches {
                 end / self.page_bytes * self.page_bytes
             };
             let pages = start.next_multiple_of(self.page_bytes)..end;
+            shares_pages &= pages.is_empty();
             if !pages.is_empty() && self.watches.len() < MAX_WATCHES {
                 let (streams, precedes_blocking) = (
                     [stream].into_iter().collect(),
@@ -141,6 +144,7 @@ impl Watches {
                 self.apply(&pages);
             }
         }
+        shares_pages
     }
 
     /// Gives the pages the protection that their watches ask for.

@@ -1,5 +1,5 @@
-//! Which `__constant__` variables each kernel reads. Those loads cannot be patched, so they are
-//! found in the machine code.
+//! What a kernel does that no patch is told of, found in its machine code: reading `__constant__`
+//! variables, and storing through tensor maps.
 //!
 //! From sm_75 to sm_121 an instruction is 16 bytes, and one with a constant operand has:
 //!
@@ -16,6 +16,7 @@ use object::{Object, ObjectSection, ObjectSymbol};
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
 use std::ops::Range;
+use streamscope_format::Mode;
 
 const USER_BANK: u64 = 3;
 const NO_REGISTER: u64 = 255;
@@ -26,6 +27,18 @@ const ULDC_INDEXED: u64 = 0xabb;
 const BAR: u64 = 0xb1d;
 /// Texture and surface instructions, which take their handles from the driver's banks.
 const TEXTURE: Range<u64> = 0xb60..0xb80;
+
+const UTMASTG: u64 = 0x3b5;
+const UTMAREDG: u64 = 0x3b6;
+const UTMALDG: u64 = 0x5b4;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Facts {
+    pub constants: Vec<ConstantRead>,
+    pub loads_tensors: bool,
+    /// How it changes tensors through maps, if it does.
+    pub tensor_store: Option<Mode>,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ConstantRead {
@@ -39,38 +52,52 @@ struct Variable<'a> {
     offsets: Range<u64>,
 }
 
-/// By mangled kernel name.
-pub fn reads_by_kernel(cubin: &[u8]) -> FxHashMap<Box<str>, Vec<ConstantRead>> {
-    let scan = || {
-        let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(cubin).ok()?;
-        let bank = file.section_by_name(".nv.constant3")?.index();
-        let in_bank = file
-            .symbols()
-            .filter(|symbol| symbol.section_index() == Some(bank) && symbol.size() > 0);
-        let variables: Vec<_> = in_bank
-            .filter_map(|symbol| {
-                Some(Variable {
-                    name: symbol.name_bytes().ok()?,
-                    offsets: symbol.address()..symbol.address() + symbol.size(),
-                })
-            })
-            .collect();
-        let kernels = file.sections().filter_map(|section| {
-            let kernel = section.name().ok()?.strip_prefix(".text.")?;
-            let code: Vec<u64> = section
-                .data()
-                .ok()?
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&bytes| u128::from_le_bytes(bytes) as u64)
-                .collect();
-            Some((kernel.into(), reads_in(&code, &variables)))
-                .filter(|(_, reads)| !reads.is_empty())
-        });
-        Some(kernels.collect())
+/// By mangled kernel name, for the kernels of which there is something to say.
+pub fn facts_by_kernel(cubin: &[u8]) -> FxHashMap<Box<str>, Facts> {
+    let Ok(file) = object::read::elf::ElfFile64::<object::LittleEndian>::parse(cubin) else {
+        return FxHashMap::default();
     };
-    scan().unwrap_or_default()
+    let bank = file
+        .section_by_name(".nv.constant3")
+        .map(|section| section.index());
+    let in_bank = file
+        .symbols()
+        .filter(|symbol| bank.is_some() && symbol.section_index() == bank && symbol.size() > 0);
+    let variables: Vec<_> = in_bank
+        .filter_map(|symbol| {
+            Some(Variable {
+                name: symbol.name_bytes().ok()?,
+                offsets: symbol.address()..symbol.address() + symbol.size(),
+            })
+        })
+        .collect();
+    let kernels = file.sections().filter_map(|section| {
+        let kernel = section.name().ok()?.strip_prefix(".text.")?;
+        let code: Vec<u64> = section
+            .data()
+            .ok()?
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| u128::from_le_bytes(bytes) as u64)
+            .collect();
+        Some((kernel.into(), facts_of(&code, &variables)))
+            .filter(|(_, facts)| *facts != Facts::default())
+    });
+    kernels.collect()
+}
+
+/// `code` has the low half of each instruction.
+fn facts_of(code: &[u64], variables: &[Variable]) -> Facts {
+    let has = |opcode| code.iter().any(|instruction| instruction & 0xfff == opcode);
+    let tensor_store = [(UTMASTG, Mode::Write), (UTMAREDG, Mode::Atomic)]
+        .into_iter()
+        .find(|&(opcode, _)| has(opcode));
+    Facts {
+        constants: reads_in(code, variables),
+        loads_tensors: has(UTMALDG),
+        tensor_store: tensor_store.map(|(_, mode)| mode),
+    }
 }
 
 /// The offset of an instruction's operand in the program's bank, and whether a register is added.
@@ -94,7 +121,6 @@ fn operand(instruction: u64) -> Option<(u64, bool)> {
     ))
 }
 
-/// `code` has the low half of each instruction.
 fn reads_in(code: &[u64], variables: &[Variable]) -> Vec<ConstantRead> {
     let operands: Vec<_> = code.iter().copied().filter_map(operand).collect();
     // An indexed load with no offset is of the first variable, or of one whose offset the code
@@ -159,6 +185,25 @@ mod tests {
         ] {
             assert_eq!(reads(&[instruction]), [(variable.into(), true)]);
         }
+    }
+
+    #[test]
+    fn tensor_stores_are_told_from_loads_and_reductions() {
+        let [store, reduce, load] = [
+            0x0000_0004_0c00_73b5,
+            0x0000_0004_0c00_73b6,
+            0x0000_0008_0c00_75b4,
+        ];
+        let facts = [&[load, store][..], &[reduce], &[load]].map(|code| facts_of(code, &[]));
+        let expected = [
+            (true, Some(Mode::Write)),
+            (false, Some(Mode::Atomic)),
+            (true, None),
+        ];
+        assert_eq!(
+            facts.map(|facts| (facts.loads_tensors, facts.tensor_store)),
+            expected
+        );
     }
 
     #[test]
