@@ -84,6 +84,7 @@ pub(super) fn follow(trace: &Trace, mut links: Links) -> CriticalPath {
         steps: Vec::new(),
         categories: Vec::new(),
         works: FxHashMap::default(),
+        calls: FxHashMap::default(),
     };
     // Timestamps that contradict each other could lead in a circle.
     let mut next = Some(last);
@@ -135,6 +136,7 @@ struct Walk<'a> {
     steps: Vec<PathStep>,
     categories: Vec<(&'static str, i64)>,
     works: FxHashMap<NameId, i64>,
+    calls: FxHashMap<NameId, i64>,
 }
 
 impl Walk<'_> {
@@ -172,10 +174,10 @@ impl Walk<'_> {
         if let Some(op) = self.links.released_by(id)
             && self.latest_op.is_none_or(|latest| op < latest)
         {
-            self.go_back(trace.ops[op].end_ns, subject, CriticalPath::CUDA_CALLS);
+            self.go_back_in_call(trace.ops[op].end_ns, id);
             return Some(Subject::Op(op));
         }
-        self.go_back(call.start_ns, subject, CriticalPath::CUDA_CALLS);
+        self.go_back_in_call(call.start_ns, id);
         let earlier = &trace.calls[..id];
         let process = trace.threads[call.thread].process;
         let previous = (self.hand_overs.get(&id).copied())
@@ -194,6 +196,14 @@ impl Walk<'_> {
             CriticalPath::HOST_CODE,
         );
         Some(Subject::Call(previous))
+    }
+
+    fn go_back_in_call(&mut self, start_ns: i64, id: CallId) {
+        let is_start_up = self.now_ns <= self.start_up_end_ns;
+        let ns = self.go_back(start_ns, Subject::Call(id), CriticalPath::CUDA_CALLS);
+        if !is_start_up {
+            *self.calls.entry(self.trace.calls[id].name).or_default() += ns;
+        }
     }
 
     /// Accounts for the time back to `start_ns`, and returns how much that was.
@@ -231,12 +241,17 @@ impl Walk<'_> {
     fn finish(mut self) -> CriticalPath {
         self.steps.reverse();
         self.categories.sort_by_key(|&(_, ns)| Reverse(ns));
-        let mut works: Vec<_> = self.works.into_iter().filter(|work| work.1 > 0).collect();
-        works.sort_unstable_by_key(|&(name, ns)| (Reverse(ns), name));
         CriticalPath {
             steps: self.steps,
             categories: self.categories,
-            works,
+            works: largest_first(self.works),
+            calls: largest_first(self.calls),
         }
     }
+}
+
+fn largest_first(times: FxHashMap<NameId, i64>) -> Vec<(NameId, i64)> {
+    let mut times: Vec<_> = times.into_iter().filter(|&(_, ns)| ns > 0).collect();
+    times.sort_unstable_by_key(|&(name, ns)| (Reverse(ns), name));
+    times
 }

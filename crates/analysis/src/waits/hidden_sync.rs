@@ -1,6 +1,25 @@
 //! Tells a sync that the user wrote from one inside a library's call.
 
-use streamscope_trace::{StackId, Trace};
+use streamscope_trace::{CallId, NameId, Origin, StackId, Trace};
+
+/// An operator makes a handful of others before it synchronises, not hundreds.
+const MAX_RANGES_BACK: usize = 64;
+
+/// The outermost PyTorch operator around a call of an imported trace, which has no stacks.
+pub(super) fn operator_around(trace: &Trace, call: CallId) -> Option<NameId> {
+    if trace.run.origin != Origin::Import {
+        return None;
+    }
+    let (call, ranges) = (&trace.calls[call], &trace.ranges.raw);
+    let started = ranges.partition_point(|range| range.start_ns <= call.start_ns);
+    let recent = &ranges[started.saturating_sub(MAX_RANGES_BACK)..started];
+    let around = recent
+        .iter()
+        .filter(|r| r.thread == call.thread && r.end_ns >= call.end_ns);
+    around
+        .map(|range| range.name)
+        .find(|&name| trace.name(name).starts_with("aten::"))
+}
 
 /// `synchronize`, `cudaStreamSynchronize` or `sync`, but not `copy_async`.
 fn speaks_of_sync(text: &str) -> bool {

@@ -50,7 +50,7 @@ struct Account {
     longest: Charge,
 }
 
-/// A file and line, or a function and 0.
+/// A file and line, or a function or operator and 0.
 type Site = Option<(NameId, u32)>;
 
 pub(super) struct Ledger<'a> {
@@ -59,7 +59,7 @@ pub(super) struct Ledger<'a> {
     /// For a wait that has no operation to name its device.
     busiest_device: Table<ProcessId, Option<DeviceId>>,
     accounts: Vec<Account>,
-    by_stack: FxHashMap<(Option<StackId>, NameId, Cause), u32>,
+    by_stack: FxHashMap<(Option<StackId>, Option<NameId>, NameId, Cause), u32>,
     by_site: FxHashMap<(Site, NameId, Cause), u32>,
     /// One barrier holds up many streams at once, and that time counts once.
     streams_charged_until_ns: FxHashMap<(u32, ProcessId), i64>,
@@ -151,14 +151,20 @@ impl<'a> Ledger<'a> {
     fn account_for(&mut self, charge: &Charge) -> u32 {
         let (trace, stack) = (self.trace, charge.stack);
         let name = trace.calls[charge.call].name;
-        let by_stack = self.by_stack.entry((stack, name, charge.cause));
+        let operator = hidden_sync::operator_around(trace, charge.call);
+        let by_stack = self.by_stack.entry((stack, operator, name, charge.cause));
         *by_stack.or_insert_with(|| {
             let cause = match charge.cause {
-                Cause::ExplicitSync if hidden_sync::is_hidden(trace, stack) => Cause::HiddenSync,
+                Cause::ExplicitSync
+                    if operator.is_some() || hidden_sync::is_hidden(trace, stack) =>
+                {
+                    Cause::HiddenSync
+                }
                 cause => cause,
             };
             let site = trace.stacks.site(stack);
             let site = site.map(|frame| (frame.file.unwrap_or(frame.function), frame.line));
+            let site = site.or(operator.map(|operator| (operator, 0)));
             *self.by_site.entry((site, name, cause)).or_insert_with(|| {
                 self.accounts.push(Account {
                     cause,

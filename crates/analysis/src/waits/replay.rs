@@ -167,7 +167,9 @@ impl<'a> Replay<'a> {
                 self.implicit_sync(id, Cause::MemoryFree);
             }
             HostEventKind::DestroyContext(_) => self.implicit_sync(id, Cause::MemoryFree),
-            HostEventKind::LoadModule => self.module_load(id, call.start_ns),
+            HostEventKind::LoadModule => {
+                self.module_load(id, call.start_ns, self.last_to_end_in(call));
+            }
             _ => {}
         }
     }
@@ -242,17 +244,18 @@ impl<'a> Replay<'a> {
         }
     }
 
-    fn module_load(&mut self, id: CallId, start_ns: i64) {
-        let call = &self.trace.calls[id];
-        let (span, done) = (start_ns..call.end_ns, self.last_to_end_in(call));
-        let culprit = self.earlier_work_in(done, &span);
-        self.release(id, culprit.and(done.op));
+    fn module_load(&mut self, id: CallId, start_ns: i64, pending: Done) {
+        let span = start_ns..self.trace.calls[id].end_ns;
+        let has_ended = pending.end_ns <= span.end + SLACK_NS;
+        let culprit = self.earlier_work_in(pending, &span).filter(|_| has_ended);
+        self.release(id, culprit.and(pending.op));
         self.charge_call(id, Cause::ModuleLoading, span, culprit, None);
     }
 
     fn operation(&mut self, id: OpId) {
         let (trace, op) = (self.trace, &self.trace.ops[id]);
         let kind = &trace.works[op.work].kind;
+        let pending = self.progress.context(trace.streams[op.stream].context);
         let (after, hold) = self.progress.submit(id, kind);
         self.links.predecessors.push(after.op);
         let Some(call) = op.call else {
@@ -288,7 +291,7 @@ impl<'a> Replay<'a> {
             let span = trace.calls[call].start_ns..submitted_ns;
             self.charge_call(call, Cause::LaunchQueue, span, None, Some(id));
         } else if is_first_launch && !is_graph {
-            self.first_launch(call, outermost);
+            self.first_launch(call, outermost, pending);
         }
     }
 
@@ -304,7 +307,7 @@ impl<'a> Replay<'a> {
         is_deep
     }
 
-    fn first_launch(&mut self, id: CallId, outermost: CallId) {
+    fn first_launch(&mut self, id: CallId, outermost: CallId, pending: Done) {
         let (call, outer) = (&self.trace.calls[id], &self.trace.calls[outermost]);
         // The runtime loads the kernel before it calls the driver. In a process's first call it
         // also creates the context, which is no stall.
@@ -313,7 +316,7 @@ impl<'a> Replay<'a> {
         // An imported trace seldom begins with its process.
         if call.end_ns - start_ns >= SLOW_FIRST_LAUNCH_NS && self.trace.run.origin != Origin::Import
         {
-            self.module_load(id, start_ns);
+            self.module_load(id, start_ns, pending);
         }
     }
 

@@ -68,6 +68,8 @@ pub struct CriticalPath {
     pub categories: Vec<(&'static str, i64)>,
     /// Nanoseconds by the name of a kernel, copy or host function, largest first.
     pub works: Vec<(NameId, i64)>,
+    /// The category of CUDA calls, by name, largest first.
+    pub calls: Vec<(NameId, i64)>,
 }
 
 impl CriticalPath {

@@ -1,9 +1,10 @@
 //! What the report says of a stall.
 
 use super::cause::Cause;
+use super::hidden_sync::operator_around;
 use super::ledger::Charge;
 use streamscope_trace::units::bytes;
-use streamscope_trace::{Memory, OpId, StreamKind, Timing, Trace, Transfer, WorkKind};
+use streamscope_trace::{Memory, OpId, Outcome, StreamKind, Timing, Trace, Transfer, WorkKind};
 
 /// `kernel produce`, `host function fill`, `upload of 4 MiB`.
 pub fn describe(trace: &Trace, op: OpId) -> String {
@@ -47,6 +48,9 @@ enum Dialect {
 }
 
 fn dialect(trace: &Trace, charge: &Charge) -> Dialect {
+    if operator_around(trace, charge.call).is_some() {
+        return Dialect::PyTorch;
+    }
     if !trace.stacks.site(charge.stack).is_some_and(|s| s.is_python) {
         return Dialect::Cuda;
     }
@@ -60,6 +64,10 @@ fn dialect(trace: &Trace, charge: &Charge) -> Dialect {
 /// Why it waited, and what to change.
 pub(super) fn advice(trace: &Trace, cause: Cause, charge: &Charge) -> (String, String) {
     let dialect = dialect(trace, charge);
+    let cause = match (cause, trace.calls[charge.call].outcome) {
+        (Cause::ExplicitSync, Outcome::UNFINISHED) => Cause::UnfinishedCall,
+        _ => cause,
+    };
     let copy = charge.submitted.and_then(|op| match &trace.work(op).kind {
         WorkKind::Copy(copy) => Some(copy),
         _ => None,
@@ -68,7 +76,11 @@ pub(super) fn advice(trace: &Trace, cause: Cause, charge: &Charge) -> (String, S
         Cause::PageableCopy | Cause::SynchronousCopy => copy_remedy(copy, dialect),
         _ => remedy(cause, dialect),
     };
-    (explanation(trace, cause, charge, copy), remedy.into())
+    let mut explanation = explanation(trace, cause, charge, copy);
+    if let Some(operator) = operator_around(trace, charge.call) {
+        explanation += &format!(" (in `{}`)", trace.name(operator));
+    }
+    (explanation, remedy.into())
 }
 
 fn explanation(trace: &Trace, cause: Cause, charge: &Charge, copy: Option<&Transfer>) -> String {
@@ -113,7 +125,7 @@ fn explanation(trace: &Trace, cause: Cause, charge: &Charge, copy: Option<&Trans
         ),
         Cause::EventWait => format!("{own} had work ready, and waited for an event after {other}"),
         Cause::ExplicitSync => "the program asked to wait".into(),
-        Cause::HiddenSync => "the library synchronises inside the call on this line".into(),
+        Cause::HiddenSync => "a library synchronises inside a call that does not say so".into(),
         Cause::LaunchQueue => {
             format!("the host is so far ahead of {own} that the driver's queue is full")
         }
@@ -196,7 +208,7 @@ fn remedy(cause: Cause, dialect: Dialect) -> &'static str {
             "warm up before the part that matters, or set CUDA_MODULE_LOADING=EAGER"
         }
         (Cause::UnfinishedCall, _) => {
-            "see what the other threads and streams were doing at the end"
+            "if the program hung, find out why what it waited for never finished"
         }
         (Cause::ExplicitSync | Cause::PageableCopy | Cause::SynchronousCopy, _) => {
             "shorten that work or, if the host has something else to do, synchronise later"

@@ -2,7 +2,10 @@
 
 use streamscope_trace::units::printable;
 
-const PAGES: [&str; 1] = [include_str!("../../../../docs/stalls.md")];
+const PAGES: [&str; 2] = [
+    include_str!("../../../../docs/rules.md"),
+    include_str!("../../../../docs/stalls.md"),
+];
 
 /// Each `## id` section, with its heading. Headings in prose have a capital or a space.
 fn sections() -> impl Iterator<Item = (&'static str, &'static str)> {

@@ -146,7 +146,6 @@ struct Coverage {
     kernels: u64,
     kernels_exact: u64,
     pairs_not_judged: u64,
-    losses: Vec<String>,
     limits: Vec<String>,
 }
 
@@ -306,7 +305,6 @@ fn coverage(report: &Report) -> Coverage {
         kernels: coverage.kernels,
         kernels_exact: coverage.kernels_exact,
         pairs_not_judged: coverage.pairs_not_judged,
-        losses: report.loss_lines(),
         limits: report.limit_lines(),
     }
 }

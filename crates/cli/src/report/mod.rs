@@ -12,7 +12,7 @@ mod suppressions;
 mod tests;
 mod text;
 
-pub use run_facts::untimed_ops;
+pub use run_facts::{is_incomplete, untimed_ops};
 
 use anyhow::Context;
 use clap::builder::{PathBufValueParser, TypedValueParser};
@@ -130,7 +130,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         print(explain::section(rule)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let trace = crate::input::open(&args.files, &|_| ())?;
+    let trace = crate::input::open_with_bar(&args.files)?;
     let report = Report::new(&trace, streamscope_analysis::analyse(&trace), &args.options);
     match args.format {
         Format::Text => print(&text::render(&report, args.options.all))?,

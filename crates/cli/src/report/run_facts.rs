@@ -1,11 +1,11 @@
 //! How the run ended, and what the trace lacks.
 
-use super::{Report, counted};
+use super::Report;
 use streamscope_analysis::Subject;
 use streamscope_analysis::waits::describe;
-use streamscope_trace::units::{bytes, duration};
+use streamscope_trace::units::duration;
 use streamscope_trace::{
-    CallId, Ending, Gap, GapCause, NoticeKind, OpId, Origin, Outcome, Timing, Trace,
+    CallId, Ending, GapCause, NoticeKind, OpId, Origin, Outcome, Timing, Trace,
 };
 
 /// A verb phrase whose subject is the program.
@@ -51,6 +51,15 @@ pub fn bad_ending(trace: &Trace) -> Option<String> {
         None if trace.run.origin == Origin::Import => None,
         None => Some("the program is still running, or was killed without notice".into()),
     }
+}
+
+/// Something is missing that the user did not ask to leave out.
+pub fn is_incomplete(trace: &Trace) -> bool {
+    let losses = &trace.losses;
+    losses.truncated
+        || losses.damaged_bytes > 0
+        || losses.dropped_records > 0
+        || losses.gaps.iter().any(|gap| gap.cause != GapCause::Window)
 }
 
 pub fn unfinished_calls(trace: &Trace) -> impl Iterator<Item = CallId> {
@@ -123,43 +132,18 @@ impl Report<'_> {
         format!("{who} had been blocked in {name}{site} for {lasted}{behind}")
     }
 
-    /// One sentence for each way in which the recording is incomplete.
-    pub fn loss_lines(&self) -> Vec<String> {
-        let (trace, losses) = (self.trace, &self.trace.losses);
-        let mut lines = Vec::new();
-        if losses.truncated {
-            lines.push("the file stops before the run did".into());
-        }
-        if losses.damaged_bytes > 0 {
-            let damaged = bytes(losses.damaged_bytes);
-            lines.push(format!("damage in the file cost {damaged}"));
-        }
-        if losses.dropped_records > 0 {
-            let records = counted(losses.dropped_records, "record");
-            lines.push(format!("{records} could not be kept"));
-        }
-        for line in losses.gaps.iter().filter_map(gap_line) {
-            if !lines.iter().any(|known| known == line) {
-                lines.push(line.into());
-            }
-        }
-        let mut untimed = untimed_ops(trace);
-        if trace.run.origin != Origin::Check
-            && let Some(first) = untimed.next()
+    /// One sentence for each loss and blind spot.
+    pub fn limit_lines(&self) -> Vec<String> {
+        let mut lines = self.analysis.hazards.coverage.limits.clone();
+        if self.trace.run.origin == Origin::Record
+            && let Some(first) = untimed_ops(self.trace).next()
         {
             lines.push(format!(
-                "device spans are missing for {} that never finished or that CUPTI did not hand \
-                 over, starting with {}",
-                counted(1 + untimed.count(), "operation"),
+                "Device spans are missing, first for {}: it never finished, or CUPTI did not hand \
+                 its span over.",
                 self.operation(first)
             ));
         }
-        lines
-    }
-
-    /// One sentence for each blind spot that is no loss.
-    pub fn limit_lines(&self) -> Vec<String> {
-        let mut lines = self.analysis.hazards.coverage.limits.clone();
         for notice in self.notices(NoticeKind::Limitation) {
             if !lines.iter().any(|known| known == notice) {
                 lines.push(notice.into());
@@ -167,17 +151,4 @@ impl Report<'_> {
         }
         lines
     }
-}
-
-fn gap_line(gap: &Gap) -> Option<&'static str> {
-    Some(match gap.cause {
-        GapCause::Window => "only the window that was asked for is recorded",
-        GapCause::Overflow => "calls are missing where they came faster than they could be written",
-        GapCause::SizeLimit => "recording stopped at --max-size, and the program went on",
-        GapCause::WriteFailed => {
-            "recording stopped when the file could not be written (is the disk full?)"
-        }
-        GapCause::Cut => "a process's last moments are missing: it never said how it ended",
-        GapCause::Damage => return None,
-    })
 }

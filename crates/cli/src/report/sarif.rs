@@ -3,7 +3,7 @@
 use super::{Report, explain};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use streamscope_analysis::hazards::{Finding, Participant};
+use streamscope_analysis::hazards::{Finding, Participant, RULES};
 use streamscope_trace::NoticeKind;
 
 const SCHEMA: &str =
@@ -41,12 +41,6 @@ pub fn document(report: &Report) -> Value {
 
     let failures = || report.notices(NoticeKind::Failure).map(String::from);
     let notifications: Vec<_> = (failures().map(|text| ("error", text)))
-        .chain(
-            report
-                .loss_lines()
-                .into_iter()
-                .map(|text| ("warning", text)),
-        )
         .chain(report.limit_lines().into_iter().map(|text| ("note", text)))
         .map(|(level, text)| json!({"level": level, "message": message(&text)}))
         .collect();
@@ -70,6 +64,9 @@ pub fn document(report: &Report) -> Value {
 
 fn rule(id: &str) -> Value {
     let mut rule = json!({"id": id});
+    if let Some(known) = RULES.iter().find(|rule| rule.id == id) {
+        rule["shortDescription"] = json!({"text": known.summary});
+    }
     if let Some(section) = explain::find(id) {
         rule["help"] = json!({"text": section, "markdown": section});
     }

@@ -27,7 +27,7 @@ impl Report<'_> {
             frame: Some(frame),
             function: Some(self.trace.name(frame.function)),
             file,
-            short_file: relative.or(file),
+            short_file: relative.or(file).map(|f| f.trim_start_matches("./")),
             line: (file.is_some() && frame.line > 0).then_some(frame.line),
         }
     }

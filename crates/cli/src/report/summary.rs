@@ -2,7 +2,7 @@
 
 use super::{Report, counted, percent, run_facts};
 use streamscope_analysis::hazards::Severity;
-use streamscope_analysis::waits::CriticalPath;
+use streamscope_analysis::waits::{CriticalPath, describe};
 use streamscope_trace::Origin;
 use streamscope_trace::units::duration;
 
@@ -33,8 +33,12 @@ impl Report<'_> {
         if !self.suppressed.findings.is_empty() {
             parts.push(format!("{} suppressed", self.suppressed.findings.len()));
         }
-        let ending = run_facts::bad_ending(self.trace);
-        parts.join(", ") + &ending.map_or(String::new(), |ending| format!("; {ending}"))
+        let mut clauses = vec![parts.join(", ")];
+        clauses.extend(run_facts::bad_ending(self.trace));
+        if run_facts::is_incomplete(self.trace) {
+            clauses.push("the trace is incomplete".into());
+        }
+        clauses.join("; ")
     }
 
     pub fn time_spent(&self) -> String {
@@ -64,6 +68,13 @@ impl Report<'_> {
             let site = self.site(finding.operations.last().and_then(|op| op.stack));
             return format!("fix the {}{site}: {}", finding.severity.name(), finding.fix);
         }
+        if let Some(&ops) = self.analysis.waits.stuck_host_functions.first() {
+            let [stuck, running] = ops.map(|op| describe(self.trace, op));
+            return format!("make {running} return: {stuck} cannot start until it does");
+        }
+        if run_facts::bad_ending(self.trace).is_some() && self.trace.run.origin == Origin::Check {
+            return "find out why the program ended early: later work was not checked".into();
+        }
         if self.trace.run.origin == Origin::Check {
             return "nothing to fix; `streamscope record` shows where the time goes".into();
         }
@@ -85,21 +96,21 @@ impl Report<'_> {
 
     fn advice_on(&self, category: &str) -> String {
         let path = &self.analysis.waits.critical_path;
-        match (category, path.works.first()) {
-            (CriticalPath::HOST_CODE, _) => {
-                "the GPU waits for the program's own code: profile the host side".into()
+        let (verb, costliest) = match category {
+            CriticalPath::HOST_CODE => {
+                return "the GPU waits for the program's own code: profile the host side".into();
             }
-            (CriticalPath::CUDA_CALLS, _) | (_, None) => {
-                "CUDA calls set the pace: `streamscope stats` shows which".into()
+            CriticalPath::LAUNCH_DELAY => {
+                return "gaps between operations set the pace: fuse small kernels, or use a graph"
+                    .into();
             }
-            (CriticalPath::LAUNCH_DELAY, _) => {
-                "gaps between operations set the pace: fuse small kernels, or use a graph".into()
-            }
-            (_, Some(&(name, ns))) => format!(
-                "speed up `{}`, which is {} of the critical path",
-                self.trace.name(name),
-                percent(ns, path.total_ns())
-            ),
-        }
+            CriticalPath::CUDA_CALLS => ("make fewer calls to", path.calls.first()),
+            _ => ("speed up", path.works.first()),
+        };
+        let advice = costliest.map(|&(name, ns)| {
+            let (name, share) = (self.trace.name(name), percent(ns, path.total_ns()));
+            format!("{verb} `{name}`, which is {share} of the critical path")
+        });
+        advice.unwrap_or_default()
     }
 }

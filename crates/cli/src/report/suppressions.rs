@@ -3,7 +3,7 @@
 use glob::Pattern;
 use serde::Deserialize;
 use std::path::PathBuf;
-use streamscope_analysis::hazards::{Finding, Participant};
+use streamscope_analysis::hazards::{Finding, Participant, RULES};
 use streamscope_trace::Trace;
 
 #[derive(Clone, Deserialize)]
@@ -49,14 +49,11 @@ impl Suppressions {
 
     pub fn parse(text: &str) -> Result<Self, String> {
         let file: Self = toml::from_str(text).map_err(|error| error.to_string())?;
-        let matches_all = |e: &Entry| e.rule.is_none() && e.name.is_none() && e.site.is_none();
-        match file.entries.iter().position(matches_all) {
-            Some(index) => Err(format!(
-                "[[suppress]] number {} would hide everything: give it a rule, a name or a site",
-                index + 1
-            )),
-            None => Ok(file),
+        for (number, entry) in (1..).zip(&file.entries) {
+            let mistake = entry.check();
+            mistake.map_err(|mistake| format!("[[suppress]] number {number} {mistake}"))?;
         }
+        Ok(file)
     }
 
     /// Takes the matching findings out of `findings`.
@@ -79,6 +76,21 @@ impl Suppressions {
 }
 
 impl Entry {
+    fn check(&self) -> Result<(), String> {
+        let rules = || RULES.iter().map(|rule| rule.id);
+        match (&self.rule, &self.name, &self.site) {
+            (None, None, None) => {
+                Err("would hide everything: give it a rule, a name or a site".into())
+            }
+            (Some(Glob(rule)), ..) if !rules().any(|id| rule.matches(id)) => Err(format!(
+                "names no rule with {:?}; there are: {}",
+                rule.as_str(),
+                Vec::from_iter(rules()).join(", ")
+            )),
+            _ => Ok(()),
+        }
+    }
+
     fn matches(&self, trace: &Trace, finding: &Finding) -> bool {
         let mut operations = finding.operations.iter();
         let has_name = |Glob(name): &Glob| operations.clone().any(|op| name.matches(&op.name));

@@ -222,6 +222,7 @@ fn mistakes_in_a_suppression_file_are_named() {
         ("[[suppress]]\nrul = 'x'", "unknown field `rul`"),
         ("[[suppress]]\n\nname = '[a'", "line 3"),
         ("[[suppress]]\nreason = 'x'", "would hide everything"),
+        ("[[suppress]]\nrule = 'race'", "there are: unordered-access"),
         ("[[supress]]", "expected `suppress`"),
     ] {
         let error = Suppressions::parse(file).err().unwrap();
@@ -233,6 +234,9 @@ fn mistakes_in_a_suppression_file_are_named() {
 fn explain_prints_one_section_or_lists_them() {
     let section = explain::section("memory-free").unwrap();
     assert!(section.starts_with("## memory-free") && section.matches("## ").count() == 1);
+    for rule in streamscope_analysis::hazards::RULES {
+        assert!(explain::find(rule.id).is_some(), "{}", rule.id);
+    }
     let error = explain::section("pageable").unwrap_err().to_string();
     assert!(
         error.contains("pageable-copy, host-to-host-copy"),

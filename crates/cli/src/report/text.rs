@@ -14,7 +14,8 @@ use streamscope_trace::{NoticeKind, Origin};
 const MAX_HAZARDS: usize = 10;
 const MAX_NOTES: usize = 3;
 const MAX_STALLS: usize = 3;
-const MAX_LIST_LINES: usize = 12;
+const MIN_STALL_NS: i64 = 1_000_000;
+const MAX_ENDING_LINES: usize = 12;
 const MAX_PATH_WORKS: usize = 3;
 
 struct Page<'a> {
@@ -34,11 +35,11 @@ pub fn render(report: &Report, all: bool) -> String {
         page.nothing_recorded();
     } else {
         page.summary();
-        page.findings();
-        page.stalls();
-        page.critical_path();
     }
-    page.list("How the run ended", report.ending_lines());
+    page.list("How the run ended", report.ending_lines(), MAX_ENDING_LINES);
+    page.findings();
+    page.stalls();
+    page.critical_path();
     page.coverage();
     page.paragraphs.join("\n\n") + "\n"
 }
@@ -48,11 +49,11 @@ impl Page<'_> {
         if self.all { usize::MAX } else { short }
     }
 
-    fn list(&mut self, heading: &str, lines: Vec<String>) {
+    fn list(&mut self, heading: &str, lines: Vec<String>, short: usize) {
         if lines.is_empty() {
             return;
         }
-        let shown = lines.len().min(self.limit(MAX_LIST_LINES));
+        let shown = lines.len().min(self.limit(short));
         let mut text = format!("{BOLD}{heading}{BOLD:#}");
         for line in &lines[..shown] {
             text += &format!("\n  {}", printable(line));
@@ -115,12 +116,15 @@ impl Page<'_> {
         if self.report.trace.run.origin == Origin::Check && !self.all {
             return;
         }
+        // A call that claims to be asynchronous is worth knowing of even if it blocks briefly.
+        let is_notable = |stall: &&Stall| {
+            let is_long = stall.lost_ns >= MIN_STALL_NS || stall.call.contains("Async");
+            self.all || is_long && stall.lost_ns >= largest.lost_ns / 100
+        };
         // Waits that the program asked for must not crowd out those that it did not.
         let notable = |deliberate: bool| {
-            let of_kind = stalls
-                .iter()
-                .filter(move |s| s.is_deliberate() == deliberate);
-            of_kind.filter(|stall| self.all || stall.lost_ns >= largest.lost_ns / 100)
+            let notable = stalls.iter().filter(is_notable);
+            notable.filter(move |stall| stall.is_deliberate() == deliberate)
         };
         let mut shown: Vec<_> = notable(false).take(self.limit(MAX_STALLS)).collect();
         let room = (self.limit(MAX_STALLS) - shown.len()).max(1);
@@ -134,8 +138,8 @@ impl Page<'_> {
             let all_ns: i64 = stalls.iter().map(|stall| stall.lost_ns).sum();
             let shown_ns: i64 = shown.iter().map(|stall| stall.lost_ns).sum();
             self.paragraphs.push(format!(
-                "Not shown without --all: {} of {} in all",
-                counted(stalls.len() - shown.len(), "more stall"),
+                "Not shown without --all: {}, {} in all",
+                counted(stalls.len() - shown.len(), "stall"),
                 duration(all_ns - shown_ns)
             ));
         }
@@ -151,14 +155,19 @@ impl Page<'_> {
         let row = |&(name, ns): &(&str, i64)| {
             format!("{:>8} {:>6}  {name}", duration(ns), percent(ns, total_ns))
         };
-        let mut lines: Vec<_> = path.categories.iter().map(row).collect();
-        let works: Vec<_> = (path.works.iter().take(MAX_PATH_WORKS))
-            .map(|&(name, ns)| format!("{} {}", trace.name(name), duration(ns)))
-            .collect();
-        if !works.is_empty() {
-            lines.push(format!("longest on it: {}", works.join(", ")));
+        let is_shown = |&&(_, ns): &&(&str, i64)| self.all || ns >= total_ns / 1000;
+        let mut lines: Vec<_> = path.categories.iter().filter(is_shown).map(row).collect();
+        let works = path.works.iter().take(self.limit(MAX_PATH_WORKS));
+        let works: Vec<_> = works.map(|&(name, ns)| (trace.name(name), ns)).collect();
+        if works.iter().any(|work| is_shown(&work)) {
+            lines.push("its longest operations:".into());
+            lines.extend(works.iter().filter(is_shown).map(row));
         }
-        self.list(&format!("Critical path, {}", duration(total_ns)), lines);
+        self.list(
+            &format!("Critical path, {}", duration(total_ns)),
+            lines,
+            usize::MAX,
+        );
     }
 
     fn coverage(&mut self) {
@@ -167,7 +176,6 @@ impl Page<'_> {
         if !report.is_empty() {
             lines.push(seen(report));
         }
-        lines.extend(report.loss_lines());
         lines.extend(report.limit_lines());
         let findings = report.findings().iter().flat_map(|f| &f.operations);
         let stalls = report.analysis.waits.stalls.iter().map(|stall| stall.stack);
@@ -176,15 +184,15 @@ impl Page<'_> {
             && stacks.peek().is_some()
             && stacks.all(|stack| report.site(stack).line.is_none())
         {
-            lines.push("no source lines: build the program with -g (nvcc -g) to get them".into());
+            lines.push("Source lines are unknown: build the program with -g to get them.".into());
         }
         for number in &report.suppressed.unused_entries {
-            lines.push(format!("[[suppress]] number {number} matched no finding"));
+            lines.push(format!("[[suppress]] number {number} matched no finding."));
         }
         if self.all {
             lines.extend(report.notices(NoticeKind::Library).map(String::from));
         }
-        self.list("Coverage", lines);
+        self.list("Coverage", lines, usize::MAX);
     }
 }
 
@@ -196,7 +204,7 @@ fn seen(report: &Report) -> String {
         is_used[op.stream.index()] = true;
     }
     let mut text = format!(
-        "seen: {} and {} on {}",
+        "Seen: {} and {} on {}",
         counted(calls, "call"),
         counted(trace.ops.len(), "operation"),
         counted(is_used.iter().filter(|&&used| used).count(), "stream")
@@ -208,7 +216,7 @@ fn seen(report: &Report) -> String {
         let kernels = counted(coverage.kernels, "kernel");
         text += &format!("; {} of {kernels} measured exactly", coverage.kernels_exact);
     }
-    text
+    text + "."
 }
 
 /// One line for findings that are not printed, with a count for each rule.

@@ -61,5 +61,5 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 fn load(files: &[PathBuf]) -> anyhow::Result<Document> {
-    Ok(Document::new(&crate::input::open(files, &|_| ())?))
+    Ok(Document::new(&crate::input::open_with_bar(files)?))
 }

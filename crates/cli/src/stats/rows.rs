@@ -1,5 +1,6 @@
 //! Statistics as JSON and CSV. Every field here is a promise, and is listed in `docs/stats.md`.
 
+use crate::report::{is_incomplete, untimed_ops};
 use serde::Serialize;
 use serde::ser::Serializer;
 use streamscope_analysis::stats::{self, DeviceUse};
@@ -104,13 +105,12 @@ impl Document {
 fn warnings(trace: &Trace) -> Vec<String> {
     let failures = (trace.run.notices.iter()).filter(|notice| notice.kind == NoticeKind::Failure);
     let mut warnings: Vec<_> = failures.map(|n| printable(&n.text).into_owned()).collect();
-    let losses = &trace.losses;
-    if losses.truncated || losses.damaged_bytes > 0 || losses.dropped_records > 0 {
+    if is_incomplete(trace) {
         warnings.push("the trace is incomplete; `streamscope report` says what it lacks".into());
     }
     if trace.run.origin == Origin::Check {
         warnings.push("`check` distorts timings; take them from `record`".into());
-    } else if let untimed @ 1.. = crate::report::untimed_ops(trace).count() {
+    } else if let untimed @ 1.. = untimed_ops(trace).count() {
         warnings.push(format!(
             "operations left out for lack of a device span: {untimed}"
         ));

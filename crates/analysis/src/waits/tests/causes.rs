@@ -259,3 +259,45 @@ fn an_imported_sync_without_a_stream_waited_for_the_work_that_ended_in_it() {
         ["3: cudaStreamSynchronize explicit-sync 8.00 ms for kernel short"]
     );
 }
+
+#[test]
+fn an_imported_sync_inside_an_operator_is_hidden() {
+    let mut s = Scenario::default();
+    s.trace.run.origin = Origin::Import;
+    let stream = s.stream(NonBlocking);
+    kernel(&mut s, stream, "loss", 8 * MS);
+    let start_ns = s.now_ns;
+    s.sync_stream(stream);
+    for name in ["step", "aten::item", "aten::_local_scalar_dense"] {
+        let name = s.trace.names.intern_ref(name);
+        s.trace.ranges.push(streamscope_trace::Range {
+            start_ns,
+            end_ns: s.now_ns,
+            name,
+            domain: None,
+            thread: s.thread,
+        });
+    }
+    let stall = &find(&s.trace).stalls[0];
+    assert_eq!(stall.cause, "hidden-sync");
+    assert!(stall.explanation.ends_with("(in `aten::item`)"));
+}
+
+#[test]
+fn a_first_launch_waits_for_earlier_work_but_never_for_its_own_kernel() {
+    let mut s = Scenario::default();
+    let (a, b) = (s.stream(NonBlocking), s.stream(NonBlocking));
+    let own = kernel(&mut s, a, "own", 2 * MS);
+    s.block_until(end_of(&s, own));
+    let earlier = kernel(&mut s, a, "earlier", 30 * MS);
+    let late = kernel(&mut s, b, "late", MS);
+    delay(&mut s, late, earlier);
+    s.block_until(end_of(&s, earlier));
+    assert_eq!(
+        stalls(s),
+        [
+            "3: cudaLaunchKernel module-loading 30.0 ms for kernel earlier",
+            "1: cudaLaunchKernel module-loading 2.00 ms for a module to load"
+        ]
+    );
+}
