@@ -20,6 +20,7 @@ const MAX_FRAMES: usize = 512;
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 
+#[derive(Clone, Copy)]
 pub struct Interpreter {
     api: &'static Api,
     layout: Layout,
@@ -80,7 +81,9 @@ impl Interpreter {
     /// Adds this thread's places, innermost first. They can be described while the result lives.
     #[inline]
     pub fn read(&self, places: &mut Vec<Place>) -> Option<Reading> {
-        let (reading, layout) = (Reading::begin(self.api)?, &self.layout);
+        // A copy, so that the offsets need not be loaded again after each push.
+        let interpreter = *self;
+        let (reading, layout) = (Reading::begin(self.api)?, &interpreter.layout);
         // SAFETY: the state and its frames are this thread's own, and laid out as `layout` says.
         unsafe {
             let thread = (self.api.PyGILState_GetThisThreadState)();
@@ -96,7 +99,7 @@ impl Interpreter {
                 frame = follow(frame, offset);
             }
             while frame != 0 && places.len() < MAX_FRAMES {
-                if let Some(place) = self.place_of(frame) {
+                if let Some(place) = interpreter.place_of(frame) {
                     places.push(place);
                 }
                 frame = field(frame, layout.frame_caller);
@@ -109,7 +112,7 @@ impl Interpreter {
     ///
     /// # Safety
     /// The frame is one of this thread's.
-    #[inline]
+    #[inline(always)]
     unsafe fn place_of(&self, frame: usize) -> Option<Place> {
         const OWNED_BY_GENERATOR: u8 = 1;
         const FIRST_INTERNAL_OWNER: u8 = 3;
@@ -150,28 +153,23 @@ impl Interpreter {
         }
     }
 
-    /// The code's serial number. Before 3.12, or once those run out, a hash of all that we show of it.
+    /// The code's serial number. There is none before 3.12, or once they run out.
     ///
     /// # Safety
     /// `code` is a live code object.
-    #[inline]
+    #[inline(always)]
     unsafe fn identity_of(&self, code: usize) -> u64 {
-        let (layout, identity) = (&self.layout, &self.layout.identity);
         // SAFETY: the caller's promise.
         unsafe {
-            if let Some(version @ 1..) = identity.version.map(|offset| field::<u32>(code, offset)) {
-                return version.into();
+            match self
+                .layout
+                .identity
+                .version
+                .map(|offset| field::<u32>(code, offset))
+            {
+                Some(version @ 1..) => version.into(),
+                _ => fingerprint_of(code, &self.layout),
             }
-            let table: usize = field(code, identity.line_table);
-            FxBuildHasher.hash_one((
-                field::<i32>(code, identity.first_line),
-                Text::of(field(code, layout.code_file), layout).bytes,
-                Text::of(field(code, layout.code_name), layout).bytes,
-                c_array(
-                    (table + BYTES_DATA) as *const u8,
-                    field(table, OBJECT_LENGTH),
-                ),
-            ))
         }
     }
 
@@ -198,5 +196,26 @@ impl Interpreter {
             file: journal::intern(&path.map_or(file, |path| path.to_string_lossy().into())),
             line: line.max(0) as u32,
         }
+    }
+}
+
+/// A hash of all that we show of a code object.
+///
+/// # Safety
+/// `code` is a live code object.
+#[inline(never)]
+unsafe fn fingerprint_of(code: usize, layout: &Layout) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let table: usize = field(code, layout.identity.line_table);
+        FxBuildHasher.hash_one((
+            field::<i32>(code, layout.identity.first_line),
+            Text::of(field(code, layout.code_file), layout).bytes,
+            Text::of(field(code, layout.code_name), layout).bytes,
+            c_array(
+                (table + BYTES_DATA) as *const u8,
+                field(table, OBJECT_LENGTH),
+            ),
+        ))
     }
 }

@@ -113,11 +113,10 @@ impl Library {
         let is_sealed = self
             .segments(libc::PT_GNU_RELRO)
             .any(|sealed| (page_of(sealed.start)..page_of(sealed.end)).contains(&address));
-        // SAFETY: the page stays readable throughout, and ends as it was.
+        let page = page_of(address) as *mut c_void;
         let protect = |access| {
-            !is_sealed
-                || unsafe { libc::mprotect(page_of(address) as *mut c_void, page_bytes, access) }
-                    == 0
+            // SAFETY: the page stays readable throughout, and ends as it was.
+            !is_sealed || unsafe { libc::mprotect(page, page_bytes, access) } == 0
         };
         protect(libc::PROT_READ | libc::PROT_WRITE).then(|| {
             slot.store(replacement, SeqCst);
