@@ -146,6 +146,7 @@ struct Coverage {
     kernels: u64,
     kernels_exact: u64,
     pairs_not_judged: u64,
+    losses: Vec<&'static str>,
     limits: Vec<String>,
 }
 
@@ -305,6 +306,7 @@ fn coverage(report: &Report) -> Coverage {
         kernels: coverage.kernels,
         kernels_exact: coverage.kernels_exact,
         pairs_not_judged: coverage.pairs_not_judged,
+        losses: run_facts::losses(trace).collect(),
         limits: report.limit_lines(),
     }
 }

@@ -53,13 +53,33 @@ pub fn bad_ending(trace: &Trace) -> Option<String> {
     }
 }
 
-/// Something is missing that the user did not ask to leave out.
-pub fn is_incomplete(trace: &Trace) -> bool {
+/// What the file lacks, though the user did not ask to leave it out.
+fn file_losses(trace: &Trace) -> impl Iterator<Item = &'static str> {
     let losses = &trace.losses;
-    losses.truncated
-        || losses.damaged_bytes > 0
-        || losses.dropped_records > 0
-        || losses.gaps.iter().any(|gap| gap.cause != GapCause::Window)
+    let has = |cause| losses.gaps.iter().any(|gap| gap.cause == cause);
+    let kinds = [
+        (losses.truncated, "the file stops before the run did"),
+        (losses.damaged_bytes > 0, "the file is damaged"),
+        (losses.dropped_records > 0, "records were dropped"),
+        (
+            has(GapCause::Overflow),
+            "calls came faster than they could be written",
+        ),
+        (has(GapCause::SizeLimit), "recording stopped at --max-size"),
+        (has(GapCause::WriteFailed), "the file could not be written"),
+        (has(GapCause::Cut), "a process's last moments are missing"),
+    ];
+    (kinds.into_iter()).filter_map(|(is_lost, kind)| is_lost.then_some(kind))
+}
+
+pub fn is_incomplete(trace: &Trace) -> bool {
+    file_losses(trace).next().is_some()
+}
+
+/// One fixed phrase for each kind of loss. Under `check`, untimed operations are expected.
+pub fn losses(trace: &Trace) -> impl Iterator<Item = &'static str> {
+    let lacks_spans = trace.run.origin != Origin::Check && untimed_ops(trace).next().is_some();
+    file_losses(trace).chain(lacks_spans.then_some("device spans are missing"))
 }
 
 pub fn unfinished_calls(trace: &Trace) -> impl Iterator<Item = CallId> {
