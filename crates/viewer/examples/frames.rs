@@ -29,7 +29,9 @@ impl Files for Recordings {
         // SAFETY: traces are only ever appended to.
         let bytes = unsafe { memmap2::Mmap::map(&file) }.expect("a file to map");
         let trace = streamscope_trace::load::load(&bytes).expect("a trace");
+        let cpu = cpu_seconds(libc::CLOCK_PROCESS_CPUTIME_ID);
         let spans = trace.calls.len() + trace.ops.len() + trace.ranges.len();
+        println!("{spans} spans read with {cpu:.2} s of CPU");
         self.spans.store(spans, Ordering::Relaxed);
         Ok(trace)
     }
@@ -165,7 +167,17 @@ fn main() -> Result<(), Box<dyn Error>> {
     window.press(Key::Slash);
     window.frame(vec![Event::Text("layer_0".into())]);
     window.press(Key::Enter);
-    window.press(Key::Escape);
+    // A click on the toolbar hands the keys back to the timeline.
+    window.frame(
+        [true, false]
+            .map(|pressed| Event::PointerButton {
+                pos: pos2(1000.0, 15.0),
+                button: egui::PointerButton::Primary,
+                pressed,
+                modifiers: Modifiers::NONE,
+            })
+            .into(),
+    );
     window.sweep("searching");
 
     // This clears the search, and leaves the kernel that it found selected.

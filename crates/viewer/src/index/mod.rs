@@ -28,7 +28,8 @@ pub struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    #[inline]
+    // Inlined into a walk, where the sort of item is known, the match falls away.
+    #[inline(always)]
     pub fn extent(&self, item: Item) -> Extent {
         let (trace, inks) = (self.trace, &self.timeline.inks);
         match item {
@@ -83,7 +84,7 @@ impl<'a> Model<'a> {
     /// The tracks that take up room in a lane, top to bottom.
     pub fn tracks(&self, lane: LaneId) -> impl Iterator<Item = &'a Track> + use<'a> {
         let projections = self.annotations.track(lane, Role::Projections);
-        (projections.into_iter()).chain(&self.timeline.lanes[lane].tracks)
+        self.timeline.lanes[lane].tracks.iter().chain(projections)
     }
 
     /// The track and row of `item` in its lane. A host event may have none.

@@ -4,6 +4,8 @@ use super::{Extent, Ink};
 use std::ops::RangeInclusive;
 
 const FAN_OUT: usize = 8;
+/// How many times longer than usual a summary may be when nothing in it would stand out.
+pub(super) const EVEN_STRETCH: i64 = 3;
 
 /// One span, or the summary of consecutive ones.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,6 +18,8 @@ pub struct Piece {
     pub id: u32,
     pub ink: Ink,
     pub is_summary: bool,
+    /// No gap between its spans is as long as two to this power.
+    gap_bits: u8,
 }
 
 const _: () = assert!(size_of::<Piece>() == 32);
@@ -32,11 +36,22 @@ impl Piece {
             id,
             ink: extent.ink,
             is_summary: false,
+            gap_bits: 0,
         }
     }
 
     #[inline]
+    fn can_stand_for_its_spans(&self, merge_ns: i64) -> bool {
+        let length_ns = self.end_ns.saturating_sub(self.start_ns);
+        let is_even = merge_ns >> self.gap_bits > 0 && self.longest_ns < merge_ns as f32;
+        length_ns < merge_ns || (is_even && length_ns / EVEN_STRETCH < merge_ns)
+    }
+
+    #[inline]
     fn absorb(&mut self, later: &Self) {
+        let gap_ns = later.start_ns.saturating_sub(self.end_ns).max(0);
+        let gap_bits = (i64::BITS - gap_ns.leading_zeros()) as u8;
+        self.gap_bits = self.gap_bits.max(later.gap_bits).max(gap_bits);
         self.end_ns = self.end_ns.max(later.end_ns);
         self.busy_ns += later.busy_ns;
         self.is_summary = true;
@@ -109,7 +124,7 @@ impl Row {
     }
 
     /// Visits what touches `times`, by start time. Spans that together last less than `merge_ns`
-    /// come as one summary.
+    /// come as one summary, as do somewhat longer stretches with no span or gap of that length.
     pub fn walk(
         &self,
         times: RangeInclusive<i64>,
@@ -150,7 +165,7 @@ impl<E: Fn(u32) -> Extent, V: FnMut(&Piece)> Walk<'_, E, V> {
                 continue;
             }
             let children = (first + offset) * FAN_OUT;
-            if node.end_ns.saturating_sub(node.start_ns) < self.merge_ns {
+            if node.can_stand_for_its_spans(self.merge_ns) {
                 (self.visit)(node);
             } else if level > 0 {
                 self.descend(level - 1, children);

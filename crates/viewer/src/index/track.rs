@@ -184,6 +184,7 @@ impl TrackBuilder {
 mod tests {
     use super::*;
     use crate::index::Kind;
+    use crate::index::row::EVEN_STRETCH;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -259,7 +260,12 @@ mod tests {
                     let lengths = inside.map(|&id| extent(id).duration_ns());
                     prop_assert_eq!(lengths.clone().sum::<i64>() as f32, piece.busy_ns);
                     prop_assert_eq!(lengths.max(), Some(extent(piece.id).duration_ns()));
-                    prop_assert!(!piece.is_summary || piece.end_ns - piece.start_ns < merge_ns);
+                    if piece.is_summary {
+                        prop_assert!(piece.end_ns - piece.start_ns < merge_ns * EVEN_STRETCH);
+                        let own: Vec<_> = row.ids().iter().filter(|&&id| is_inside(id)).map(|&id| extent(id)).collect();
+                        prop_assert!(own.iter().all(|span| span.duration_ns() < merge_ns));
+                        prop_assert!(own.windows(2).all(|pair| pair[1].start_ns - pair[0].end_ns < merge_ns));
+                    }
                     in_view.retain(|&id| !is_inside(id));
                 }
                 prop_assert_eq!(in_view, Vec::<u32>::new());

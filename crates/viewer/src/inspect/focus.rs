@@ -3,7 +3,8 @@
 use super::links;
 use crate::index::{Item, Model, Topic};
 use std::ops::Range;
-use streamscope_analysis::hazards::{Finding, Participant};
+use streamscope_analysis::Subject;
+use streamscope_analysis::hazards::{Finding, FindingKind, Participant};
 use streamscope_analysis::waits::Wait;
 use streamscope_trace::Timing;
 use streamscope_trace::units::duration;
@@ -100,7 +101,11 @@ impl Focus {
     fn add_finding(&mut self, model: Model, finding: &Finding) {
         let mark = |participant: &Participant, is_main| Marked {
             item: participant.subject.into(),
-            label: format!("{} {}", participant.name, participant.label),
+            label: format!(
+                "{}: {}",
+                participant.name,
+                participant.label.replace('`', "")
+            ),
             is_main,
         };
         let at_fault = finding.operations.iter().map(|p| mark(p, true));
@@ -108,7 +113,7 @@ impl Focus {
         self.marked = at_fault.chain(related).collect();
         let edge = finding.missing_edge.map(|[earlier, later]| Arrow {
             from: Anchor::end(model, earlier.into()),
-            to: Anchor::start(model, later.into()),
+            to: Anchor::start(model, acting_part(model, finding.kind, earlier, later)),
             kind: ArrowKind::Missing,
         });
         self.arrows.extend(edge);
@@ -159,4 +164,18 @@ impl Focus {
             main
         })
     }
+}
+
+/// The CPU can race with a later operation of its own stream only through that operation's call,
+/// as when a pageable source is read early. The missing edge then ends at the call.
+fn acting_part(model: Model, kind: FindingKind, earlier: Subject, later: Subject) -> Item {
+    let trace = model.trace;
+    if let (FindingKind::HostRace, Subject::Op(a), Subject::Op(b)) = (kind, earlier, later)
+        && trace.ops[a].stream == trace.ops[b].stream
+        && trace.graph_launch_of(b).is_none()
+        && let Some(call) = trace.ops[b].call
+    {
+        return Item::Call(call);
+    }
+    later.into()
 }

@@ -53,7 +53,7 @@ pub fn run_sheet(model: Model) -> Sheet {
         Some(Ending::Exit(None) | Ending::Exec) | None => String::new(),
     };
     sheet.fact(
-        "ran",
+        "used CUDA for",
         duration(timeline.end_ns - timeline.start_ns) + &ending,
     );
     let (calls, ops) = (trace.calls.len(), trace.ops.len());

@@ -76,10 +76,10 @@ impl Sheet {
             let function = printable(trace.name(frame.function));
             let text = match (frame.file, frame.module) {
                 (Some(_), _) => format!("{function}  {}", place(trace, frame, file_name)),
-                (None, Some(module)) => {
+                (None, Some(module)) if !function.starts_with(file_name(trace.name(module))) => {
                     format!("{function}  {}", printable(file_name(trace.name(module))))
                 }
-                (None, None) => function.into(),
+                (None, _) => function.into(),
             };
             StackLine {
                 text,

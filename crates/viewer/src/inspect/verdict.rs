@@ -46,7 +46,7 @@ pub fn stall_sheet(model: Model, index: usize) -> Sheet {
         let times = format!("{} times; the longest, {longest}, is shown", stall.count);
         sheet.fact("occurs", times);
     }
-    sheet.fact("device idle meanwhile", duration(stall.device_idle_ns));
+    sheet.fact("device idle", duration(stall.device_idle_ns));
     sheet.excerpt(model.trace, stall.stack, "waits here", 1);
     if let Some(culprit) = stall.longest.culprit.map(Item::from) {
         sheet.excerpt(model.trace, model.stack(culprit), "for this", 1);

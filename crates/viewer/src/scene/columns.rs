@@ -5,7 +5,7 @@ use crate::index::Piece;
 use ecolor::Color32;
 
 /// The opacity of a column that holds next to nothing. No span may vanish.
-const FAINTEST: f32 = 0.5;
+const FAINTEST: f32 = 0.6;
 /// From this many pixels on, a span gives up its last one to stand apart from the next.
 const SEPARATE_FROM: f32 = 3.0;
 
@@ -81,6 +81,9 @@ impl Columns {
             let Column {
                 coverage, color, ..
             } = std::mem::take(column);
+            if color == Color32::TRANSPARENT {
+                return color;
+            }
             // Few steps, so that neighbours are often equal and an SVG can join them.
             let step = (coverage.min(1.0) * 6.0 + 0.5) as u8;
             let opacity = FAINTEST + (1.0 - FAINTEST) * f32::from(step) / 6.0;

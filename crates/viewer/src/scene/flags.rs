@@ -4,7 +4,6 @@ use super::{DrawList, Font, Scale, Scene, text_on};
 use crate::index::{Marker, Topic};
 use emath::{Align, Rangef, Rect, pos2, vec2};
 use std::collections::HashSet;
-use streamscope_trace::units::duration;
 
 const FONT: Font = Font::Mono(10.0);
 const MOST_FLAGS: usize = 16;
@@ -52,10 +51,7 @@ impl<'a> Scene<'a> {
                     let severity = analysis.hazards.findings[index].severity;
                     format!("{} {}", severity.name(), index + 1)
                 }
-                Topic::Stall(index) => {
-                    let wait = analysis.waits.stalls[index].longest;
-                    format!("stall {}", duration(wait.end_ns - wait.start_ns))
-                }
+                Topic::Stall(index) => format!("stall {}", index + 1),
                 Topic::Span(_) => continue,
             };
             let size = vec2(FONT.width(&label).ceil() + 10.0, 14.0);

@@ -29,6 +29,8 @@ impl Scene<'_> {
         let (layout, palette) = (self.layout, self.palette);
         list.clip(layout.body);
         list.fill(layout.header(layout.body.y_range()), 0.0, palette.panel);
+        let ys = layout.body.y_range();
+        list.vertical_rule(layout.plot_xs.min - 1.0, ys, palette.border);
         for (band, visible) in layout.visible_bands() {
             list.clip(Rect::from_x_y_ranges(layout.body.x_range(), visible));
             match band.entry {
@@ -44,8 +46,7 @@ impl Scene<'_> {
             list.horizontal_rule(layout.body.x_range(), band.ys.max - 1.0, palette.border);
         }
         list.clip(layout.body);
-        let ys = layout.body.y_range();
-        list.vertical_rule(layout.plot_xs.min - 1.0, ys, palette.border);
+
         if layout.scrolling.top() > layout.body.top() {
             let y = layout.scrolling.top() - 1.0;
             list.horizontal_rule(layout.body.x_range(), y, palette.accent);
@@ -82,7 +83,7 @@ impl Scene<'_> {
         let rect = self.layout.header(band.ys);
         let is_hovered = self.emphasis.hovered_header == Some(band.entry);
         if is_hovered {
-            list.fill(rect, 0.0, palette.raised);
+            list.fill(rect.with_max_x(rect.right() - 1.0), 0.0, palette.raised);
         }
         let (left, right, y) = (rect.left() + 22.0, rect.right() - 9.0, title_y(rect));
         let pin = pin_button(rect).center();
@@ -106,8 +107,8 @@ impl Scene<'_> {
                 ..1.0 => "<1%".into(),
                 percent => format!("{percent:.0}%"),
             };
-            list.text(pos2(right, y), Align::Max, label, SHARE, palette.weak);
-            let bar = Rect::from_min_size(pos2(right - 24.0, y + 6.0), vec2(24.0, 2.0));
+            list.text(pos2(right, y - 1.0), Align::Max, label, SHARE, palette.weak);
+            let bar = Rect::from_min_size(pos2(right - 24.0, y + 7.0), vec2(24.0, 2.0));
             let kind = if lane.is_thread {
                 Kind::RuntimeCall
             } else {

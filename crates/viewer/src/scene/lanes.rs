@@ -140,10 +140,19 @@ impl Painter<'_, '_> {
         let (scale, extents) = (self.scene.scale, self.scene.model.extents(role));
         let (least_ns, mut wide) = (scale.ns_in(least_width) as f32, Vec::new());
         let merge_ns = self.columns.merge_ns();
+        // The order view looks each colour up in the trace, and they change rarely along a row.
+        let reuse_ns = self.scene.emphasis.order.map_or(0, |_| merge_ns);
+        let (mut shade, mut recolor_from_ns) = (Color32::TRANSPARENT, i64::MIN);
         row.walk(scale.view.times(), merge_ns, extents, |piece| {
             match !piece.is_summary && piece.busy_ns >= least_ns {
                 true => wide.push(*piece),
-                false => self.columns.add(piece, color(piece)),
+                false => {
+                    if piece.start_ns >= recolor_from_ns {
+                        (shade, recolor_from_ns) =
+                            (color(piece), piece.start_ns.saturating_add(reuse_ns));
+                    }
+                    self.columns.add(piece, shade);
+                }
             }
         });
         wide

@@ -60,7 +60,8 @@ impl Palette {
             (Kind::Mark, 0x7b8599, 0x8f99ad),
         ] {
             let base = pick(light, dark);
-            let lighter = base.lerp_to_gamma(Color32::WHITE, 0.2);
+            let lighter =
+                base.lerp_to_gamma(Color32::WHITE, 0.35 * base.intensity().powi(2) + 0.03);
             fills[kind as usize] = [base, lighter, base.lerp_to_gamma(Color32::BLACK, 0.12)];
         }
         Self {
@@ -73,7 +74,7 @@ impl Palette {
             weak: pick(0x525c70, 0x9ba5b9),
             accent: pick(0x1667d0, 0x7db9ff),
             error: pick(0xcf2438, 0xff707a),
-            warning: pick(0x9c6500, 0xffc94d),
+            warning: pick(0xa86a00, 0xffc94d),
             note: pick(0x44699e, 0x9cbbe8),
             stall: pick(0xc4500e, 0xff9457),
             path: pick(0xb81f96, 0xff7ae0),

@@ -20,7 +20,7 @@ impl Ruler {
         let mut steps = (0..18).flat_map(|power| [1, 2, 5].map(|n| n * 10i64.pow(power)));
         let step_ns = (steps.find(|&step| step as f64 >= least_ns)).unwrap_or(i64::MAX / 8);
         let times = scale.view.times();
-        let mut units = [1_000, 1_000_000, 1_000_000_000].into_iter();
+        let mut units = [1_000, 1_000_000].into_iter();
         let unit_ns = units.find(|&unit| unit as f64 >= scale.view.span_ns);
         let ticks = times.start().div_euclid(step_ns)..=times.end().div_euclid(step_ns);
         Self {

@@ -165,7 +165,8 @@ fn show_excerpt(ui: &mut Ui, excerpt: &Excerpt, accent: Color32, palette: &Palet
         };
         panel_frame(fill, 0, 1).corner_radius(2).show(ui, |ui| {
             ui.set_width(ui.available_width());
-            ui.add(Label::new(line).truncate());
+            let line = Label::new(line);
+            ui.add(if is_own { line.wrap() } else { line.truncate() });
         });
     }
 }

@@ -99,10 +99,8 @@ impl Export {
             Self::Svg => "svg",
             Self::Trace(format) => files.formats()[format].extension,
         };
-        let name = format!(
-            "{}.{extension}",
-            session.name.split('.').next().unwrap_or("trace")
-        );
+        let name = Path::new(session.name.trim_end_matches(".gz")).with_extension(extension);
+        let name = name.to_string_lossy().into_owned();
         let (document, times) = (session.document.clone(), session.camera.view.times());
         let options = picture::Options {
             theme,

@@ -38,7 +38,7 @@ impl Card {
                 let stall = &model.analysis.waits.stalls[index];
                 let message = format!("`{}` waited for {}", stall.call, stall.waited_for);
                 Some(Self {
-                    badge: format!("stall {}", duration(stall.lost_ns)),
+                    badge: format!("stall {}: {}", index + 1, duration(stall.lost_ns)),
                     rule: stall.cause,
                     message: printable(&message).into(),
                     site: site(model.trace, stall.stack),
@@ -98,6 +98,7 @@ impl Card {
 }
 
 pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
+    ui.take_available_space();
     if !session.document.is_analysed {
         return section_title(ui, "Looking for hazards and stalls…");
     }

@@ -86,6 +86,15 @@ pub fn follow(ui: &Ui, session: &mut Session, layout: &Layout) {
     if ui.input(|input| input.events.contains(&Event::Copy)) {
         ui.copy_text(session.text());
     }
+    if pressed(Key::Escape) {
+        if session.measured.is_some() {
+            session.measure(None);
+        } else if session.search.matches.is_some() {
+            session.search.set_text(&session.document, String::new());
+        } else {
+            session.select(None);
+        }
+    }
     follow_held(ui, session, layout);
     let forward = !ui.input(|input| input.modifiers.shift);
     if pressed(Key::N) {
@@ -117,15 +126,6 @@ pub fn follow(ui: &Ui, session: &mut Session, layout: &Layout) {
         session.update_order();
     }
     session.shows_critical_path ^= pressed(Key::C);
-    if pressed(Key::Escape) {
-        if session.measured.is_some() {
-            session.measure(None);
-        } else if session.search.matches.is_some() {
-            session.search.set_text(&session.document, String::new());
-        } else {
-            session.select(None);
-        }
-    }
 }
 
 /// Keys that move the view for as long as they are down.

@@ -94,7 +94,7 @@ impl Lanes {
             (bands.find(|band| band.entry == Entry::Lane(lane))).map(|band| band.ys.center())
         };
         let Arrangement { order, pinned, .. } = &mut self.arrangement;
-        let is_pinned = pinned.contains(&lane);
+
         let Some(list) = std::iter::once(pinned)
             .chain(order)
             .find(|list| list.contains(&lane))
@@ -102,12 +102,8 @@ impl Lanes {
             return;
         };
         list.retain(|&other| other != lane);
-        let top = if is_pinned {
-            f32::MIN
-        } else {
-            layout.scrolling.top() - layout.scroll
-        };
-        let is_below = |&other: &LaneId| middle(other).is_some_and(|m| m > y && m > top);
+
+        let is_below = |&other: &LaneId| middle(other).is_some_and(|middle| middle > y);
         list.insert(list.iter().position(is_below).unwrap_or(list.len()), lane);
     }
 }

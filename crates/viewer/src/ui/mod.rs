@@ -13,6 +13,8 @@ mod session;
 mod statistics;
 mod style;
 mod task;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod toolbar;
 
@@ -213,7 +215,7 @@ impl Viewer {
             Panel::bottom("details")
                 .frame(panel_frame(palette.panel, 10, 6))
                 .resizable(true)
-                .default_size(264.0)
+                .default_size(240.0)
                 .size_range(90.0..=(size.y * 0.6).max(90.0))
                 .show(ui, |ui| details::show(ui, session, palette));
         }

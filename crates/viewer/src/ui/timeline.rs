@@ -31,7 +31,7 @@ pub struct TimelinePanel {
 }
 
 pub fn scene<'a>(
-    ui: &Ui,
+    pixels_per_point: f32,
     session: &'a Session,
     layout: &'a Layout,
     palette: &'a Palette,
@@ -43,7 +43,7 @@ pub fn scene<'a>(
         layout,
         scale: Scale::new(session.camera.view, layout.plot_xs),
         palette,
-        pixels_per_point: ui.pixels_per_point(),
+        pixels_per_point,
         emphasis: Emphasis {
             focus: session.focus.as_ref(),
             // Each takes over the colours, and a search was asked for.
@@ -82,7 +82,7 @@ impl TimelinePanel {
 
         let (model, filter) = (session.document.model(), session.search.filter());
         let layout = session.lanes.layout(model, filter, rect);
-        let mut scene = scene(ui, session, &layout, palette);
+        let mut scene = scene(ui.pixels_per_point(), session, &layout, palette);
         if let Some(Drag::Lane(lane)) = self.drag {
             scene.emphasis.hovered_header = Some(Entry::Lane(lane));
         } else if let Some(at) = response.hover_pos().filter(|_| self.drag.is_none()) {
@@ -112,7 +112,7 @@ impl TimelinePanel {
         layout: &Layout,
         palette: &Palette,
     ) {
-        let scene = scene(ui, session, layout, palette);
+        let scene = scene(ui.pixels_per_point(), session, layout, palette);
         let (scale, overview) = (scene.scale, scene.overview_scale());
         let time_at = |at: Pos2| scale.time_ns(layout.plot_xs.clamp(at.x)).round() as i64;
         let mut delta = response.drag_delta();
@@ -199,7 +199,7 @@ fn follow_click(
     else {
         return;
     };
-    let scene = scene(ui, session, layout, palette);
+    let scene = scene(ui.pixels_per_point(), session, layout, palette);
     let (entry, picked) = (
         scene.entry_at(at.y),
         scene.pick(at).map(|picked| picked.topic),
