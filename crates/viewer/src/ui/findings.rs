@@ -83,12 +83,9 @@ impl Card {
         card.label(message);
         let footer = inside.with_min_y(inside.bottom() - 14.0);
         let layout = Layout::left_to_right(Align::Center);
-        let count = (self.count > 1).then(|| format!("{} times", self.count));
+        let count = (self.count > 1).then(|| format!("×{}", self.count));
         let parts: Vec<_> = self.site.iter().cloned().chain(count).collect();
-        let text = RichText::new(parts.join(" · "))
-            .monospace()
-            .size(11.0)
-            .weak();
+        let text = RichText::new(parts.join(" ")).monospace().size(11.0).weak();
         let mut footer = card.new_child(UiBuilder::new().max_rect(footer).layout(layout));
         footer.add(Label::new(text).truncate());
         response
