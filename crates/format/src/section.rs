@@ -7,7 +7,9 @@
 //! The times and correlation ids of calls and device spans are stored as differences, which
 //! start from zero in each section. Callers only ever see absolute values.
 
-use crate::Record;
+use crate::{Action, Call, Record, Work};
+
+const IDLE_BYTES: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 #[error("malformed record")]
@@ -30,6 +32,10 @@ fn relative_fields(record: &mut Record) -> Option<(&mut i64, &mut i64, &mut i64)
     }
 }
 
+fn zigzag(value: i64) -> u64 {
+    ((value << 1) ^ (value >> 63)) as u64
+}
+
 /// Collects one thread's records until they are moved into a chunk.
 #[derive(Default)]
 pub struct SectionWriter {
@@ -49,8 +55,81 @@ impl SectionWriter {
             *correlation = correlation.wrapping_sub(self.previous.correlation);
             self.previous = next;
         }
+        self.put(&record);
+    }
+
+    /// Writes the bytes that [`Self::push`] would, several times faster. Every launch of a traced
+    /// program waits for two of these, so the common cases are spelt out.
+    pub fn push_call(&mut self, call: &Call) {
+        const CALL: u8 = 0;
+        const NO_ACTION: u8 = 0;
+        const ENQUEUE: u64 = 1;
+        const KERNEL: u64 = 0;
+        self.bytes.extend([CALL, call.api as u8, call.depth]);
+        self.put_varints([call.name, call.stack, call.result].map(u64::from));
+        match &call.action {
+            Action::None => self.bytes.push(NO_ACTION),
+            Action::Enqueue {
+                stream,
+                work: Work::Kernel(kernel),
+            } => {
+                self.put_varints([ENQUEUE, (*stream).into(), KERNEL, kernel.name.into()]);
+                self.put_varints(kernel.grid.map(u64::from));
+                self.put_varints(kernel.block.map(u64::from));
+                self.put_varints([
+                    kernel.dynamic_shared_bytes.into(),
+                    kernel.programmatic.into(),
+                    kernel.early_event,
+                    kernel.pointers.len() as u64,
+                ]);
+                for pointer in &kernel.pointers {
+                    self.put_varints([
+                        pointer.parameter.into(),
+                        pointer.embedded.into(),
+                        pointer.address,
+                    ]);
+                }
+            }
+            other => self.put(other),
+        }
+        let differences = [
+            call.correlation.wrapping_sub(self.previous.correlation),
+            call.start_ns.wrapping_sub(self.previous.time_ns),
+            call.end_ns.wrapping_sub(call.start_ns),
+        ];
+        self.put_varints(differences.map(zigzag));
+        self.previous = Previous {
+            time_ns: call.start_ns,
+            correlation: call.correlation,
+        };
+    }
+
+    #[inline(never)]
+    fn put(&mut self, value: &impl serde::Serialize) {
         // Serialising fails only for sequences of unknown length, which no record has.
-        let _ = postcard::to_io(&record, &mut self.bytes);
+        let _ = postcard::to_io(value, &mut self.bytes);
+    }
+
+    #[inline(never)]
+    fn put_varints<const COUNT: usize>(&mut self, values: [u64; COUNT]) {
+        const MAX_VARINT_BYTES: usize = 10;
+        self.bytes.reserve(COUNT * MAX_VARINT_BYTES);
+        let mut length = self.bytes.len();
+        let start = self.bytes.as_mut_ptr();
+        let mut put = |byte: u8| {
+            // SAFETY: there is room for each value at its longest.
+            unsafe { start.add(length).write(byte) };
+            length += 1;
+        };
+        for mut value in values {
+            while value >= 0x80 {
+                put(value as u8 | 0x80);
+                value >>= 7;
+            }
+            put(value as u8);
+        }
+        // SAFETY: all bytes up to there were just written.
+        unsafe { self.bytes.set_len(length) };
     }
 
     pub fn len(&self) -> usize {
@@ -63,7 +142,10 @@ impl SectionWriter {
 
     /// Appends the records to a chunk's payload as a section of `thread`, and starts afresh.
     pub fn drain_into(&mut self, thread: u32, payload: &mut Vec<u8>) {
-        if !self.is_empty() {
+        if self.is_empty() {
+            // A thread that has gone quiet does not keep the room that it once needed.
+            self.bytes.shrink_to(IDLE_BYTES);
+        } else {
             payload.extend(thread.to_le_bytes());
             payload.extend((self.bytes.len() as u32).to_le_bytes());
             payload.append(&mut self.bytes);
@@ -154,12 +236,58 @@ impl Iterator for Records<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{DeviceSpan, SpanKind};
+    use crate::{Api, DeviceSpan, Kernel, Pointer, SpanKind};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
+    /// Numbers of every length.
+    fn number() -> impl Strategy<Value = u64> {
+        (any::<u64>(), 0..64).prop_map(|(bits, shift)| bits >> shift)
+    }
+
+    prop_compose! {
+        fn call()(n in prop::array::uniform22(number()), addresses in prop::collection::vec(number(), 0..7)) -> Call {
+            let pointer = |&address: &u64| Pointer { parameter: address as u16, embedded: address % 3 == 0, address };
+            let kernel = Kernel {
+                name: n[0] as u32,
+                grid: [n[1] as u32, n[2] as u32, n[3] as u32],
+                block: [n[4] as u32, n[5] as u32, n[6] as u32],
+                dynamic_shared_bytes: n[7] as u32,
+                programmatic: n[8] % 2 == 0,
+                early_event: n[9],
+                pointers: addresses.iter().map(pointer).collect(),
+            };
+            let action = match n[10] % 3 {
+                0 => Action::None,
+                1 => Action::Enqueue { stream: n[11] as u32, work: Work::Kernel(kernel) },
+                _ => Action::Enqueue { stream: n[11] as u32, work: Work::WaitEvent { event: n[12] } },
+            };
+            Call {
+                api: if n[13] % 2 == 0 { Api::Runtime } else { Api::Driver },
+                depth: n[14] as u8,
+                name: n[15] as u32,
+                stack: n[16] as u32,
+                result: n[17] as u32,
+                action,
+                correlation: n[18] as i64,
+                start_ns: (n[19] ^ n[20]) as i64,
+                end_ns: n[21] as i64,
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn the_quick_way_to_write_calls_gives_the_same_bytes(calls in prop::collection::vec(call(), 1..8)) {
+            let (mut quick, mut general) = (SectionWriter::default(), SectionWriter::default());
+            for call in calls {
+                quick.push_call(&call);
+                general.push(Record::Call(call));
+            }
+            prop_assert_eq!(quick.bytes, general.bytes);
+        }
 
         #[test]
         fn differences_restore_any_value(sections: Vec<Vec<(i64, i64, i64)>>) {

@@ -50,6 +50,7 @@ pub fn shield_nested<R>(body: impl FnOnce() -> R) -> Option<R> {
 }
 
 #[cold]
+#[inline(never)]
 fn note_panic(payload: Box<dyn std::any::Any + Send>) {
     let message = payload.downcast_ref::<String>().map(String::as_str);
     let message = message

@@ -19,6 +19,7 @@ macro_rules! per_thread {
                 drop(unsafe { Box::from_raw(value.cast::<RefCell<$type>>()) });
             }
             #[cold]
+            #[inline(never)]
             fn create() {
                 static KEY: std::sync::OnceLock<Option<libc::pthread_key_t>> = std::sync::OnceLock::new();
                 VALUE.set(Box::into_raw(Box::new(RefCell::new($init))));

@@ -36,6 +36,8 @@ static DESTROYED: AtomicU64 = AtomicU64::new(0);
 #[derive(Default)]
 struct Cache {
     destroyed: u64,
+    /// Spares the lookup while a thread stays on one stream.
+    latest: Option<(StreamHandle, Stream)>,
     streams: FxHashMap<StreamHandle, Stream>,
     /// By context id.
     per_thread: FxHashMap<u32, Stream>,
@@ -87,20 +89,33 @@ impl StreamHandle {
 
     #[inline]
     pub fn resolve(self) -> Option<Stream> {
-        with_cache(|cache| {
-            let destroyed = DESTROYED.load(SeqCst);
-            if std::mem::replace(&mut cache.destroyed, destroyed) != destroyed {
-                cache.streams.clear();
-            }
-            cache.streams.get(&self).copied().or_else(|| {
-                let stream = self.look_up(&mut cache.per_thread)?;
-                cache.streams.insert(self, stream);
+        with_cache(|cache| match cache.latest {
+            Some((handle, stream))
+                if handle == self && cache.destroyed == DESTROYED.load(SeqCst) =>
+            {
                 Some(stream)
-            })
+            }
+            _ => self.switch_to(cache),
         })
     }
 
+    #[inline(never)]
+    fn switch_to(self, cache: &mut Cache) -> Option<Stream> {
+        let destroyed = DESTROYED.load(SeqCst);
+        if std::mem::replace(&mut cache.destroyed, destroyed) != destroyed {
+            cache.streams.clear();
+        }
+        let stream = cache.streams.get(&self).copied().or_else(|| {
+            let stream = self.look_up(&mut cache.per_thread)?;
+            cache.streams.insert(self, stream);
+            Some(stream)
+        });
+        cache.latest = stream.map(|stream| (self, stream));
+        stream
+    }
+
     #[cold]
+    #[inline(never)]
     fn look_up(self, per_thread: &mut FxHashMap<u32, Stream>) -> Option<Stream> {
         if self.stream == PER_THREAD {
             let context = context_id(self.context as CUcontext)?;

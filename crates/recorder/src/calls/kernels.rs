@@ -35,6 +35,19 @@ struct Signatures {
 
 per_thread! { fn with_signatures: Signatures = Signatures::default(); }
 
+impl Signatures {
+    #[cold]
+    #[inline(never)]
+    fn learn(&mut self, function: CUfunction) -> Option<&Signature> {
+        let unloaded = UNLOADED.load(SeqCst);
+        if std::mem::replace(&mut self.unloaded, unloaded) != unloaded {
+            self.by_handle.clear();
+        }
+        let signature = Signature::ask(function)?;
+        Some(self.by_handle.entry(function as usize).or_insert(signature))
+    }
+}
+
 pub(super) fn forget_all() {
     UNLOADED.fetch_add(1, SeqCst);
 }
@@ -47,6 +60,7 @@ pub(super) fn unload(_: &Invocation) -> Option<Action> {
 impl Signature {
     /// The CUDA 13 runtime passes a `CUkernel` where a `CUfunction` is declared.
     #[cold]
+    #[inline(never)]
     fn ask(function: CUfunction) -> Option<Self> {
         // SAFETY: the driver checks the handle's kind, and all outputs are locals.
         unsafe {
@@ -73,7 +87,6 @@ impl Signature {
             Some(Self {
                 name_id: journal::intern(&name),
                 name: name.into(),
-
                 parameters: (0..).map_while(parameter).collect(),
             })
         }
@@ -175,20 +188,12 @@ impl Launch {
     #[inline]
     pub fn with_signature<R>(&self, body: impl FnOnce(&Signature) -> R) -> Option<R> {
         with_signatures(|cache| {
-            let unloaded = UNLOADED.load(SeqCst);
-            if std::mem::replace(&mut cache.unloaded, unloaded) != unloaded {
-                cache.by_handle.clear();
-            }
-            if let Some(signature) = cache.by_handle.get(&(self.function as usize)) {
-                return Some(body(signature));
-            }
-            let signature = Signature::ask(self.function)?;
-            Some(body(
-                cache
-                    .by_handle
-                    .entry(self.function as usize)
-                    .or_insert(signature),
-            ))
+            let known = cache.by_handle.get(&(self.function as usize));
+            let signature = match known.filter(|_| cache.unloaded == UNLOADED.load(SeqCst)) {
+                Some(signature) => signature,
+                None => cache.learn(self.function)?,
+            };
+            Some(body(signature))
         })
     }
 

@@ -36,7 +36,7 @@ use crate::{clock, stacks, window};
 use cupti_sys::{CUcontext, CUstream};
 use handles::StreamHandle;
 use std::ffi::c_void;
-use streamscope_format::{Action, Call, Record, Work};
+use streamscope_format::{Action, Call, Work};
 
 /// A call as a back end's callback presents it.
 pub struct Invocation {
@@ -87,23 +87,16 @@ impl Invocation {
 #[inline]
 pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64>) -> i64) {
     let entry_point = invocation.entry_point;
-    let outer = journal::with_log(|log| {
-        log.open_calls
-            .first()
-            .map(|open| (open.call.correlation, open.is_kept))
-    });
-    let correlation = correlation(outer.map(|(correlation, _)| correlation));
-    let is_kept = outer.map_or_else(window::is_open, |(_, is_kept)| is_kept);
-    if outer.is_none() {
-        before_outermost(entry_point, is_kept);
-    }
-    let stack = if outer.is_none()
-        && (is_kept || entry_point.may_define || graphs::capture::is_any_under_way())
-    {
-        stacks::capture()
-    } else {
-        0
+    let outer = journal::outermost_call();
+    let correlation = correlation(outer.map(|outer| outer.correlation));
+    let (is_kept, stack) = match outer {
+        Some(outer) => (outer.is_kept, 0),
+        None => begin_outermost(entry_point),
     };
+    if is_kept {
+        // On entry, since a long call returns after other threads have made later ones.
+        window::keep_spans_of(correlation);
+    }
     let (api, name, start_ns) = (entry_point.api, entry_point.name, clock::now_ns());
     // SAFETY: the caller's promise.
     let action = entry_point
@@ -127,9 +120,10 @@ pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64
     });
 }
 
-/// Lets the parts that listen outside CUDA's calls keep up with the program.
+/// Whether the call is kept, and its stack. The parts that listen outside CUDA's calls catch up here.
 #[inline]
-fn before_outermost(entry_point: &EntryPoint, is_kept: bool) {
+fn begin_outermost(entry_point: &EntryPoint) -> (bool, u32) {
+    let is_kept = window::is_open();
     if entry_point.may_define {
         crate::python::attach();
     }
@@ -137,6 +131,8 @@ fn before_outermost(entry_point: &EntryPoint, is_kept: bool) {
         crate::python::catch_up();
         crate::nvtx::catch_up();
     }
+    let needs_stack = is_kept || entry_point.may_define || graphs::capture::is_any_under_way();
+    (is_kept, if needs_stack { stacks::capture() } else { 0 })
 }
 
 /// Closes the innermost call, and shows it to `inspect`.
@@ -161,31 +157,20 @@ pub unsafe fn exit(invocation: &Invocation, result: u32, inspect: impl FnOnce(&C
         else {
             return;
         };
-        let Some(OpenCall {
-            mut call,
-            mut is_kept,
-        }) = log.open_calls.drain(position..).next()
-        else {
-            return;
-        };
+        let OpenCall { call, is_kept } = &mut log.open_calls[position];
         (call.result, call.end_ns) = (result, end_ns);
         if result != 0 || was_captured {
             call.action = Action::None;
         } else if let Some(action) = outcome {
             call.action = action;
         }
-        inspect(&call);
-        if is_kept {
-            window::keep_spans_of(call.correlation);
-        } else if outlasts_window(&call.action) {
+        inspect(call);
+        if !*is_kept && outlasts_window(&call.action) {
             log.open_calls
                 .iter_mut()
-                .for_each(|outer| outer.is_kept = true);
-            is_kept = true;
+                .for_each(|open| open.is_kept = true);
         }
-        if is_kept {
-            log.push(Record::Call(call));
-        }
+        log.close_call(position);
     });
 }
 
@@ -213,7 +198,7 @@ fn outlasts_window(action: &Action) -> bool {
 
 /// The stack of the call that the program is making on this thread.
 fn current_stack() -> u32 {
-    journal::with_log(|log| log.open_calls.first().map_or(0, |open| open.call.stack))
+    journal::outermost_call().map_or(0, |call| call.stack)
 }
 
 /// The driver says that a context ends, which the call that causes it does not always show.

@@ -132,12 +132,13 @@ unsafe extern "C" fn on_callback(
 ) {
     // SAFETY: the domain tells what the data is, and it lives for the callback.
     guard::shield(|| unsafe {
-        match domain {
-            CUPTI_CB_DOMAIN_DRIVER_API => on_call(Api::Driver, id, &*data.cast()),
-            CUPTI_CB_DOMAIN_RUNTIME_API => on_call(Api::Runtime, id, &*data.cast()),
-            CUPTI_CB_DOMAIN_RESOURCE => on_resource(id, &*data.cast()),
-            _ => {}
-        }
+        let api = match domain {
+            CUPTI_CB_DOMAIN_DRIVER_API => Api::Driver,
+            CUPTI_CB_DOMAIN_RUNTIME_API => Api::Runtime,
+            CUPTI_CB_DOMAIN_RESOURCE => return on_resource(id, &*data.cast()),
+            _ => return,
+        };
+        on_call(api, id, &*data.cast());
     });
 }
 
@@ -165,8 +166,8 @@ unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
                 .copied()
                 .unwrap_or(0);
             calls::exit(&invocation, result, |_| ());
-            if HAS_CLONES.replace(false) {
-                with_clones(|clones| *clones = Clones::default());
+            if HAS_CLONES.get() {
+                forget_clones();
             }
         }
     }
@@ -188,8 +189,16 @@ thread_local! {
     static HAS_CLONES: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
+#[cold]
+#[inline(never)]
+fn forget_clones() {
+    HAS_CLONES.set(false);
+    with_clones(|clones| *clones = Clones::default());
+}
+
 /// # Safety
 /// `data` is CUPTI's for the callback `id`.
+#[inline(never)]
 unsafe fn on_resource(id: u32, data: &CUpti_ResourceData) {
     match id {
         CUPTI_CBID_RESOURCE_CONTEXT_CREATED => endings::watch_exit(),

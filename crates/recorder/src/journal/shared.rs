@@ -1,6 +1,6 @@
 //! What all threads share: definitions of strings, modules and stacks, and the list of logs.
 
-use super::thread_log::{self, ThreadLog};
+use super::thread_log::{self, LockedLog};
 use crate::guard;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cell::Cell;
@@ -18,7 +18,7 @@ const MAX_NOTICES: usize = 100;
 #[derive(Default)]
 pub(super) struct Shared {
     pub definitions: SectionWriter,
-    pub logs: Vec<Arc<Mutex<ThreadLog>>>,
+    pub logs: Vec<Arc<LockedLog>>,
     pub last_thread: u32,
     strings: Ids<Box<str>>,
     string_bytes: usize,

@@ -2,10 +2,10 @@
 
 use super::shared::shared;
 use super::writer;
+use crate::clock;
 use crate::per_thread::per_thread;
-use crate::{clock, guard};
 use std::cell::Cell;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use streamscope_format::{Call, Record, SectionWriter};
 
@@ -18,6 +18,25 @@ const FULL_PATIENCE: Duration = Duration::from_secs(1);
 pub struct OpenCall {
     pub call: Call,
     /// It began inside the window, or something in it must be known afterwards.
+    pub is_kept: bool,
+}
+
+/// Only the writer ever contends for it, briefly, and a plain store unlocks it.
+pub(super) type LockedLog = spin::mutex::SpinMutex<ThreadLog, Nap>;
+
+pub(super) struct Nap;
+
+impl spin::RelaxStrategy for Nap {
+    fn relax() {
+        clock::nap();
+    }
+}
+
+/// What nested calls take over from the call that the program made.
+#[derive(Clone, Copy)]
+pub struct Outermost {
+    pub correlation: i64,
+    pub stack: u32,
     pub is_kept: bool,
 }
 
@@ -43,11 +62,25 @@ impl ThreadLog {
             Some(overflow) => overflow.dropped += 1,
         }
     }
+
+    /// Ends the open call at this position, and forgets any in it that never returned.
+    #[inline]
+    pub fn close_call(&mut self, position: usize) {
+        let OpenCall { call, is_kept } = &self.open_calls[position];
+        match &mut self.overflow {
+            None if *is_kept => self.records.push_call(call),
+            Some(overflow) if *is_kept => overflow.dropped += 1,
+            _ => {}
+        }
+        self.open_calls.truncate(position);
+    }
 }
 
 struct Handle {
     id: u32,
-    log: Arc<Mutex<ThreadLog>>,
+    log: Arc<LockedLog>,
+    /// A copy that can be read without the lock.
+    outermost: Option<Outermost>,
     has_woken_writer: bool,
 }
 
@@ -57,6 +90,8 @@ thread_local! {
 
 per_thread! { fn with_handle: Handle = register(); }
 
+#[cold]
+#[inline(never)]
 fn register() -> Handle {
     let (mut name, mut shared) = ([0u8; 16], shared());
     // SAFETY: the kernel writes at most 16 bytes of name.
@@ -71,7 +106,7 @@ fn register() -> Handle {
     shared.last_thread += 1;
     let id = shared.last_thread;
     shared.definitions.push(Record::Thread { id, os_id, name });
-    let log = Arc::new(Mutex::new(ThreadLog {
+    let log = Arc::new(LockedLog::new(ThreadLog {
         id,
         ..ThreadLog::default()
     }));
@@ -79,6 +114,7 @@ fn register() -> Handle {
     Handle {
         id,
         log,
+        outermost: None,
         has_woken_writer: false,
     }
 }
@@ -91,8 +127,8 @@ pub(super) fn abandon() {
 #[inline]
 fn with_own_handle<R>(body: impl FnOnce(&mut Handle) -> R) -> R {
     with_handle(|handle| {
-        if IS_ABANDONED.replace(false) {
-            *handle = register();
+        if IS_ABANDONED.get() {
+            handle.start_afresh();
         }
         body(handle)
     })
@@ -102,8 +138,13 @@ fn with_own_handle<R>(body: impl FnOnce(&mut Handle) -> R) -> R {
 #[inline]
 pub fn with_log<R>(body: impl FnOnce(&mut ThreadLog) -> R) -> R {
     with_own_handle(|handle| {
-        let mut log = guard::lock(&handle.log);
+        let mut log = handle.log.lock();
         let result = body(&mut log);
+        handle.outermost = log.open_calls.first().map(|open| Outermost {
+            correlation: open.call.correlation,
+            stack: open.call.stack,
+            is_kept: open.is_kept,
+        });
         let needs_writer = log.records.len() >= WAKE_BYTES && log.overflow.is_none();
         drop(log);
         if needs_writer {
@@ -114,20 +155,33 @@ pub fn with_log<R>(body: impl FnOnce(&mut ThreadLog) -> R) -> R {
     })
 }
 
+#[inline]
+pub fn outermost_call() -> Option<Outermost> {
+    with_own_handle(|handle| handle.outermost)
+}
+
 impl Handle {
     #[cold]
+    #[inline(never)]
+    fn start_afresh(&mut self) {
+        IS_ABANDONED.set(false);
+        *self = register();
+    }
+
+    #[cold]
+    #[inline(never)]
     fn relieve(&self) {
         if !self.has_woken_writer {
             writer::wake();
         }
-        let has_room = || guard::lock(&self.log).records.len() < FULL_BYTES;
+        let has_room = || self.log.lock().records.len() < FULL_BYTES;
         let patience = if writer::is_started() {
             FULL_PATIENCE
         } else {
             Duration::ZERO
         };
         if !clock::wait_until(patience, has_room) {
-            let mut log = guard::lock(&self.log);
+            let mut log = self.log.lock();
             let since_ns = log
                 .open_calls
                 .first()

@@ -2,12 +2,12 @@
 
 use super::output::Output;
 use super::shared::shared;
-use super::thread_log::ThreadLog;
+use super::thread_log::{LockedLog, ThreadLog};
 use super::worker::Worker;
 use crate::config::config;
 use crate::{clock, endings, guard, window};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::Arc;
 use std::time::Duration;
 use streamscope_format::{Call, GapReason, NoticeKind, Process, Record, Section, SectionWriter};
 
@@ -34,6 +34,7 @@ pub fn start() -> Result<(), String> {
     let mut writer = Writer {
         output: Output::open(source)?,
         payload: Vec::new(),
+        sections: Vec::new(),
         written_until_ns: 0,
         stop: None,
         has_ended: false,
@@ -78,6 +79,8 @@ fn describe_process() -> Process {
 struct Writer {
     output: Output,
     payload: Vec<u8>,
+    /// Kept between runs, so that no thread waits for its log while fresh pages are mapped.
+    sections: Vec<u8>,
     written_until_ns: i64,
     stop: Option<Stop>,
     has_ended: bool,
@@ -93,18 +96,17 @@ impl Writer {
         window::is_open();
         let (ending, now_ns) = (endings::ending(), clock::now_ns());
         let logs = shared().logs.clone();
-        let mut sections = Vec::new();
         for log in &logs {
             if let Some(mut log) = lock_briefly(log) {
-                drain(&mut log, now_ns, &mut sections);
+                drain(&mut log, now_ns, &mut self.sections);
             }
-            if sections.len() >= CHUNK_BYTES {
-                self.add_with_definitions(&mut sections);
+            if self.sections.len() >= CHUNK_BYTES {
+                self.add_with_definitions();
                 self.flush();
             }
         }
         drop(logs);
-        self.add_with_definitions(&mut sections);
+        self.add_with_definitions();
         if let Some(ending) = ending.filter(|_| !self.has_ended) {
             self.add([Record::ProcessEnd {
                 ending,
@@ -122,16 +124,16 @@ impl Writer {
     }
 
     /// Definitions are taken after the sections that use them, and written before.
-    fn add_with_definitions(&mut self, sections: &mut Vec<u8>) {
+    fn add_with_definitions(&mut self) {
         let mut shared = shared();
         shared
             .definitions
             .drain_into(Section::NO_THREAD, &mut self.payload);
         shared
             .logs
-            .retain(|log| Arc::strong_count(log) > 1 || !guard::lock(log).records.is_empty());
+            .retain(|log| Arc::strong_count(log) > 1 || !log.lock().records.is_empty());
         drop(shared);
-        self.payload.append(sections);
+        self.payload.append(&mut self.sections);
     }
 
     fn add(&mut self, records: impl IntoIterator<Item = Record>) {
@@ -185,18 +187,15 @@ impl Writer {
     }
 }
 
-fn lock_briefly(log: &Mutex<ThreadLog>) -> Option<MutexGuard<'_, ThreadLog>> {
-    let deadline = std::time::Instant::now() + LOG_PATIENCE;
+fn lock_briefly(log: &LockedLog) -> Option<spin::mutex::SpinMutexGuard<'_, ThreadLog>> {
     loop {
-        match log.try_lock() {
-            Ok(log) => return Some(log),
-            Err(TryLockError::Poisoned(poisoned)) => return Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock)
-                if endings::is_ending() && std::time::Instant::now() > deadline =>
-            {
-                return None;
-            }
-            Err(TryLockError::WouldBlock) => std::thread::yield_now(),
+        let mut locked = None;
+        let is_locked = clock::wait_until(LOG_PATIENCE, || {
+            locked = log.try_lock();
+            locked.is_some()
+        });
+        if is_locked || endings::is_ending() {
+            return locked;
         }
     }
 }

@@ -89,6 +89,7 @@ impl Trie {
     }
 
     #[cold]
+    #[inline(never)]
     fn unwind_and_learn(&mut self, stack_pointer: usize) -> u32 {
         let mut returns = unwind();
         returns.retain(|frame| frame.frame_start > stack_pointer);
