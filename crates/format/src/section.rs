@@ -36,6 +36,43 @@ fn zigzag(value: i64) -> u64 {
     ((value << 1) ^ (value >> 63)) as u64
 }
 
+#[inline(never)]
+fn serialize(value: &impl serde::Serialize, bytes: &mut Vec<u8>) {
+    // Serialising fails only for sequences of unknown length, which no record has.
+    let _ = postcard::to_io(value, bytes);
+}
+
+/// Appends numbers as postcard does, with one test for room per group.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Appender<'_> {
+    #[inline(always)]
+    fn put_bytes<const COUNT: usize>(&mut self, bytes: [u8; COUNT]) {
+        self.0.extend_from_slice(&bytes);
+    }
+
+    #[inline(always)]
+    fn put_varints<const COUNT: usize>(&mut self, values: [u64; COUNT]) {
+        const MAX_VARINT_BYTES: usize = 10;
+        self.0.reserve(COUNT * MAX_VARINT_BYTES);
+        let (start, mut length) = (self.0.as_mut_ptr(), self.0.len());
+        let mut put = |byte: u8| {
+            // SAFETY: there is room for each value at its longest.
+            unsafe { start.add(length).write(byte) };
+            length += 1;
+        };
+        for mut value in values {
+            while value >= 0x80 {
+                put(value as u8 | 0x80);
+                value >>= 7;
+            }
+            put(value as u8);
+        }
+        // SAFETY: all bytes up to there were just written.
+        unsafe { self.0.set_len(length) };
+    }
+}
+
 /// Collects one thread's records until they are moved into a chunk.
 #[derive(Default)]
 pub struct SectionWriter {
@@ -55,7 +92,7 @@ impl SectionWriter {
             *correlation = correlation.wrapping_sub(self.previous.correlation);
             self.previous = next;
         }
-        self.put(&record);
+        serialize(&record, &mut self.bytes);
     }
 
     /// Writes the bytes that [`Self::push`] would, several times faster. Every launch of a traced
@@ -65,71 +102,44 @@ impl SectionWriter {
         const NO_ACTION: u8 = 0;
         const ENQUEUE: u64 = 1;
         const KERNEL: u64 = 0;
-        self.bytes.extend([CALL, call.api as u8, call.depth]);
-        self.put_varints([call.name, call.stack, call.result].map(u64::from));
+        let mut bytes = Appender(&mut self.bytes);
+        bytes.put_bytes([CALL, call.api as u8, call.depth]);
+        bytes.put_varints([call.name, call.stack, call.result].map(u64::from));
         match &call.action {
-            Action::None => self.bytes.push(NO_ACTION),
+            Action::None => bytes.put_bytes([NO_ACTION]),
             Action::Enqueue {
                 stream,
                 work: Work::Kernel(kernel),
             } => {
-                self.put_varints([ENQUEUE, (*stream).into(), KERNEL, kernel.name.into()]);
-                self.put_varints(kernel.grid.map(u64::from));
-                self.put_varints(kernel.block.map(u64::from));
-                self.put_varints([
+                bytes.put_varints([ENQUEUE, (*stream).into(), KERNEL, kernel.name.into()]);
+                bytes.put_varints(kernel.grid.map(u64::from));
+                bytes.put_varints(kernel.block.map(u64::from));
+                bytes.put_varints([
                     kernel.dynamic_shared_bytes.into(),
                     kernel.programmatic.into(),
                     kernel.early_event,
                     kernel.pointers.len() as u64,
                 ]);
                 for pointer in &kernel.pointers {
-                    self.put_varints([
+                    bytes.put_varints([
                         pointer.parameter.into(),
                         pointer.embedded.into(),
                         pointer.address,
                     ]);
                 }
             }
-            other => self.put(other),
+            other => serialize(other, bytes.0),
         }
         let differences = [
             call.correlation.wrapping_sub(self.previous.correlation),
             call.start_ns.wrapping_sub(self.previous.time_ns),
             call.end_ns.wrapping_sub(call.start_ns),
         ];
-        self.put_varints(differences.map(zigzag));
+        bytes.put_varints(differences.map(zigzag));
         self.previous = Previous {
             time_ns: call.start_ns,
             correlation: call.correlation,
         };
-    }
-
-    #[inline(never)]
-    fn put(&mut self, value: &impl serde::Serialize) {
-        // Serialising fails only for sequences of unknown length, which no record has.
-        let _ = postcard::to_io(value, &mut self.bytes);
-    }
-
-    #[inline(never)]
-    fn put_varints<const COUNT: usize>(&mut self, values: [u64; COUNT]) {
-        const MAX_VARINT_BYTES: usize = 10;
-        self.bytes.reserve(COUNT * MAX_VARINT_BYTES);
-        let mut length = self.bytes.len();
-        let start = self.bytes.as_mut_ptr();
-        let mut put = |byte: u8| {
-            // SAFETY: there is room for each value at its longest.
-            unsafe { start.add(length).write(byte) };
-            length += 1;
-        };
-        for mut value in values {
-            while value >= 0x80 {
-                put(value as u8 | 0x80);
-                value >>= 7;
-            }
-            put(value as u8);
-        }
-        // SAFETY: all bytes up to there were just written.
-        unsafe { self.bytes.set_len(length) };
     }
 
     pub fn len(&self) -> usize {

@@ -39,7 +39,10 @@ pub fn shield_nested<R>(body: impl FnOnce() -> R) -> Option<R> {
     }
     let was_inside = INSIDE.replace(true);
     // SAFETY: the location is this thread's own and valid for as long as it runs.
-    let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let (errno, saved) = unsafe {
+        let errno = libc::__errno_location();
+        (errno, *errno)
+    };
     let result = catch_unwind(AssertUnwindSafe(body))
         .map_err(note_panic)
         .ok();

@@ -7,7 +7,7 @@
 macro_rules! per_thread {
     ($(#[$meta:meta])* $visibility:vis fn $name:ident: $type:ty = $init:expr;) => {
         $(#[$meta])*
-        #[inline]
+        #[inline(always)]
         $visibility fn $name<R>(body: impl FnOnce(&mut $type) -> R) -> R {
             use std::cell::{Cell, RefCell};
             thread_local! {

@@ -199,7 +199,7 @@ impl Launch {
 
     /// # Safety
     /// The launch's pointers are live.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn decode(&self) -> Kernel {
         let Self {
             grid,
@@ -275,7 +275,12 @@ impl Launch {
                     vec![check::launches::plan(self)],
                 );
             }
-            call.enqueue(stream, Work::Kernel(kernel))
+            // Not `call.enqueue`, which would move the kernel twice more.
+            let work = |stream| Action::Enqueue {
+                stream,
+                work: Work::Kernel(kernel),
+            };
+            Some(call.stream(stream).submit(work))
         }
     }
 }

@@ -98,25 +98,32 @@ pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64
         window::keep_spans_of(correlation);
     }
     let (api, name, start_ns) = (entry_point.api, entry_point.name, clock::now_ns());
-    // SAFETY: the caller's promise.
-    let action = entry_point
-        .on_entry
-        .and_then(|decode| unsafe { decode(invocation) })
-        .unwrap_or_default();
+    let mut action = match entry_point.on_entry {
+        // SAFETY: the caller's promise.
+        Some(decode) => unsafe { decode(invocation) },
+        None => None,
+    };
     journal::with_log(|log| {
-        let depth = log.open_calls.len() as u8;
-        let call = Call {
+        let position = log.open_calls.len();
+        let call = || Call {
             api,
-            depth,
+            depth: position as u8,
             name,
             stack,
             result: 0,
-            action,
+            action: Action::None,
             correlation,
             start_ns,
             end_ns: start_ns,
         };
-        log.open_calls.push(OpenCall { call, is_kept });
+        // A call is large and an action is most of it, so both are put in place, not moved about.
+        log.open_calls.extend(std::iter::once_with(|| OpenCall {
+            call: call(),
+            is_kept,
+        }));
+        if let Some(action) = &mut action {
+            std::mem::swap(&mut log.open_calls[position].call.action, action);
+        }
     });
 }
 
@@ -143,11 +150,12 @@ fn begin_outermost(entry_point: &EntryPoint) -> (bool, u32) {
 pub unsafe fn exit(invocation: &Invocation, result: u32, inspect: impl FnOnce(&Call)) {
     let (entry_point, end_ns) = (invocation.entry_point, clock::now_ns());
     // SAFETY: the caller's promise.
-    let outcome = entry_point
+    let mut outcome = entry_point
         .on_success
         .filter(|_| result == 0)
         .and_then(|decode| unsafe { decode(invocation) });
-    let was_captured = graphs::capture::claim_node(result == 0);
+    let is_decoded = entry_point.on_entry.is_some() || entry_point.on_success.is_some();
+    let was_captured = is_decoded && graphs::capture::claim_node(result == 0);
     journal::with_log(|log| {
         // We attach inside the program's first call, and so see exits without an entry.
         let Some(position) = log
@@ -161,8 +169,8 @@ pub unsafe fn exit(invocation: &Invocation, result: u32, inspect: impl FnOnce(&C
         (call.result, call.end_ns) = (result, end_ns);
         if result != 0 || was_captured {
             call.action = Action::None;
-        } else if let Some(action) = outcome {
-            call.action = action;
+        } else if let Some(action) = &mut outcome {
+            std::mem::swap(&mut call.action, action);
         }
         inspect(call);
         if !*is_kept && outlasts_window(&call.action) {

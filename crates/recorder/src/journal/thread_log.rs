@@ -145,12 +145,13 @@ pub fn with_log<R>(body: impl FnOnce(&mut ThreadLog) -> R) -> R {
             stack: open.call.stack,
             is_kept: open.is_kept,
         });
-        let needs_writer = log.records.len() >= WAKE_BYTES && log.overflow.is_none();
+        let (bytes, is_dropping) = (log.records.len(), log.overflow.is_some());
         drop(log);
-        if needs_writer {
+        if bytes < WAKE_BYTES {
+            handle.has_woken_writer = false;
+        } else if !handle.has_woken_writer || (bytes >= FULL_BYTES && !is_dropping) {
             handle.relieve();
         }
-        handle.has_woken_writer = needs_writer;
         result
     })
 }
@@ -170,10 +171,9 @@ impl Handle {
 
     #[cold]
     #[inline(never)]
-    fn relieve(&self) {
-        if !self.has_woken_writer {
-            writer::wake();
-        }
+    fn relieve(&mut self) {
+        self.has_woken_writer = true;
+        writer::wake();
         let has_room = || self.log.lock().records.len() < FULL_BYTES;
         let patience = if writer::is_started() {
             FULL_PATIENCE
@@ -186,7 +186,7 @@ impl Handle {
                 .open_calls
                 .first()
                 .map_or_else(clock::now_ns, |open| open.call.start_ns);
-            log.overflow = Some(Overflow {
+            log.overflow.get_or_insert(Overflow {
                 since_ns,
                 dropped: 0,
             });

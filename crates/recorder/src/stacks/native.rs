@@ -72,19 +72,20 @@ impl Trie {
     #[inline]
     unsafe fn recall(&mut self, stack_pointer: usize) -> Option<u32> {
         let (mut parent, mut value) = (0, stack_pointer);
+        let mut node = &mut self.nodes[0];
         loop {
-            let node = &mut self.nodes[parent as usize];
             if node.hot_value != value || node.hot_child == 0 {
+                std::hint::cold_path();
                 node.hot_child = *self.children.get(&(parent, value))?;
                 node.hot_value = value;
             }
             parent = node.hot_child;
-            let Node { slot, stack, .. } = self.nodes[parent as usize];
-            if slot == 0 {
-                return Some(stack);
+            node = &mut self.nodes[parent as usize];
+            if node.slot == 0 {
+                return Some(node.stack);
             }
             // SAFETY: all frames so far matched, so the slot lies in the next live one.
-            value = unsafe { (slot as *const usize).read_volatile() };
+            value = unsafe { (node.slot as *const usize).read_volatile() };
         }
     }
 
