@@ -11,8 +11,12 @@
 //
 //   page << 24 | slot << 7 | log2(element size) << 3 | in use << 2 | mode
 //
-// A launch's user data is its slot's address with 32 - log2(entries) in the low bits, so the patch
-// finds everything without a load. All zeroes is the idle state, which collecting restores.
+// A launch's user data tells the patch all of this without a load:
+//
+//   (slots of the launch - 1) << 48 | address of its first slot | 32 - log2(entries)
+//
+// A kernel's slot is its grid id modulo that count, which is a power of two. All zeroes is the idle
+// state, which collecting restores.
 #pragma once
 #include <stdint.h>
 
@@ -38,7 +42,8 @@ struct Slot {
   unsigned is_system_scoped;
   // In the first slot of a batch: how many blocks of the collecting kernel are done.
   unsigned blocks_done;
-  u64 padding[5];
+  u64 grid_id;
+  u64 padding[4];
 };
 static_assert(sizeof(Slot) == kSlotBytes);
 

@@ -30,11 +30,6 @@ __device__ __forceinline__ void raise_to(u64 address, u64 value) {
 }
 
 __device__ __forceinline__ void set_flag(u64 address) {
-#ifdef TEST
-  unsigned old;
-  asm volatile("ld.global.ca.u8 %0, [%1];" : "=r"(old) : "l"(address));
-  if (old) return;
-#endif
   asm volatile("st.global.u8 [%0], 1;" ::"l"(address));
 }
 
@@ -48,7 +43,7 @@ __device__ __forceinline__ unsigned slot_offset(void* data) { return (unsigned)(
 #define SLOT_FIELD(data, field) in_workspace(data, slot_offset(data) + offsetof(Slot, field))
 
 __device__ __forceinline__ unsigned hash_of(u64 key) {
-  return (unsigned)(key >> 32) * 0x85ebca6bu + ((unsigned)key ^ (unsigned)key >> 15) * 0x9e3779b1u;
+  return (unsigned)(key >> 32) * 0x85ebca6bu + (unsigned)key * 0x9e3779b1u;
 }
 
 __device__ __forceinline__ unsigned entry_of(void* data, unsigned hash) { return __funnelshift_r(hash, 0, (unsigned)(u64)data); }
@@ -59,8 +54,13 @@ __device__ __forceinline__ void set_mark(void* data, unsigned entry, unsigned el
   set_flag(in_workspace(data, 0) + (kMarksOffset + entry * kPageElements + element % kPageElements));
 }
 
-// It is a call so that the registers that it needs are not saved on every access.
-__device__ __noinline__ void find_entry_and_mark(void* data, u64 key, unsigned element) {
+__device__ __forceinline__ u64 key_of(void* data, u64 element, unsigned scale, unsigned mode) {
+  return element >> kPageBits << kKeyPageShift | slot_offset(data) | scale << kKeyScaleShift | kKeyInUse | mode;
+}
+
+// Marks the aligned element of 2^`scale` bytes at `address`.
+__device__ __forceinline__ void mark(void* data, u64 address, unsigned scale, unsigned mode) {
+  const u64 element = address >> scale, key = key_of(data, element, scale, mode);
   unsigned hash = hash_of(key);
 #pragma unroll 1
   for (unsigned probe = 0; probe < kMaxProbes; probe++, hash += 0x2545f491u) {
@@ -73,26 +73,29 @@ __device__ __noinline__ void find_entry_and_mark(void* data, u64 key, unsigned e
     }
     if (found == key) return set_mark(data, entry, element);
   }
-  const unsigned page_scale = kPageBits + ((unsigned)key >> kKeyScaleShift & 7), mode_offset = (unsigned)key % 4 * 8;
-  raise_to(SLOT_FIELD(data, inverted_low) + mode_offset, ~(key >> kKeyPageShift << page_scale));
-  raise_to(SLOT_FIELD(data, high) + mode_offset, (key >> kKeyPageShift) + 1 << page_scale);
+  raise_to(SLOT_FIELD(data, inverted_low) + mode * 8, ~address);
+  raise_to(SLOT_FIELD(data, high) + mode * 8, address + (1 << scale));
 }
 
-// Marks the aligned element of 2^`scale` bytes at `address`.
-__device__ __forceinline__ void mark(void* data, u64 address, unsigned scale, unsigned mode) {
-  const u64 element = address >> scale;
-  const u64 key = element >> kPageBits << kKeyPageShift | slot_offset(data) | scale << kKeyScaleShift | kKeyInUse | mode;
+// Nearly every access finds its page at the first try.
+__device__ __forceinline__ bool mark_quickly(void* data, u64 address, unsigned scale, unsigned mode) {
+  const u64 element = address >> scale, key = key_of(data, element, scale, mode);
   const unsigned entry = entry_of(data, hash_of(key));
-  if (load(key_at(data, entry)) == key) {
-    set_mark(data, entry, element);
-  } else {
-    find_entry_and_mark(data, key, element);
-  }
+  const bool is_found = load(key_at(data, entry)) == key;
+  if (is_found) set_mark(data, entry, element);
+  return is_found;
 }
 
-__device__ __noinline__ void mark_bytes_read(void* data, u64 address, unsigned used_bytes) {
-#pragma unroll 1
-  for (; used_bytes; used_bytes &= used_bytes - 1) mark(data, address + __ffs(used_bytes) - 1, 0, kRead);
+__device__ __forceinline__ u64 grid_id() {
+  u64 id;
+  asm("mov.u64 %0, %%gridid;" : "=l"(id));
+  return id;
+}
+
+// The kernels of a chain in a graph all get the same user data, so each finds its own slot.
+__device__ __forceinline__ void* own_slot(void* data) {
+  const unsigned low = (unsigned)(u64)data, high = (u64)data >> 32;
+  return (void*)(u64(high & 0xffff) << 32 | low + ((unsigned)grid_id() & high >> 16) * kSlotBytes);
 }
 
 __device__ __forceinline__ unsigned scale_of(unsigned size) { return 31 - __clz(size); }
@@ -102,7 +105,43 @@ __device__ __forceinline__ SanitizerPatchResult mark_bulk(void* data, u64 start,
   const unsigned scale = used_bytes == 0xffff ? 4 : 0;
 #pragma unroll 1
   for (unsigned offset = 0; data && offset < blocks * 16; offset += 1 << scale) {
-    if (used_bytes >> offset % 16 & 1) mark(data, start + offset, scale, mode);
+    if (used_bytes >> offset % 16 & 1) mark(own_slot(data), start + offset, scale, mode);
+  }
+  return SANITIZER_PATCH_SUCCESS;
+}
+
+constexpr unsigned kReads = SANITIZER_MEMORY_DEVICE_FLAG_READ, kWrites = SANITIZER_MEMORY_DEVICE_FLAG_WRITE;
+constexpr unsigned kSystemScoped = SANITIZER_MEMORY_DEVICE_FLAG_SCOPE_SYS | SANITIZER_MEMORY_DEVICE_FLAG_ATOMSYS;
+constexpr unsigned kRareFlags = kSystemScoped | SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH | SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY;
+
+__device__ __forceinline__ unsigned mode_of(unsigned flags) {
+  static_assert(kReads - 1 == kRead && kWrites - 1 == kWrite && (kReads | kWrites) - 1 == kAtomic);
+  return (flags - 1) & (kReads | kWrites);
+}
+
+// The compiler widens loads over bytes that the source never reads. These are the bytes that it skips.
+__device__ __forceinline__ unsigned skipped_bytes(unsigned size, unsigned flags, const void* used_bytes) {
+  return flags & kWrites || !used_bytes ? 0 : __funnelshift_lc(~0u, 0, size) & ~*(const unsigned*)used_bytes;
+}
+
+// It is a call so that the registers that it needs are not saved on every access.
+__device__ __noinline__ void mark_access(void* data, u64 address, unsigned size, unsigned flags, unsigned skipped) {
+  if (flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) return;
+  if (flags & kSystemScoped) set_flag(SLOT_FIELD(data, is_system_scoped));
+  const unsigned mode = flags & SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY ? kAtomic : mode_of(flags);
+  const bool is_partial = skipped != 0 && __popc(skipped) != size;
+  const unsigned scale = is_partial ? 0 : scale_of(size);
+#pragma unroll 1
+  for (unsigned offset = 0; offset < size; offset += 1 << scale) {
+    if (!is_partial || !(skipped >> offset & 1)) mark(data, address + offset, scale, mode);
+  }
+}
+
+__device__ __forceinline__ SanitizerPatchResult access(void* data, void* address, unsigned size, unsigned flags, unsigned skipped) {
+  if (!data) return SANITIZER_PATCH_SUCCESS;
+  data = own_slot(data);
+  if (((flags & kRareFlags) | skipped) != 0 || !mark_quickly(data, (u64)address, scale_of(size), mode_of(flags))) {
+    mark_access(data, (u64)address, size, flags, skipped);
   }
   return SANITIZER_PATCH_SUCCESS;
 }
@@ -114,37 +153,22 @@ __device__ __forceinline__ SanitizerPatchResult mark_bulk(void* data, u64 start,
 PATCH on_block(void* data, uint64_t) {
   if (data && (threadIdx.x | threadIdx.y | threadIdx.z) == 0) {
     const u64 now = clock_ns();
-    if ((blockIdx.x | blockIdx.y | blockIdx.z) == 0) raise_to(SLOT_FIELD(data, start_ns), now);
+    data = own_slot(data);
+    if ((blockIdx.x | blockIdx.y | blockIdx.z) == 0) {
+      raise_to(SLOT_FIELD(data, start_ns), now);
+      raise_to(SLOT_FIELD(data, grid_id), grid_id());
+    }
     raise_to(SLOT_FIELD(data, end_ns), now);
   }
   return SANITIZER_PATCH_SUCCESS;
 }
 
 PATCH on_access(void* data, uint64_t, void* address, uint32_t size, uint32_t flags, const void* used_bytes) {
-  constexpr unsigned kReads = SANITIZER_MEMORY_DEVICE_FLAG_READ, kWrites = SANITIZER_MEMORY_DEVICE_FLAG_WRITE;
-  constexpr unsigned kSystem = SANITIZER_MEMORY_DEVICE_FLAG_SCOPE_SYS | SANITIZER_MEMORY_DEVICE_FLAG_ATOMSYS;
-  static_assert(kReads - 1 == kRead && kWrites - 1 == kWrite && (kReads | kWrites) - 1 == kAtomic);
-  if (!data || flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) return SANITIZER_PATCH_SUCCESS;
-  if (flags & kSystem) set_flag(SLOT_FIELD(data, is_system_scoped));
-  const unsigned mode = flags & SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY ? kAtomic : (flags - 1) & (kReads | kWrites);
-  // The compiler widens loads over bytes that the source never reads.
-  const unsigned all = __funnelshift_lc(~0u, 0, size);
-#ifdef USED
-  const unsigned used = mode == kRead && used_bytes ? *(const unsigned*)used_bytes & all : 0;
-#else
-  const unsigned used = 0;
-#endif
-  if (used != 0 && used != all) {
-    mark_bytes_read(data, (u64)address, used);
-  } else {
-    mark(data, (u64)address, scale_of(size), mode);
-  }
-  return SANITIZER_PATCH_SUCCESS;
+  return access(data, address, size, flags, skipped_bytes(size, flags, used_bytes));
 }
 
 PATCH on_async_copy(void* data, uint64_t, void* source, uint32_t, uint32_t size) {
-  if (data && source) mark(data, (u64)source, scale_of(size), kRead);
-  return SANITIZER_PATCH_SUCCESS;
+  return source ? access(data, source, size, kReads, 0) : SANITIZER_PATCH_SUCCESS;
 }
 
 PATCH on_bulk_load(void* data, uint64_t, uint64_t source, uint32_t, uint32_t, uint32_t mask_and_blocks, uint32_t) {
@@ -161,6 +185,6 @@ PATCH on_bulk_reduction(void* data, uint64_t, uint64_t target, uint32_t, uint32_
 
 // A tensor map begins with its tensor's address. The host has the rest from the arguments.
 PATCH on_tensor_load(void* data, uint64_t, uint64_t map) {
-  if (data) mark(data, *(const u64*)map, 0, kTensorLoad);
+  if (data) mark(own_slot(data), *(const u64*)map, 0, kTensorLoad);
   return SANITIZER_PATCH_SUCCESS;
 }

@@ -51,7 +51,8 @@ pub struct Slot {
     pub high: [u64; mode::COUNT],
     pub is_system_scoped: u32,
     pub blocks_done: u32,
-    pub padding: [u64; 5],
+    pub grid_id: u64,
+    pub padding: [u64; 4],
 }
 
 #[repr(C)]

@@ -77,7 +77,9 @@ fn finish(ending: i64, patience: Duration) {
 }
 
 pub extern "C" fn at_exit(code: c_int, _: *mut c_void) {
-    if !is_ending() {
+    if guard::is_disabled() {
+        crate::check::forked_child::silence_library();
+    } else if !is_ending() {
         finish((code & 0xff).into(), EXIT_PATIENCE);
     }
 }

@@ -1,6 +1,7 @@
 // case: graph_host_node
 // expect: host-race
 // record: finds it
+// check: warning
 // why: A host node fills a pinned buffer, on a branch beside the node that uploads it.
 #include "pipeline.h"
 

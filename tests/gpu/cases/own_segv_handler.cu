@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "../programs/common.h"
-constexpr int N = 64, PAGE = 4096;
+constexpr int PAGE = 4096, N = PAGE / sizeof(int);
 static volatile int* guarded;
 static volatile sig_atomic_t faults;
 
@@ -25,11 +25,13 @@ int main(int argc, char** argv) {
   action.sa_sigaction = on_fault;
   action.sa_flags = SA_SIGINFO;
 
-  // The handler is installed while the download is pending, which is the hardest moment.
+  // The handler is installed and used while a download is pending, which is the hardest moment.
   delay<<<1, 1, 0, stream>>>(50);
   CK(cudaMemcpyAsync(page, device, N * sizeof(int), cudaMemcpyDeviceToHost, stream));
   CK(sigaction(SIGSEGV, &action, nullptr));
+  CK(cudaMemcpyAsync(page, device, N * sizeof(int), cudaMemcpyDeviceToHost, stream));
   *guarded = 1;
+  CK(cudaMemcpyAsync(page, device, N * sizeof(int), cudaMemcpyDeviceToHost, stream));
   page[N] = 42;
   if (!bug) CK(cudaStreamSynchronize(stream));
   const int seen = page[0];

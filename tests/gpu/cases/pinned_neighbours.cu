@@ -1,8 +1,8 @@
 // case: pinned_neighbours
 // expect: host-race
-// why: The CPU uses the bytes beside a download, on the same page. In the defect, it then reads one of the download too.
+// why: The CPU uses the bytes beside a download, on its first and last pages. In the defect, it then reads one of the download too.
 #include "../programs/common.h"
-constexpr int N = 64;
+constexpr int N = 3000;
 
 int main(int argc, char** argv) {
   const bool bug = bug_mode(argc, argv);

@@ -65,6 +65,7 @@ int main(int argc, char** argv) {
     sleep_ms(MARGIN_MS);
     execl(argv[0], argv[0], "return", nullptr);
   } else if (ending == "kernel_fault") {
+    sleep_ms(MARGIN_MS);
     fault<<<1, 1, 0, stream>>>(nullptr);
     CK(cudaStreamSynchronize(stream));
   } else if (ending == "reset") {

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import HAZARDS, SOURCES, Recording, Session, Skip, Test, expect, header, line_of
+from harness import HAZARDS, SOURCES, Recording, Session, Skip, Test, expect, expect_equal, header, line_of
 
 STALL_MS = 20
 
@@ -21,8 +21,9 @@ def finds_defect(case: Path, verb: str, session: Session) -> None:
     if header(case, "expect") == "stall":
         recording.report().expect_stall(case, line_of(case, "stalls here"), STALL_MS)
     else:
-        recording.report().expect_finding(header(case, "expect"), ("error",) if verb == "check" else HAZARDS, case)
-    recording.process.expect_status(1 if verb == "check" else 0)
+        severities = (header(case, "check") or "error",) if verb == "check" else HAZARDS
+        recording.report().expect_finding(header(case, "expect"), severities, case)
+    recording.process.expect_status(1 if verb == "check" and not header(case, "check") else 0)
 
 
 def leaves_alone(case: Path, verb: str, mode: str, session: Session) -> None:
@@ -34,6 +35,8 @@ def leaves_alone(case: Path, verb: str, mode: str, session: Session) -> None:
         report.expect_whole()
         if header(case, "expect") == "stall":
             expect(not report.stalls_at(case, line_of(case, "stalls here"), STALL_MS), "a stall where there is none")
+    else:
+        expect_equal(report.coverage["kernels_exact"], report.coverage["kernels"], "kernels measured exactly")
     recording.process.expect_status(0)
 
 

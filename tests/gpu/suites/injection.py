@@ -41,7 +41,7 @@ def cupti_12(session: Session) -> str:
     recording.process.wait()
     notices = [notice["text"] for notice in recording.report().run["notices"]]
     expect_all_kernels(recording)
-    expect(any("libcupti.so.12" in notice for notice in notices), f"notices: {notices}")
+    expect(any("CUPTI 12" in notice for notice in notices), f"notices: {notices}")
     return "; ".join(notices)
 
 

@@ -3,7 +3,9 @@
 use super::graphs::capture;
 use crate::{check, clock, guard, journal, stacks, window};
 use cupti_sys::*;
+use std::cell::Cell;
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use streamscope_format::{Record, Work};
 
@@ -131,12 +133,10 @@ unsafe fn wrap(
 }
 
 thread_local! {
-    static RUNTIME_CALLBACK: std::cell::Cell<Option<(Target, *mut c_void)>> = const { std::cell::Cell::new(None) };
+    static RUNTIME_CALLBACK: Cell<Option<(Target, *mut c_void)>> = const { Cell::new(None) };
     // The program's own descriptors are not ours to change, so the driver is given these copies.
-    // SAFETY: all zeroes are a valid descriptor.
-    static HOST_NODE: std::cell::Cell<CUDA_HOST_NODE_PARAMS> = const { std::cell::Cell::new(unsafe { std::mem::zeroed() }) };
-    // SAFETY: as above.
-    static ANY_NODE: std::cell::Cell<CUgraphNodeParams> = const { std::cell::Cell::new(unsafe { std::mem::zeroed() }) };
+    static HOST_NODE: Cell<MaybeUninit<CUDA_HOST_NODE_PARAMS>> = const { Cell::new(MaybeUninit::uninit()) };
+    static ANY_NODE: Cell<MaybeUninit<CUgraphNodeParams>> = const { Cell::new(MaybeUninit::uninit()) };
 }
 
 /// # Safety
@@ -146,8 +146,8 @@ unsafe fn wrap_node(node: &mut *const CUDA_HOST_NODE_PARAMS) -> Option<streamsco
     let mut copy = *unsafe { node.as_ref() }?;
     // SAFETY: both fields are from one descriptor.
     unsafe { wrap(&mut copy.fn_, &mut copy.userData, false) }?;
-    HOST_NODE.set(copy);
-    *node = HOST_NODE.with(std::cell::Cell::as_ptr);
+    HOST_NODE.set(MaybeUninit::new(copy));
+    *node = HOST_NODE.with(Cell::as_ptr).cast();
     None
 }
 
@@ -161,9 +161,9 @@ unsafe fn wrap_any_node(node: &mut *mut CUgraphNodeParams) -> Option<streamscope
             .filter(|node| node.type_ == CU_GRAPH_NODE_TYPE_HOST)?;
         let host = &mut copy.__bindgen_anon_1.host;
         wrap(&mut host.fn_, &mut host.userData, false)?;
-        ANY_NODE.set(copy);
+        ANY_NODE.set(MaybeUninit::new(copy));
     }
-    *node = ANY_NODE.with(std::cell::Cell::as_ptr);
+    *node = ANY_NODE.with(Cell::as_ptr).cast();
     None
 }
 

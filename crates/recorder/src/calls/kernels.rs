@@ -97,7 +97,7 @@ impl Signature {
 pub struct Launch {
     function: CUfunction,
     pub grid: [u32; 3],
-    pub block: [u32; 3],
+    block: [u32; 3],
     dynamic_shared_bytes: u32,
     values: *mut *mut c_void,
     extra: *mut *mut c_void,
@@ -272,7 +272,8 @@ impl Launch {
                 check::launches::prepare(
                     call.context,
                     call.stream(stream),
-                    vec![check::launches::plan(self)],
+                    vec![check::plans::plan(self)],
+                    None,
                 );
             }
             // Not `call.enqueue`, which would move the kernel twice more.

@@ -114,6 +114,24 @@ impl Footprint {
                 precision,
             }));
         }
+        // The output was loaded from as well, or its map lay in memory: it is one of these, or unknown.
+        if let Some(mode) = self.tensor_store.filter(|_| {
+            self.tensors
+                .iter()
+                .all(|tensor| loaded.contains(&tensor.address))
+        }) {
+            let regions = self
+                .tensors
+                .iter()
+                .flat_map(|tensor| &tensor.regions)
+                .copied()
+                .chain([Region::contiguous(0, 0)]);
+            accesses.extend(regions.map(|region| Access {
+                region,
+                mode,
+                precision: Precision::Bound,
+            }));
+        }
         // Of a map that lay in memory and not among the arguments, only the tensor's start is known.
         let unknown = loaded
             .iter()
@@ -156,6 +174,19 @@ mod tests {
             access(0x2000, 256, Mode::Write, Precision::TensorMap),
         ];
         assert_eq!(footprint.finish(&Slot::default(), true), expected);
+    }
+
+    #[test]
+    fn an_output_that_is_also_an_input_is_a_bound() {
+        let mut footprint = with_two_tensors();
+        footprint.add_run(mode::TENSOR_LOAD, Region::strided(0x1000, 1, 2, 0x1000));
+        let accesses = footprint.finish(&Slot::default(), true);
+        assert!(accesses.contains(&access(0x2000, 256, Mode::Write, Precision::Bound)));
+        assert!(
+            accesses
+                .iter()
+                .all(|a| a.mode == Mode::Read || a.precision == Precision::Bound)
+        );
     }
 
     #[test]

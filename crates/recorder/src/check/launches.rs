@@ -3,43 +3,34 @@
 
 use super::footprint::Footprint;
 use super::machine_code::{ConstantRead, Facts};
-use super::tensor_maps::{self, Tensor};
+use super::plans::{self, Planned, Seen};
 use super::workspace::{Outcome, Ticket, Workspace};
 use super::{library, patches, watch};
-use crate::calls::graphs::capture;
+use crate::calls::graphs::{capture, executables};
 use crate::calls::handles::StreamHandle;
-use crate::calls::kernels::Launch;
-use crate::calls::memory;
 use crate::config::config;
 use crate::driver::{ask, c_text, cu};
 use crate::per_thread::per_thread;
 use crate::{clock, guard, journal, window};
-use cupti_sys::{CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, CUgraphNode, CUmodule, call};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use cupti_sys::{
+    CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, CUgraphExec, CUgraphNode, CUmodule, call,
+};
+use rustc_hash::FxHashMap;
 use sanitizer_sys::Sanitizer_LaunchData;
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
-use streamscope_format::{Access, Memory, Mode, NoticeKind, Precision, Region};
+use streamscope_format::{Access, Mode, NoticeKind, Precision, Region};
+use streamscope_kernels::footprint::SLOTS;
 
-/// A kernel that a call is about to launch.
-#[derive(Clone)]
-pub struct Planned {
-    /// Its [`streamscope_format::Node::span_key`], or 0 outside a graph.
-    pub node: u64,
-    pub identity: Identity,
-    pub tensors: Vec<Tensor>,
-    /// A pointer to pinned memory is among its arguments.
-    pub reaches_host: bool,
-}
+/// The grid ids of a graph's nodes are not consecutive, so its launch takes slots to spare.
+const SLOTS_PER_NODE: usize = 4;
+const MIN_GRAPH_SLOTS: usize = 256;
 
-/// Hashes by which a graph's node is known again: the library shows us only the driver's clone of it.
-#[derive(Clone, Copy, Default)]
-pub struct Identity {
-    name: u64,
-    /// Of the name, the shape and the arguments.
-    whole: u64,
+#[derive(Clone, Copy)]
+pub struct Graph {
+    pub executable: CUgraphExec,
+    pub nodes: usize,
 }
 
 /// The launch call that this thread is in.
@@ -48,14 +39,13 @@ struct Pending {
     stream: StreamHandle,
     slots: Range<usize>,
     planned: Vec<Planned>,
+    graph: Option<Graph>,
     started: Vec<Started>,
     began_ns: i64,
 }
 
 struct Started {
-    /// Null outside a graph.
-    clone: CUgraphNode,
-    name: u64,
+    seen: Seen,
     module: CUmodule,
     facts: Facts,
 }
@@ -97,127 +87,50 @@ fn ignoring_captures<R>(body: impl FnOnce() -> R) -> R {
     result
 }
 
-/// # Safety
-/// The launch's pointers are live.
-pub unsafe fn plan(launch: &Launch) -> Planned {
-    let (mut tensors, mut reaches_host) = (Vec::new(), false);
-    let allocation_at = |address| {
-        let attributes = memory::may_be_pointer(address).then(|| memory::attributes(address))?;
-        (attributes.memory != Memory::Pageable).then_some(attributes.range)
-    };
-    let mut inspect = |_, offset, bytes: &[u8]| match bytes.try_into() {
-        Ok(word) => reaches_host |= watch::is_pinned(u64::from_ne_bytes(word)),
-        Err(_) => tensors.extend(tensor_maps::find(offset, bytes, allocation_at)),
-    };
-    // SAFETY: the caller's promise.
-    let identity = unsafe {
-        launch.with_signature(|signature| launch.for_each_argument(signature, &mut inspect));
-        identify(launch).unwrap_or_default()
-    };
-    Planned {
-        node: 0,
-        identity,
-        tensors,
-        reaches_host,
-    }
-}
-
-/// # Safety
-/// The launch's pointers are live.
-unsafe fn identify(launch: &Launch) -> Option<Identity> {
-    launch.with_signature(|signature| {
-        let name = FxBuildHasher.hash_one(&*signature.name);
-        let mut whole = DefaultHasher::new();
-        (name, launch.grid, launch.block).hash(&mut whole);
-        // SAFETY: the caller's promise.
-        unsafe { launch.for_each_argument(signature, |_, _, bytes| whole.write(bytes)) };
-        Identity {
-            name,
-            whole: whole.finish(),
-        }
-    })
-}
-
-/// The plan of each started kernel. Kernels that are alike in every way are paired in order.
-fn pair(started: &[Started], planned: Vec<Planned>) -> Vec<Option<Planned>> {
-    let whole = |kernel: &Started| {
-        // SAFETY: the executable is live, as its launch has only just returned.
-        unsafe {
-            let node = (!kernel.clone.is_null())
-                .then(|| ask!(|out| cuGraphKernelNodeGetParams_v2(kernel.clone, out)))??;
-            Some(identify(&Launch::of_node(&node))?.whole)
-        }
-    };
-    let mut paired = vec![None; started.len()];
-    let rest = pair_by(
-        planned,
-        |identity| identity.whole,
-        started.iter().map(whole),
-        &mut paired,
-    );
-    pair_by(
-        rest,
-        |identity| identity.name,
-        started.iter().map(|kernel| Some(kernel.name)),
-        &mut paired,
-    );
-    paired
-}
-
-/// Fills the empty places whose key some plan has, and gives the plans that are left.
-fn pair_by(
-    planned: Vec<Planned>,
-    key_of: fn(Identity) -> u64,
-    keys: impl Iterator<Item = Option<u64>>,
-    paired: &mut [Option<Planned>],
-) -> Vec<Planned> {
-    let mut by_key = FxHashMap::<u64, Vec<usize>>::default();
-    for (position, plan) in planned.iter().enumerate().rev() {
-        by_key
-            .entry(key_of(plan.identity))
-            .or_default()
-            .push(position);
-    }
-    let mut planned: Vec<_> = planned.into_iter().map(Some).collect();
-    for (place, key) in paired
-        .iter_mut()
-        .zip(keys)
-        .filter(|(place, _)| place.is_none())
-    {
-        *place = key.and_then(|key| planned[by_key.get_mut(&key)?.pop()?].take());
-    }
-    planned.into_iter().flatten().collect()
-}
-
-pub fn prepare(context: CUcontext, stream: StreamHandle, planned: Vec<Planned>) {
-    let is_wanted = !planned.is_empty() && window::is_open() && !capture::is_capturing(stream);
+/// A graph's kernels come in the order in which their nodes were made.
+pub fn prepare(
+    context: CUcontext,
+    stream: StreamHandle,
+    mut planned: Vec<Planned>,
+    graph: Option<Graph>,
+) {
     let reserve = || {
-        let workspace = workspace_of(context)?;
-        let first = workspace.reserve(planned.len())?;
+        if !window::is_open() || capture::is_capturing(stream) {
+            return None;
+        }
+        planned
+            .iter_mut()
+            .for_each(|kernel| kernel.is_wanted = kernel.is_wanted && is_in_launch_range());
+        let workspace = planned
+            .iter()
+            .any(|kernel| kernel.is_wanted)
+            .then(|| workspace_of(context))??;
+        let count = graph.map_or(1, |graph| {
+            (graph.nodes * SLOTS_PER_NODE)
+                .next_power_of_two()
+                .clamp(MIN_GRAPH_SLOTS, SLOTS)
+        });
+        let first = workspace.reserve(count)?;
         Some(Pending {
             workspace,
             stream,
-            slots: first..first + planned.len(),
+            slots: first..first + count,
             planned,
+            graph,
             started: Vec::new(),
             began_ns: clock::now_ns(),
         })
     };
-    let pending = is_wanted.then(reserve).flatten();
+    let pending = reserve();
     with_pending(|current| *current = pending);
 }
 
-fn is_selected(name: &str) -> bool {
-    static MATCHES: AtomicU64 = AtomicU64::new(0);
-    let config = config();
-    config
-        .kernel_filter
-        .as_ref()
-        .is_none_or(|part| name.contains(part))
-        && (MATCHES
-            .fetch_add(1, Relaxed)
-            .checked_sub(config.launch_skip))
-        .is_some_and(|number| config.launch_count.is_none_or(|count| number < count))
+fn is_in_launch_range() -> bool {
+    static LAUNCHES: AtomicU64 = AtomicU64::new(0);
+    let number = LAUNCHES
+        .fetch_add(1, Relaxed)
+        .checked_sub(config().launch_skip);
+    number.is_some_and(|number| config().launch_count.is_none_or(|count| number < count))
 }
 
 /// Every patched kernel needs its data set, if only to null, or it follows a wild pointer.
@@ -231,19 +144,24 @@ pub unsafe fn on_kernel(launch: &Sanitizer_LaunchData, clone: CUgraphNode) {
         return;
     };
     let user_data = with_pending(|pending| {
-        let pending = pending.as_mut()?;
-        let slot = pending
-            .slots
-            .clone()
-            .nth(pending.started.len())
-            .filter(|_| is_selected(&name))?;
-        pending.started.push(Started {
-            clone,
-            name: FxBuildHasher.hash_one(&*name),
+        let Pending {
+            workspace,
+            slots,
+            started,
+            ..
+        } = pending.as_mut()?;
+        let grid = [launch.gridDim_x, launch.gridDim_y, launch.gridDim_z];
+        let seen = Seen {
+            clone: clone as usize,
+            grid_id: launch.gridId,
+            shape: plans::shape_of(&name, grid),
+        };
+        started.push(Started {
+            seen,
             module: launch.module,
             facts,
         });
-        Some(pending.workspace.user_data(slot))
+        Some(workspace.user_data(slots))
     });
     let Some(sanitizer) = library() else { return };
     // SAFETY: the caller's promise.
@@ -267,18 +185,42 @@ pub fn finish(correlation: i64) {
         stream,
         slots,
         planned,
+        graph,
         started,
         began_ns,
     }) = with_pending(Option::take)
     else {
         return;
     };
-    let used = slots.start..slots.start + started.len();
-    workspace.release(used.end..slots.end);
+    if started.is_empty() {
+        return workspace.release(slots);
+    }
+    let place_of = |grid_id: u64| grid_id as usize % slots.len();
+    let mut tenants = vec![0u32; slots.len()];
+    started
+        .iter()
+        .for_each(|kernel| tenants[place_of(kernel.seen.grid_id)] += 1);
+    let seen: Vec<_> = started.iter().map(|kernel| kernel.seen).collect();
+    let paired = plans::pair(&seen, planned);
+    if let Some(graph) = graph {
+        let clones = paired
+            .iter()
+            .zip(&seen)
+            .filter_map(|(plan, seen)| Some((plan.as_ref()?.node, seen.clone)));
+        executables::remember_clones(graph.executable, clones.collect());
+    }
     let mut awaited = Vec::new();
-    for ((slot, plan), Started { module, facts, .. }) in
-        used.clone().zip(pair(&started, planned)).zip(started)
+    for (
+        plan,
+        Started {
+            seen: Seen { grid_id, .. },
+            module,
+            facts,
+        },
+    ) in paired.into_iter().zip(started)
     {
+        // Kernels that share a slot cannot be told apart, and go unmeasured.
+        let plan = plan.filter(|plan| plan.is_wanted && tenants[place_of(grid_id)] == 1);
         let Some(Planned {
             node,
             tensors,
@@ -299,20 +241,19 @@ pub fn finish(correlation: i64) {
             .iter()
             .filter_map(|read| constant_access(module, read))
             .collect();
-        workspace.assign(
-            slot,
-            Ticket {
-                correlation,
-                node,
-                launched_ns: began_ns,
-                footprint,
-                outcome,
-                is_measured: true,
-            },
-        );
+        let ticket = Ticket {
+            correlation,
+            node,
+            grid_id: graph.map(|_| grid_id),
+            launched_ns: began_ns,
+            footprint,
+            outcome,
+            is_measured: true,
+        };
+        workspace.assign(slots.start + place_of(grid_id), ticket);
     }
     // If this fails the context has failed too, and the slots are better left taken than dirty.
-    if !used.is_empty() && workspace.collect_after(stream.raw(), used).is_some() {
+    if workspace.collect_after(stream.raw(), slots).is_some() {
         watch::await_kernels(stream, &awaited);
     }
 }

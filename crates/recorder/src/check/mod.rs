@@ -2,9 +2,11 @@
 //! and the CPU touch from a patch in each kernel and from page protection.
 
 mod footprint;
+pub mod forked_child;
 pub mod launches;
 mod machine_code;
 mod patches;
+pub mod plans;
 mod regions;
 mod tensor_maps;
 pub mod watch;
@@ -82,6 +84,9 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
     })?;
     journal::notice(NoticeKind::Library, "Sanitizer API");
     watch::prepare();
+    if let Ok(function) = sanitizer.sanitizerSubscribe {
+        forked_child::remember_library(function as usize);
+    }
     Ok(&SanitizerBackEnd)
 }
 

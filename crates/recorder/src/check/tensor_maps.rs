@@ -15,7 +15,8 @@
 
 use streamscope_format::Region;
 
-const MAP_BYTES: usize = 128;
+/// The driver's type has 128 bytes, but cuBLAS and cuDNN pass only the half that the hardware reads.
+const MAP_BYTES: usize = 64;
 /// Maps are aligned to 64 bytes in the constant bank, where the arguments start at a multiple of 16.
 const MAP_ALIGNMENT: usize = 16;
 const ELEMENT_BYTES: [u64; 13] = [1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4];
@@ -52,7 +53,7 @@ pub fn find(
         } else {
             MAP_ALIGNMENT
         }..];
-        tensors.extend(tensor);
+        tensors.extend(tensor.filter(|tensor| !tensors.contains(tensor)));
     }
     tensors
 }
@@ -174,6 +175,27 @@ mod tests {
         assert_eq!(
             found(words, 8 << 20),
             [[Region::contiguous(ADDRESS, 8 << 20)]]
+        );
+    }
+
+    #[test]
+    fn maps_may_lie_back_to_back_and_repeat() {
+        let map = |words: [u32; 13]| {
+            [
+                &ADDRESS.to_le_bytes()[..],
+                &words.map(u32::to_le_bytes).concat(),
+                &[0; 4],
+            ]
+            .concat()
+        };
+        let argument = [MATRIX, VOLUME, MATRIX].map(map).concat();
+        let tensors = find(0, &argument, |_| Some(Region::contiguous(ADDRESS, 1 << 20)));
+        assert_eq!(
+            tensors
+                .iter()
+                .map(|tensor| tensor.regions.len())
+                .collect::<Vec<_>>(),
+            [1, 5]
         );
     }
 

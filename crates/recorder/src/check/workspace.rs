@@ -32,6 +32,8 @@ pub struct Outcome {
 pub struct Ticket {
     pub correlation: i64,
     pub node: u64,
+    /// What the kernel of a graph node must report as its own.
+    pub grid_id: Option<u64>,
     pub launched_ns: i64,
     pub footprint: Footprint,
     pub outcome: Option<Arc<OnceLock<Outcome>>>,
@@ -159,9 +161,10 @@ impl Workspace {
         guard::lock(&self.tickets).by_slot[slots].fill_with(|| None);
     }
 
-    /// What the patch is given for the kernel in `slot`.
-    pub fn user_data(&self, slot: usize) -> u64 {
-        (self.base + (slot * size_of::<Slot>()) as u64) | u64::from(32 - self.entry_bits)
+    /// What the patch is given for the kernels that share `slots`, whose count is a power of two.
+    pub fn user_data(&self, slots: &std::ops::Range<usize>) -> u64 {
+        let first = self.base + (slots.start * size_of::<Slot>()) as u64;
+        (slots.len() as u64 - 1) << 48 | first | u64::from(32 - self.entry_bits)
     }
 
     /// Has the slots' results sent to us once the stream's work so far is done.
@@ -257,9 +260,11 @@ impl Workspace {
             let ticket = ticket.take().filter(|ticket| ticket.is_measured);
             drop(tickets);
             // SAFETY: this kind's payload is a slot, which has only integers.
-            return ticket.into_iter().for_each(|ticket| {
-                self.finish(*ticket, &unsafe { payload.as_ptr().cast::<Slot>().read() })
-            });
+            let slot = unsafe { payload.as_ptr().cast::<Slot>().read() };
+            if let Some(ticket) = ticket {
+                self.finish(*ticket, &slot);
+            }
+            return;
         }
         let Some(Ticket { footprint, .. }) = ticket.as_deref_mut() else {
             return;
@@ -284,6 +289,7 @@ impl Workspace {
         Ticket {
             correlation,
             node,
+            grid_id,
             launched_ns,
             footprint,
             outcome,
@@ -292,7 +298,10 @@ impl Workspace {
         slot: &Slot,
     ) {
         // A slot that the patch never stamped tells nothing: the kernel did not run, or ran unpatched.
-        if slot.start_ns == 0 || !window::wants_span(correlation) {
+        if slot.start_ns == 0
+            || grid_id.is_some_and(|id| id != slot.grid_id)
+            || !window::wants_span(correlation)
+        {
             return;
         }
         let start_ns = (slot.start_ns as i64 + self.clock_offset_ns).max(launched_ns);

@@ -3,7 +3,7 @@
 mod modules;
 mod native;
 
-pub use modules::{loaded_named, own_library};
+pub use modules::{code_around, loaded_named, own_library};
 
 use crate::journal;
 

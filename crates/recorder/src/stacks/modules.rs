@@ -11,6 +11,7 @@ use streamscope_format::Frame;
 
 struct Loaded {
     addresses: Range<usize>,
+    code: Option<Range<usize>>,
     bias: usize,
     path: PathBuf,
     build_id: Vec<u8>,
@@ -48,6 +49,7 @@ pub fn frame_at(address: usize) -> Option<Frame> {
         bias,
         path,
         build_id,
+        ..
     } = loaded_at(address)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_ours = !cfg!(test) && addresses.contains(&(frame_at as *const () as usize));
@@ -66,6 +68,13 @@ pub fn frame_at(address: usize) -> Option<Frame> {
 
 pub fn own_library() -> Option<PathBuf> {
     Some(loaded_at(own_library as *const () as usize)?.path)
+}
+
+/// The executable segment that holds `address`.
+pub fn code_around(address: usize) -> Option<Range<usize>> {
+    loaded_at(address)?
+        .code
+        .filter(|code| code.contains(&address))
 }
 
 /// The path of the first loaded library whose file name starts with `prefix`.
@@ -122,15 +131,20 @@ unsafe fn describe(info: &libc::dl_phdr_info) -> Loaded {
             CStr::from_ptr(info.dlpi_name),
         )
     };
+    let place = |header: &libc::Elf64_Phdr| {
+        let start = bias.wrapping_add(header.p_vaddr as usize);
+        start..start + header.p_memsz as usize
+    };
     let segments = |kind| {
         headers
             .iter()
             .filter(move |header| header.p_type == kind)
-            .map(|header| {
-                let start = bias.wrapping_add(header.p_vaddr as usize);
-                start..start + header.p_memsz as usize
-            })
+            .map(place)
     };
+    let code = headers
+        .iter()
+        .find(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0)
+        .map(place);
     let addresses = segments(libc::PT_LOAD)
         .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
         .unwrap_or(0..0);
@@ -144,6 +158,7 @@ unsafe fn describe(info: &libc::dl_phdr_info) -> Loaded {
     let build_id = notes.find_map(build_id_in).unwrap_or_default().to_vec();
     Loaded {
         addresses,
+        code,
         bias,
         path: OsStr::from_bytes(name.to_bytes()).into(),
         build_id,

@@ -1,7 +1,7 @@
 //! Executable graphs, from instantiation to destruction.
 
 use super::snapshot::{FlatNode, Snapshot};
-use crate::check::{self, launches::Planned};
+use crate::check::{self, launches::Graph, plans::Planned};
 use crate::{back_end, guard};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
@@ -15,6 +15,8 @@ pub struct Executable {
     pub nodes: Vec<FlatNode>,
     /// The first position of each driver node. Updates name nodes by these handles.
     pub(super) positions: FxHashMap<usize, usize>,
+    /// By span key, the driver's clones of the nodes that `check` has seen run.
+    clones: FxHashMap<u64, usize>,
 }
 
 pub(super) fn executables() -> MutexGuard<'static, FxHashMap<usize, Executable>> {
@@ -37,21 +39,21 @@ impl Executable {
             auto_free,
             nodes,
             positions,
+            clones: FxHashMap::default(),
         }
     }
 
+    /// In the order in which their nodes were made.
     fn planned_kernels(&self) -> Vec<Planned> {
+        let mut kernels: Vec<_> = self.nodes.iter().filter(|flat| flat.is_enabled).collect();
+        kernels.sort_by_key(|flat| &flat.birth);
         let planned = |flat: &FlatNode| {
-            Some(Planned {
-                node: flat.node.span_key,
-                ..flat.planned.clone()?
-            })
+            let mut planned = flat.planned.clone()?;
+            planned.node = Some(flat.node.span_key).filter(|&key| key != 0)?;
+            planned.clone = self.clones.get(&planned.node).copied();
+            Some(planned)
         };
-        self.nodes
-            .iter()
-            .filter(|flat| flat.is_enabled)
-            .filter_map(planned)
-            .collect()
+        kernels.into_iter().filter_map(planned).collect()
     }
 
     pub(super) fn instantiation(&self) -> Action {
@@ -61,6 +63,12 @@ impl Executable {
             nodes,
             auto_free: self.auto_free,
         }
+    }
+}
+
+pub fn remember_clones(handle: CUgraphExec, clones: FxHashMap<u64, usize>) {
+    if let Some(executable) = executables().get_mut(&(handle as usize)) {
+        executable.clones.extend(clones);
     }
 }
 
@@ -116,8 +124,9 @@ decoders! {
 
     fn launch(call, p: cuGraphLaunch_params) {
         if check::is_active() {
-            let kernels = executables().get(&(p.hGraph as usize)).map(Executable::planned_kernels);
-            check::launches::prepare(call.context, call.stream(p.hStream), kernels.unwrap_or_default());
+            let plan = |executable: &Executable| (executable.planned_kernels(), executable.nodes.len());
+            let (kernels, nodes) = executables().get(&(p.hGraph as usize)).map(plan).unwrap_or_default();
+            check::launches::prepare(call.context, call.stream(p.hStream), kernels, Some(Graph { executable: p.hGraph, nodes }));
         }
         let executable = executables().get(&(p.hGraph as usize)).map(|executable| executable.id);
         Some(call.stream(p.hStream).submit(|stream| {

@@ -3,7 +3,7 @@
 use super::capture;
 use crate::calls::kernels::Launch;
 use crate::calls::{copies, current_stack, host_functions, memory, order};
-use crate::check::{self, launches::Planned};
+use crate::check::{self, plans::Planned};
 use crate::driver::{ask, cu};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,8 @@ pub struct FlatNode {
     pub node: Node,
     /// The driver's node. One of those may become several: a child graph, a batch of values.
     pub(super) handle: usize,
+    /// Its place in the order of making, within each graph from the outermost on.
+    pub(super) birth: Vec<usize>,
     pub is_enabled: bool,
     /// For a kernel under `check`.
     pub(super) planned: Option<Planned>,
@@ -204,6 +206,7 @@ pub(super) struct Snapshot {
 #[derive(Default)]
 pub(super) struct Place {
     pub handle: usize,
+    pub birth: Vec<usize>,
     pub after: Vec<u32>,
     pub programmatic: bool,
     pub stack: u32,
@@ -215,7 +218,18 @@ impl Snapshot {
     pub(super) unsafe fn of(graph: CUgraph) -> Self {
         let (mut snapshot, stack) = (Self::default(), current_stack());
         // SAFETY: the caller's promise.
-        if unsafe { snapshot.add_graph(graph, None, stack) }.is_none() {
+        if unsafe {
+            snapshot.add_graph(
+                graph,
+                None,
+                &Place {
+                    stack,
+                    ..Place::default()
+                },
+            )
+        }
+        .is_none()
+        {
             snapshot.nodes.clear();
             snapshot.push(
                 &mut Place {
@@ -236,7 +250,7 @@ impl Snapshot {
         &mut self,
         graph: CUgraph,
         entry: Option<u32>,
-        outer_stack: u32,
+        outer: &Place,
     ) -> Option<Vec<u32>> {
         // SAFETY: the caller's promise.
         unsafe {
@@ -249,13 +263,14 @@ impl Snapshot {
                 let (handle, edges) = (handles[index], &incoming[index]);
                 let place = Place {
                     handle: handle as usize,
+                    birth: [&outer.birth[..], &[index]].concat(),
                     after: edges
                         .iter()
                         .map(|edge| done_at[edge.from])
                         .chain(entry.filter(|_| edges.is_empty()))
                         .collect(),
                     programmatic: edges.iter().any(|edge| edge.is_programmatic),
-                    stack: capture::site_of(handle).unwrap_or(outer_stack),
+                    stack: capture::site_of(handle).unwrap_or(outer.stack),
                 };
                 let content =
                     Content::ask(handle).unwrap_or_else(|| order::opaque("graph node").into());
@@ -276,7 +291,7 @@ impl Snapshot {
                 Content::Kernel(launch) => {
                     let position = self.push(&mut place, Work::Kernel(launch.decode()));
                     self.nodes[position as usize].planned =
-                        check::is_active().then(|| check::launches::plan(&launch));
+                        check::is_active().then(|| check::plans::plan(&launch));
                     position
                 }
                 Content::Works(works) => {
@@ -288,9 +303,8 @@ impl Snapshot {
                 }
                 Content::Child(graph) => {
                     let entry = self.push(&mut place, Work::Empty);
-                    place
-                        .after
-                        .extend(self.add_graph(graph, Some(entry), place.stack)?);
+                    let inner = self.add_graph(graph, Some(entry), &place)?;
+                    place.after.extend(inner);
                     self.push(&mut place, Work::Empty)
                 }
             })
@@ -311,6 +325,7 @@ impl Snapshot {
         self.nodes.push(FlatNode {
             node,
             handle: place.handle,
+            birth: place.birth.clone(),
             is_enabled: true,
             planned: None,
         });

@@ -186,7 +186,7 @@ impl Watches {
         !released.is_empty()
     }
 
-    fn after<'a>(&'a mut self, stream: Stream) -> impl Iterator<Item = &'a mut Watch> {
+    fn after(&mut self, stream: Stream) -> impl Iterator<Item = &mut Watch> {
         self.watches
             .iter_mut()
             .filter(move |watch| watch.precedes(stream))

@@ -164,7 +164,9 @@ impl Joins {
                 Precision::TensorMap => Evidence::TensorMap,
             },
         });
-        let accesses: Box<[_]> = accesses.filter(|a| a.region.bytes() > 0).collect();
+        // An empty bound says that the kernel touched something, nobody knows where.
+        let is_telling = |a: &Access| a.region.bytes() > 0 || a.evidence == Evidence::Bound;
+        let accesses: Box<[_]> = accesses.filter(is_telling).collect();
         trace.ops[op].accesses = (!accesses.is_empty()).then(|| trace.accesses.intern(accesses));
         trace.ops[op].measured = true;
     }
