@@ -64,29 +64,44 @@ pub fn define(record: Record) {
 
 /// Tells the user something through the report, once.
 pub fn notice(kind: NoticeKind, text: impl Into<String>) {
-    let (mut shared, text) = (shared(), text.into());
-    if shared.notices.len() < MAX_NOTICES && shared.notices.insert(text.clone()) {
-        shared.definitions.push(Record::Notice { kind, text });
-    }
+    shared().notice(kind, text.into());
 }
 
 pub fn intern(text: &str) -> u32 {
-    let text = &text[..text.floor_char_boundary(MAX_STRING_BYTES)];
-    let mut shared = shared();
-    if let Some(&id) = shared.strings.known.get(text) {
-        return id;
+    shared().intern(text, super::writer::is_started())
+}
+
+impl Shared {
+    fn notice(&mut self, kind: NoticeKind, text: String) {
+        if self.notices.len() < MAX_NOTICES && self.notices.insert(text.clone()) {
+            self.definitions.push(Record::Notice { kind, text });
+        }
     }
-    shared.string_bytes += text.len();
-    if shared.string_bytes > MAX_TABLE_BYTES {
-        shared.strings.known.clear();
-        shared.string_bytes = text.len();
+
+    fn intern(&mut self, text: &str, has_writer: bool) -> u32 {
+        let text = &text[..text.floor_char_boundary(MAX_STRING_BYTES)];
+        if let Some(&id) = self.strings.known.get(text) {
+            return id;
+        }
+        // A process may name NVTX ranges for ever without starting CUDA, and so without a writer.
+        if !has_writer && self.definitions.len() > MAX_TABLE_BYTES {
+            let text =
+                "some NVTX names from before CUDA started are missing, as there were too many";
+            self.notice(NoticeKind::Limitation, text.into());
+            return 0;
+        }
+        self.string_bytes += text.len();
+        if self.string_bytes > MAX_TABLE_BYTES {
+            self.strings.known.clear();
+            self.string_bytes = text.len();
+        }
+        let id = self.strings.add(text.into());
+        self.definitions.push(Record::String {
+            id,
+            text: text.into(),
+        });
+        id
     }
-    let id = shared.strings.add(text.into());
-    shared.definitions.push(Record::String {
-        id,
-        text: text.into(),
-    });
-    id
 }
 
 /// The stack in which the stack `caller` (0 for none) calls `frames`, outermost first.
@@ -143,4 +158,22 @@ pub fn watch_forks() {
     }
     // SAFETY: the library is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_do_not_pile_up_without_a_writer() {
+        let mut shared = Shared::default();
+        let name = |index: usize| format!("{index:1000}");
+        for index in 0..2 * MAX_TABLE_BYTES / 1000 {
+            shared.intern(&name(index), false);
+        }
+        assert!(shared.definitions.len() < MAX_TABLE_BYTES + 2000);
+        assert_eq!(shared.notices.len(), 1);
+        assert_eq!(shared.intern("late", false), 0);
+        assert_ne!(shared.intern("cuInit", true), 0);
+    }
 }
