@@ -59,8 +59,8 @@ per_thread! { fn with_trie: Trie = Trie::default(); }
 pub fn capture() -> u32 {
     let marker = 0u8;
     let stack_pointer = std::hint::black_box(&raw const marker) as usize;
-    // SAFETY: the trie is this thread's, and `stack_pointer` is in this frame.
     with_trie(|trie| {
+        // SAFETY: the trie is this thread's, and `stack_pointer` is in this frame.
         unsafe { trie.recall(stack_pointer) }
             .unwrap_or_else(|| trie.unwind_and_learn(stack_pointer))
     })
@@ -207,6 +207,7 @@ mod tests {
         let marker = 0u8;
         let stack_pointer = black_box(&raw const marker) as usize;
         (
+            // SAFETY: as in `capture`.
             unsafe { trie.recall(stack_pointer) },
             trie.unwind_and_learn(stack_pointer),
         )
