@@ -1,10 +1,10 @@
-//! Times the search for hazards: `cargo bench -p streamscope-analysis --bench hazards [-- NAME]`.
+//! Times the whole analysis: `cargo bench -p streamscope-analysis --bench hazards [-- NAME]`.
 //!
 //! Each workload runs at a tenth of its size and at its full size. Peak memory includes the trace
-//! and never falls, so name one workload to read it. CPU time and memory come from Linux's `/proc`.
+//! and never falls, so name one workload to read it. It comes from Linux's `/proc`.
 
 use std::time::Instant;
-use streamscope_analysis::hazards;
+use streamscope_analysis::analyse;
 use streamscope_trace::scenario::{Scenario, reads, writes};
 use streamscope_trace::{Access, Memory, Region, StreamId, StreamKind};
 
@@ -177,7 +177,6 @@ fn main() {
     let wanted = std::env::args()
         .skip(1)
         .find(|argument| !argument.starts_with('-'));
-    let cpu_s = || proc_figure("/proc/thread-self/schedstat", "") / 1e9;
     for (name, workload, size) in WORKLOADS {
         if wanted.as_ref().is_some_and(|wanted| wanted != name) {
             continue;
@@ -186,13 +185,12 @@ fn main() {
             let mut scenario = Scenario::default();
             workload(&mut scenario, size);
             let trace = scenario.finish();
-            let (start, cpu_start_s) = (Instant::now(), cpu_s());
-            let findings = hazards::find(&trace).findings.len();
+            let start = Instant::now();
+            let findings = analyse(&trace).hazards.findings.len();
             println!(
-                "{name:20} {:9} operations {:7.3} s wall {:7.3} s CPU {:5.0} MiB peak {findings} findings",
+                "{name:20} {:9} operations {:7.3} s {:5.0} MiB peak {findings} findings",
                 trace.ops.len(),
                 start.elapsed().as_secs_f64(),
-                cpu_s() - cpu_start_s,
                 proc_figure("/proc/self/status", "VmHWM:") / 1024.0,
             );
         }

@@ -1,5 +1,8 @@
 //! What the report says of real recordings of the five situations, in C++ and in Rust.
 
+mod reports;
+
+use reports::{in_project, json_of, rows};
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,29 +11,8 @@ use std::process::Command;
 const STREAMSCOPE: &str = env!("CARGO_BIN_EXE_streamscope");
 const MS: i64 = 1_000_000;
 
-fn in_project(path: String) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .join("../..")
-        .join(path)
-}
-
 fn recording(name: &str) -> PathBuf {
-    in_project(format!("crates/samples/recordings/{name}.sscope"))
-}
-
-fn json_of(command: &str, trace: &Path) -> Value {
-    let mut streamscope = Command::new(STREAMSCOPE);
-    let output = streamscope
-        .args([command, "--format", "json"])
-        .arg(trace)
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{output:?}");
-    serde_json::from_slice(&output.stdout).unwrap()
-}
-
-fn rows(array: &Value) -> &[Value] {
-    array.as_array().unwrap()
+    in_project(&format!("crates/samples/recordings/{name}.sscope"))
 }
 
 struct Situation {
@@ -51,7 +33,7 @@ fn both(name: &str, variant: &str) -> [Situation; 2] {
         Situation {
             is_cpp: language == "cpp",
             report: json_of("report", &trace),
-            source: in_project(source),
+            source: in_project(&source),
             trace,
         }
     })

@@ -112,7 +112,8 @@ __device__ __forceinline__ SanitizerPatchResult mark_bulk(void* data, u64 start,
 
 constexpr unsigned kReads = SANITIZER_MEMORY_DEVICE_FLAG_READ, kWrites = SANITIZER_MEMORY_DEVICE_FLAG_WRITE;
 constexpr unsigned kSystemScoped = SANITIZER_MEMORY_DEVICE_FLAG_SCOPE_SYS | SANITIZER_MEMORY_DEVICE_FLAG_ATOMSYS;
-constexpr unsigned kRareFlags = kSystemScoped | SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH | SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY;
+constexpr unsigned kStrong = kSystemScoped | SANITIZER_MEMORY_DEVICE_FLAG_SCOPE_GPU;
+constexpr unsigned kRareFlags = kStrong | SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH | SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY;
 
 __device__ __forceinline__ unsigned mode_of(unsigned flags) {
   static_assert(kReads - 1 == kRead && kWrites - 1 == kWrite && (kReads | kWrites) - 1 == kAtomic);
@@ -135,6 +136,8 @@ __device__ __noinline__ void mark_access(void* data, u64 address, unsigned size,
   for (unsigned offset = 0; offset < size; offset += 1 << scale) {
     if (!is_partial || !(skipped >> offset & 1)) mark(data, address + offset, scale, mode);
   }
+  // A volatile or release store may be plain data or may raise a flag, so it is marked as both.
+  if (mode == kWrite && flags & kStrong) mark(data, address, scale, kAtomic);
 }
 
 __device__ __forceinline__ SanitizerPatchResult access(void* data, void* address, unsigned size, unsigned flags, unsigned skipped) {

@@ -1,6 +1,8 @@
-//! Gets the last records out when the process exits or a signal kills it.
+//! Gets the last records out when the process exits or crashes.
 //!
-//! Endings that give no notice (`SIGKILL`, `_exit`, `exec`) lose one period of the writer at most.
+//! Other endings (`SIGKILL`, `SIGTERM`, `_exit`, `exec`) lose one period of the writer at most. We
+//! leave signals like `SIGTERM` alone because programs act on finding a handler there: some then
+//! install none of their own, and some call it where they would have ended the process.
 
 use crate::{back_end, guard, journal};
 use std::ffi::{c_int, c_void};
@@ -8,17 +10,12 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 use streamscope_format::Ending;
 
-const FATAL_SIGNALS: [c_int; 10] = [
+const CRASH_SIGNALS: [c_int; 5] = [
     libc::SIGABRT,
     libc::SIGSEGV,
     libc::SIGBUS,
     libc::SIGILL,
     libc::SIGFPE,
-    libc::SIGTERM,
-    libc::SIGINT,
-    libc::SIGHUP,
-    libc::SIGQUIT,
-    libc::SIGPIPE,
 ];
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 const SIGNAL_PATIENCE: Duration = Duration::from_millis(700);
@@ -34,13 +31,13 @@ unsafe extern "C" {
 
 pub fn watch() {
     watch_exit();
-    for signal in FATAL_SIGNALS {
+    for signal in CRASH_SIGNALS {
         // SAFETY: the structs are locals, and the handler is async-signal-safe.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             libc::sigaction(signal, std::ptr::null(), &mut action);
             if action.sa_sigaction == libc::SIG_DFL {
-                action.sa_sigaction = on_signal as *const () as usize;
+                action.sa_sigaction = die_by as *const () as usize;
                 action.sa_flags = libc::SA_ONSTACK | libc::SA_RESTART;
                 libc::sigaction(signal, &action, std::ptr::null_mut());
             }
@@ -95,22 +92,8 @@ extern "C" fn on_unload() {
     }
 }
 
-/// Stands in for a signal's default action, which is to end the process.
-pub extern "C" fn on_signal(signal: c_int) {
-    // SAFETY: the struct is a local.
-    let handler = unsafe {
-        let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut current);
-        current.sa_sigaction
-    };
-    // A later handler of the program that passes the signal on would have passed it to nobody.
-    if handler == on_signal as *const () as usize {
-        die_by(signal);
-    }
-}
-
 /// Saves the trace, and has the signal take its default action when its handler returns.
-pub fn die_by(signal: c_int) {
+pub extern "C" fn die_by(signal: c_int) {
     finish((-signal).into(), SIGNAL_PATIENCE);
     // SAFETY: both are async-signal-safe.
     unsafe {

@@ -50,7 +50,7 @@ pub fn range_switched(name: &str, begins: bool) {
 #[inline]
 pub fn keep_spans_of(correlation: i64) {
     if !*IS_WHOLE_RUN {
-        LATEST_CORRELATION.store(correlation, Relaxed);
+        LATEST_CORRELATION.fetch_max(correlation, Relaxed);
     }
 }
 

@@ -11,7 +11,7 @@ use crate::calls::handles::StreamHandle;
 use crate::config::config;
 use crate::driver::{ask, c_text, cu};
 use crate::per_thread::per_thread;
-use crate::{clock, guard, journal, window};
+use crate::{clock, endings, guard, journal, window};
 use cupti_sys::{
     CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, CUgraphExec, CUgraphNode, CUmodule, call,
 };
@@ -95,7 +95,8 @@ pub fn prepare(
     graph: Option<Graph>,
 ) {
     let reserve = || {
-        if !window::is_open() || capture::is_capturing(stream) {
+        // Once the process is ending, nobody reads the ring, and a full one would hold the stream.
+        if endings::is_ending() || !window::is_open() || capture::is_capturing(stream) {
             return None;
         }
         planned

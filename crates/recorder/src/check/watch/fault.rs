@@ -55,7 +55,7 @@ fn go_first() {
         displaced.truncate(MAX_DISPLACED - 1);
         displaced.push(action);
         // An alternate stack may be small, so it is used only if the program relies on it.
-        let is_programs = action.sa_sigaction != endings::on_signal as *const () as usize;
+        let is_programs = action.sa_sigaction != endings::die_by as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO
             | if is_programs {
                 action.sa_flags & libc::SA_ONSTACK
