@@ -1,5 +1,5 @@
-//! Measures the viewer on a large trace: time to the first picture, memory for each span, and CPU
-//! time for each frame at 1920x1080, tessellation included. Linux only.
+//! Measures the viewer on a large trace: time to the first picture and to the whole run, memory
+//! for each span, and CPU time for each frame at 1920x1080, tessellation included. Linux only.
 //!
 //!     cargo run --release -p streamscope-trace --example generate -- big.sscope 50000000
 //!     cargo run --release -p streamscope-viewer --features ui --example frames -- big.sscope
@@ -23,17 +23,24 @@ struct Recordings {
     spans: AtomicUsize,
 }
 
+fn map(path: &Path) -> memmap2::Mmap {
+    let file = std::fs::File::open(path).expect("a file to read");
+    // SAFETY: traces are only ever appended to.
+    unsafe { memmap2::Mmap::map(&file) }.expect("a file to map")
+}
+
 impl Files for Recordings {
     fn open(&self, paths: &[PathBuf], _: &(dyn Fn(f64) + Sync)) -> Result<Trace, String> {
-        let file = std::fs::File::open(&paths[0]).expect("a file to read");
-        // SAFETY: traces are only ever appended to.
-        let bytes = unsafe { memmap2::Mmap::map(&file) }.expect("a file to map");
-        let trace = streamscope_trace::load::load(&bytes).expect("a trace");
+        let trace = streamscope_trace::load::load(&map(&paths[0])).expect("a trace");
         let cpu = cpu_seconds(libc::CLOCK_PROCESS_CPUTIME_ID);
         let spans = trace.calls.len() + trace.ops.len() + trace.ranges.len();
         println!("{spans} spans read with {cpu:.2} s of CPU");
         self.spans.store(spans, Ordering::Relaxed);
         Ok(trace)
+    }
+
+    fn open_start(&self, paths: &[PathBuf]) -> Option<Trace> {
+        streamscope_trace::load::load_start(&[&map(&paths[0])])
     }
 
     fn formats(&self) -> Vec<Format> {
@@ -95,7 +102,13 @@ impl Window {
     fn wait_while(&mut self, status: Status) {
         self.frame(Vec::new());
         while self.viewer.status() == status {
-            std::thread::sleep(Duration::from_millis(25));
+            // The window draws a load's progress ten times a second.
+            let pause = if status == Status::LoadingRest {
+                100
+            } else {
+                25
+            };
+            std::thread::sleep(Duration::from_millis(pause));
             self.frame(Vec::new());
         }
     }
@@ -144,8 +157,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut viewer = Viewer::new(&context, files.clone(), files.clone());
     viewer.open(vec![path.into()]);
     let mut window = Window { context, viewer };
+    window.wait_while(Status::Loading);
+    println!("first picture: {:.2} s", began.elapsed().as_secs_f64());
     for (status, stage) in [
-        (Status::Loading, "first picture"),
+        (Status::LoadingRest, "whole run shown"),
         (Status::Working, "analysed"),
     ] {
         window.wait_while(status);

@@ -24,12 +24,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 
 /// Merges the files into one trace. `progress` hears the share done, from 0 to 1.
 pub fn open(paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> anyhow::Result<Trace> {
-    // Overlapping patterns name a file twice, which would double all its figures.
-    let mut seen = HashSet::new();
-    let paths = paths
-        .iter()
-        .filter(|path| seen.insert(path.canonicalize().unwrap_or(path.into())));
-    let inputs = paths.map(|path| Input::open(path).with_context(|| cannot_read(path)));
+    let inputs = distinct(paths).map(|path| Input::open(path).with_context(|| cannot_read(path)));
     let inputs = inputs.collect::<anyhow::Result<Vec<_>>>()?;
 
     let total_bytes = inputs.iter().map(|input| input.bytes).sum::<u64>().max(1) as f64;
@@ -48,6 +43,24 @@ pub fn open(paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> anyhow::Resul
         done += input.bytes as f64;
     }
     Ok(Trace::merge(traces))
+}
+
+/// The start of the run, if the files are large recordings.
+#[cfg(feature = "viewer")]
+pub fn open_start(paths: &[PathBuf]) -> Option<Trace> {
+    let content = |path: &PathBuf| {
+        // A pipe can be read only once.
+        let input = path.is_file().then(|| Input::open(path))?.ok()?;
+        input.is_recording.then(|| map(&input.file))?.ok()
+    };
+    let contents = distinct(paths).map(content).collect::<Option<Vec<_>>>()?;
+    streamscope_trace::load::load_start(&Vec::from_iter(contents.iter().map(Mmap::deref)))
+}
+
+/// Overlapping patterns name a file twice, which would double all its figures.
+fn distinct(paths: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
+    let mut seen = HashSet::new();
+    (paths.iter()).filter(move |&path| seen.insert(path.canonicalize().unwrap_or(path.into())))
 }
 
 /// Like [`open`], with a progress bar on stderr if that is a terminal and the load is slow.

@@ -30,6 +30,10 @@ impl Files for CommandLineFiles {
         crate::input::open(paths, progress).map_err(|error| format!("{error:#}"))
     }
 
+    fn open_start(&self, paths: &[PathBuf]) -> Option<Trace> {
+        crate::input::open_start(paths)
+    }
+
     fn formats(&self) -> Vec<Format> {
         let describe = |(_, label, extension)| Format { label, extension };
         FORMATS.map(describe).into()

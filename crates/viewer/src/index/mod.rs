@@ -6,6 +6,7 @@ mod row;
 mod span;
 mod timeline;
 mod track;
+mod twins;
 
 pub use annotations::{Annotations, Marker, Topic};
 pub use matches::{Cursor, Matches};
@@ -13,6 +14,7 @@ pub use row::{Piece, Row};
 pub use span::{Extent, Ink, Item, Kind, Role};
 pub use timeline::{LaneId, Timeline, process_title, stream_lane};
 pub use track::Track;
+pub use twins::Twins;
 
 use streamscope_analysis::Analysis;
 use streamscope_trace::{HostEventKind, Mode, StackId, Trace};

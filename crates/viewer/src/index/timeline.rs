@@ -5,8 +5,8 @@ use super::track::TrackBuilder;
 use super::{Extent, Kind, Role, Track};
 use std::collections::BTreeSet;
 use streamscope_trace::{
-    HostEventKind, Process, ProcessId, Stream, StreamId, StreamKind, Thread, ThreadId, Timing,
-    Trace,
+    HostEventKind, Origin, Process, ProcessId, Stream, StreamId, StreamKind, Thread, ThreadId,
+    Timing, Trace,
 };
 
 /// Threads come first, then streams.
@@ -173,7 +173,7 @@ fn stream_lanes(trace: &Trace, inks: &Inks) -> (Vec<Lane>, [bool; Kind::COUNT]) 
         let extent = inks.op(trace, id);
         packing.push(op.stream.index(), inks.role_of(op), id.index(), extent);
     }
-    let labels = trace.streams.iter().map(stream_label);
+    let labels = (trace.streams.iter()).map(|stream| stream_label(stream, trace.run.origin));
     packing.finish(labels, |_, id| inks.op(trace, id.into()))
 }
 
@@ -191,11 +191,13 @@ fn thread_label(thread: &Thread) -> Lane {
     }
 }
 
-fn stream_label(stream: &Stream) -> Lane {
+fn stream_label(stream: &Stream, origin: Origin) -> Lane {
     let flags = match stream.kind {
         StreamKind::Legacy => "legacy default",
         StreamKind::PerThread => "per-thread default",
         StreamKind::Blocking => "blocking",
+        // An import gives this kind to every stream whose kind its file does not state.
+        StreamKind::NonBlocking if origin == Origin::Import => "",
         StreamKind::NonBlocking => "non-blocking",
     };
     Lane {
@@ -205,6 +207,7 @@ fn stream_label(stream: &Stream) -> Lane {
         },
         note: match stream.priority {
             0 => flags.into(),
+            priority if flags.is_empty() => format!("priority {priority}"),
             priority => format!("{flags}, priority {priority}"),
         },
         is_thread: false,

@@ -34,17 +34,21 @@ pub fn caveats(trace: &Trace) -> Vec<String> {
     caveats
 }
 
-pub fn run_sheet(model: Model) -> Sheet {
-    let (trace, timeline) = (model.trace, model.timeline);
+pub fn run_heading(trace: &Trace) -> Sheet {
     let command = trace.run.command.join(" ");
-    let mut sheet = Sheet::new(
+    Sheet::new(
         "run",
         if command.is_empty() {
             "trace"
         } else {
             &command
         },
-    );
+    )
+}
+
+pub fn run_sheet(model: Model) -> Sheet {
+    let (trace, timeline) = (model.trace, model.timeline);
+    let mut sheet = run_heading(trace);
     let ending = match trace.run.ending {
         Some(Ending::Exit(Some(code))) => format!(", then exited with code {code}"),
         Some(Ending::Signal(signal)) => format!(", then died of signal {signal}"),

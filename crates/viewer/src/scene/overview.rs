@@ -13,6 +13,7 @@ const BINS: usize = 960;
 #[derive(Debug)]
 pub struct Overview {
     pub whole: View,
+    pub title: &'static str,
     host: Vec<f32>,
     device: Vec<f32>,
 }
@@ -38,6 +39,7 @@ impl Overview {
         });
         Self {
             whole,
+            title: "Whole run",
             host,
             device,
         }
@@ -59,7 +61,7 @@ impl Scene<'_> {
         list.fill(layout.overview, 0.0, palette.panel);
         let at = pos2(layout.whole.left() + 10.0, rect.center().y);
         let label = format!(
-            "Whole run, {}",
+            "{}, {}", self.overview.title,
             duration(timeline.end_ns - timeline.start_ns)
         );
         list.text(at, Align::Min, label, Font::Sans(12.0), palette.weak);

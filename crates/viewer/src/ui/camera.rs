@@ -74,6 +74,10 @@ impl Camera {
         self.jump_to(View { start_ns, span_ns });
     }
 
+    pub fn destination(&self) -> View {
+        self.flight.as_ref().map_or(self.view, |flight| flight.to)
+    }
+
     pub fn is_flying(&self) -> bool {
         self.flight.is_some()
     }

@@ -1,6 +1,7 @@
 //! An open trace, shared with the threads that work on it.
 
 use crate::index::{Annotations, Model, Timeline};
+use crate::inspect::{self, Sheet};
 use crate::scene::Overview;
 use std::sync::Arc;
 use streamscope_analysis::Analysis;
@@ -12,23 +13,45 @@ pub struct Document {
     /// Empty until `is_analysed`.
     results: Arc<(Analysis, Annotations)>,
     pub is_analysed: bool,
+    /// Only the start of the run, which is never analysed: a verdict on a part would mislead.
+    pub is_partial: bool,
 }
 
 impl Document {
-    /// Does only what the first picture needs.
     pub fn new(trace: Trace) -> Self {
+        Self::indexed(trace, false)
+    }
+
+    pub fn of_start(trace: Trace) -> Self {
+        Self::indexed(trace, true)
+    }
+
+    /// Does only what the first picture needs.
+    fn indexed(trace: Trace, is_partial: bool) -> Self {
         let timeline = Timeline::new(&trace);
         let results = Arc::<(Analysis, Annotations)>::default();
-        let overview = Overview::new(Model {
+        let mut overview = Overview::new(Model {
             trace: &trace,
             timeline: &timeline,
             analysis: &results.0,
             annotations: &results.1,
         });
+        if is_partial {
+            overview.title = "Start of the run";
+        }
         Self {
             indexed: Arc::new((trace, timeline, overview)),
             results,
             is_analysed: false,
+            is_partial,
+        }
+    }
+
+    /// What to show while nothing is selected.
+    pub fn sheet(&self) -> Sheet {
+        match self.is_partial {
+            true => inspect::run_heading(self.model().trace),
+            false => inspect::run_sheet(self.model()),
         }
     }
 

@@ -17,6 +17,9 @@ pub trait Files: Send + Sync {
     /// `progress` hears the share done, from 0 to 1.
     fn open(&self, paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> Result<Trace, String>;
 
+    /// The start of the run, to show while [`Files::open`] works. `None` if that will be quick.
+    fn open_start(&self, paths: &[PathBuf]) -> Option<Trace>;
+
     fn formats(&self) -> Vec<Format>;
 
     /// `format` is an index into [`Files::formats`].
@@ -43,6 +46,7 @@ pub trait Dialogs: Send + Sync {
 pub struct Loading {
     pub name: String,
     percent: Arc<AtomicU32>,
+    pub start_task: Task<Option<Document>>,
     pub task: Task<Result<Document, String>>,
 }
 
@@ -54,6 +58,11 @@ impl Loading {
             ..=1 => first,
             count => format!("{first} and {} more", count - 1),
         };
+        let mut start_task = Task::new(context);
+        start_task.start({
+            let (files, paths) = (files.clone(), paths.clone());
+            move || files.open_start(&paths).map(Document::of_start)
+        });
         let (percent, mut task) = (Arc::new(AtomicU32::new(0)), Task::new(context));
         let (shared, context) = (percent.clone(), context.clone());
         task.start(move || {
@@ -70,6 +79,7 @@ impl Loading {
         Self {
             name,
             percent,
+            start_task,
             task,
         }
     }

@@ -96,6 +96,9 @@ impl Card {
 
 pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
     ui.take_available_space();
+    if session.document.is_partial {
+        return section_title(ui, "Hazards and stalls follow the load");
+    }
     if !session.document.is_analysed {
         return section_title(ui, "Looking for hazards and stalls…");
     }

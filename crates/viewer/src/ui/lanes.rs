@@ -1,8 +1,9 @@
 //! Scrolling, collapsing, pinning and reordering lanes.
 
-use crate::index::{LaneId, Matches, Model, Timeline};
+use crate::index::{LaneId, Matches, Model, Timeline, Twins};
 use crate::scene::{Arrangement, Density, Entry, Layout};
 use egui::{Rangef, Rect};
+use std::collections::HashMap;
 
 pub struct Lanes {
     arrangement: Arrangement,
@@ -20,6 +21,28 @@ impl Lanes {
             to_reveal: Vec::new(),
             lent_pins: Vec::new(),
         }
+    }
+
+    /// Lanes that are new go to the end of their group.
+    pub fn carry_on_from(&mut self, earlier: &Self, twins: &Twins) {
+        let Arrangement {
+            order,
+            pinned,
+            collapsed,
+        } = &earlier.arrangement;
+        let lanes = order.iter().flatten().filter_map(|&lane| twins.lane(lane));
+        let places: HashMap<LaneId, usize> = lanes.zip(0..).collect();
+        for group in &mut self.arrangement.order {
+            group.sort_by_key(|lane| places.get(lane).unwrap_or(&usize::MAX));
+        }
+        self.arrangement.pinned = pinned.iter().filter_map(|&lane| twins.lane(lane)).collect();
+        let collapsed = collapsed.iter().filter_map(|&entry| match entry {
+            Entry::Process(process) => twins.process(process).map(Entry::Process),
+            Entry::Group(group) => twins.group(group).map(Entry::Group),
+            Entry::Lane(lane) => twins.lane(lane).map(Entry::Lane),
+        });
+        self.arrangement.collapsed = collapsed.collect();
+        self.scroll = earlier.scroll;
     }
 
     /// The next layout has these lanes in view.

@@ -26,6 +26,7 @@ use files::Loading;
 use session::Session;
 use std::path::PathBuf;
 use std::sync::Arc;
+use streamscope_trace::units::duration;
 use style::{panel_frame, prose};
 use task::Task;
 use timeline::TimelinePanel;
@@ -50,6 +51,8 @@ pub struct Viewer {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
     Loading,
+    /// The start of the run is drawn, and the rest is loading.
+    LoadingRest,
     /// The timeline is drawn, and something is being worked out in the background.
     Working,
     Idle,
@@ -79,6 +82,7 @@ impl Viewer {
         if !paths.is_empty() {
             self.loading = Some(Loading::start(&self.context, self.files.clone(), paths));
             self.message = None;
+            self.take_partial_session();
         }
     }
 
@@ -86,7 +90,9 @@ impl Viewer {
         let is_working = self.session.as_ref().is_some_and(Session::is_working)
             || self.dialog_task.is_pending()
             || self.export_task.is_pending();
+        let is_partial = self.session.as_ref().is_some_and(|s| s.document.is_partial);
         match self.loading {
+            Some(_) if is_partial => Status::LoadingRest,
             Some(_) => Status::Loading,
             None if is_working => Status::Working,
             None => Status::Idle,
@@ -100,7 +106,7 @@ impl Viewer {
         let palette = Palette::new(style::theme(ui));
         let toolbar = Panel::top("toolbar").frame(panel_frame(palette.panel, 6, 5));
         toolbar.show(ui, |ui| self.show_toolbar(ui));
-        if self.session.is_some() && self.loading.is_none() {
+        if self.session.is_some() && self.status() != Status::Loading {
             self.show_banners(ui, &palette);
             self.show_session(ui, &palette);
         } else {
@@ -145,29 +151,46 @@ impl Viewer {
         if let Some(message) = self.export_task.poll() {
             self.message = message;
         }
-        if let Some(result) = self
-            .loading
-            .as_mut()
-            .and_then(|loading| loading.task.poll())
-            && let Some(Loading { name, .. }) = self.loading.take()
-        {
-            match result {
-                Ok(document) => {
-                    let title = format!("{name} - streamscope");
-                    self.context
-                        .send_viewport_cmd(ViewportCommand::Title(title));
-                    let previous =
-                        (self.session).replace(Session::new(&self.context, name, document));
-                    self.timeline.layout = None;
-                    // Freeing gigabytes takes several frames.
-                    std::thread::spawn(move || drop(previous));
-                }
-                Err(error) => self.message = Some(Err(error)),
-            }
-        }
+        self.receive_documents();
         if let Some(session) = &mut self.session {
             session.receive_results();
         }
+    }
+
+    fn receive_documents(&mut self) {
+        let Some(loading) = &mut self.loading else {
+            return;
+        };
+        let document = match loading.task.poll() {
+            Some(Ok(document)) => document,
+            Some(Err(error)) => {
+                (self.loading, self.message) = (None, Some(Err(error)));
+                self.take_partial_session();
+                return;
+            }
+            None => match loading.start_task.poll().flatten() {
+                Some(start) => start,
+                None => return,
+            },
+        };
+        let title = format!("{} - streamscope", loading.name);
+        (self.context).send_viewport_cmd(ViewportCommand::Title(title));
+        let mut session = Session::new(&self.context, loading.name.clone(), document);
+        if !session.document.is_partial {
+            self.loading = None;
+        }
+        if let Some(start) = self.take_partial_session() {
+            session.carry_on_from(&start);
+        }
+        let previous = self.session.replace(session);
+        self.timeline.forget_lanes();
+        // Freeing gigabytes takes several frames.
+        std::thread::spawn(move || drop(previous));
+    }
+
+    /// The start of a run is shown only while its rest is loading.
+    fn take_partial_session(&mut self) -> Option<Session> {
+        self.session.take_if(|session| session.document.is_partial)
     }
 
     fn show_banners(&mut self, ui: &mut Ui, palette: &Palette) {
@@ -192,6 +215,16 @@ impl Viewer {
                     }
                 });
             });
+        }
+        if let (Some(loading), Some(session)) = (&self.loading, &self.session) {
+            let timeline = session.document.model().timeline;
+            let text = format!(
+                "This is the first {} of the run. The rest is loading: {:.0}%",
+                duration(timeline.end_ns - timeline.start_ns),
+                loading.share() * 100.0
+            );
+            let text = prose(&text, 13.5, palette.text);
+            banner("loading", palette.accent).show(ui, |ui| ui.label(text));
         }
         if let Some(session) = self.session.as_ref().filter(|s| !s.caveats.is_empty()) {
             let text = prose(&session.caveats.join("  "), 13.5, palette.text);

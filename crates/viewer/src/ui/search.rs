@@ -56,6 +56,11 @@ impl Search {
         }
     }
 
+    pub fn carry_on_from(&mut self, earlier: &Self, document: &Document) {
+        self.only_matches = earlier.only_matches;
+        self.set_text(document, earlier.text.clone());
+    }
+
     pub fn request_step(&mut self, forward: bool) {
         self.step = Some(forward);
     }

@@ -6,7 +6,7 @@ use super::lanes::Lanes;
 use super::search::Search;
 use super::statistics::Statistics;
 use super::task::Task;
-use crate::index::{Item, Topic};
+use crate::index::{Item, Topic, Twins};
 use crate::inspect::{self, Focus, OrderView, Sheet};
 use crate::scene::View;
 use std::ops::Range;
@@ -43,18 +43,21 @@ pub struct Session {
 impl Session {
     pub fn new(context: &egui::Context, name: String, document: Document) -> Self {
         let (mut analysis_task, unanalysed) = (Task::new(context), document.clone());
-        analysis_task.start(|| unanalysed.analysed());
-        let model = document.model();
+        let (model, mut caveats) = (document.model(), Vec::new());
+        if !document.is_partial {
+            analysis_task.start(|| unanalysed.analysed());
+            caveats = inspect::caveats(model.trace);
+        }
         Self {
             name,
-            caveats: inspect::caveats(model.trace),
+            caveats,
             camera: Camera::new(document.overview().whole),
             lanes: Lanes::new(model.timeline),
             search: Search::new(context),
             statistics: Statistics::new(context),
             tab: Tab::Details,
             focus: None,
-            sheet: inspect::run_sheet(model),
+            sheet: document.sheet(),
             order: None,
             measured: None,
             shows_order: true,
@@ -65,6 +68,31 @@ impl Session {
             order_task: Task::new(context),
             document,
         }
+    }
+
+    /// Takes the user's place over from the session that showed the start of this run.
+    pub fn carry_on_from(&mut self, start: &Self) {
+        let twins = Twins::new(start.document.model(), self.document.model());
+        self.lanes.carry_on_from(&start.lanes, &twins);
+        let selected = match start.topic() {
+            Some(Topic::Span(item)) => twins.item(item).map(Topic::Span),
+            _ => None,
+        };
+        let shift_ns = twins.shift_ns;
+        self.measured = (start.measured.as_ref())
+            .map(|times| times.start.saturating_add(shift_ns)..times.end.saturating_add(shift_ns));
+        // Someone who has only waited gets the whole run.
+        let view = start.camera.destination();
+        if view != start.document.overview().whole || selected.is_some() || self.measured.is_some()
+        {
+            let start_ns = view.start_ns + shift_ns as f64;
+            self.camera.jump_to(View { start_ns, ..view });
+        }
+        self.search.carry_on_from(&start.search, &self.document);
+        (self.shows_order, self.shows_critical_path) =
+            (start.shows_order, start.shows_critical_path);
+        self.select(selected);
+        self.tab = start.tab;
     }
 
     pub fn is_working(&self) -> bool {
@@ -123,7 +151,7 @@ impl Session {
             }
             None => {
                 self.details_task.cancel();
-                self.sheet = inspect::run_sheet(model);
+                self.sheet = document.sheet();
             }
         }
         self.update_order();

@@ -66,6 +66,12 @@ impl TimelinePanel {
         }
     }
 
+    /// For a new trace, whose lanes have other ids.
+    pub fn forget_lanes(&mut self) {
+        self.layout = None;
+        self.drag.take_if(|drag| matches!(drag, Drag::Lane(_)));
+    }
+
     pub fn show(&mut self, ui: &mut Ui, session: &mut Session, palette: &Palette) {
         let (rect, response) =
             ui.allocate_exact_size(ui.available_size(), Sense::CLICK | Sense::DRAG);

@@ -8,7 +8,8 @@ use egui::{Event, Key, Modifiers, OutputCommand, PointerButton, Pos2, Rect};
 use egui_kittest::Harness;
 use egui_kittest::kittest::Queryable;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
 use streamscope_analysis::Analysis;
 use streamscope_trace::Trace;
 use tempfile::TempDir;
@@ -18,18 +19,31 @@ pub fn recording(name: &str) -> PathBuf {
     folder.join(format!("{name}.sscope"))
 }
 
+struct SlowLoad {
+    start: Trace,
+    outcome: Mutex<Receiver<Result<Trace, String>>>,
+}
+
 /// Files are real, unless a trace is given to stand for them. Dialogs answer at once.
 struct Desktop {
     trace: Option<Trace>,
+    slow: Option<SlowLoad>,
     folder: PathBuf,
 }
 
 impl Files for Desktop {
     fn open(&self, paths: &[PathBuf], _: &(dyn Fn(f64) + Sync)) -> Result<Trace, String> {
+        if let Some(slow) = &self.slow {
+            return slow.outcome.lock().unwrap().recv().unwrap();
+        }
         self.trace.clone().map(Ok).unwrap_or_else(|| {
             let bytes = std::fs::read(&paths[0]).map_err(|error| error.to_string())?;
             streamscope_trace::load::load(&bytes).map_err(|error| error.to_string())
         })
+    }
+
+    fn open_start(&self, _: &[PathBuf]) -> Option<Trace> {
+        self.slow.as_ref().map(|slow| slow.start.clone())
     }
 
     fn formats(&self) -> Vec<Format> {
@@ -62,17 +76,35 @@ pub struct User {
 
 impl User {
     pub fn opens(path: PathBuf) -> Self {
-        Self::new(path, None)
+        Self::new(path, None, None)
     }
 
     pub fn opens_trace(trace: Trace) -> Self {
-        Self::new("scenario.sscope".into(), Some(trace))
+        Self::new("scenario.sscope".into(), Some(trace), None)
     }
 
-    fn new(path: PathBuf, trace: Option<Trace>) -> Self {
+    /// The load ends with what is sent.
+    pub fn opens_large(start: Trace) -> (Self, Sender<Result<Trace, String>>) {
+        let (sender, outcome) = channel();
+        let slow = SlowLoad {
+            start,
+            outcome: outcome.into(),
+        };
+        (Self::new("large.sscope".into(), None, Some(slow)), sender)
+    }
+
+    pub fn waits_for_the_rest(&mut self) {
+        while self.viewer().status() == Status::LoadingRest {
+            self.harness.step();
+        }
+        self.waits();
+    }
+
+    fn new(path: PathBuf, trace: Option<Trace>, slow: Option<SlowLoad>) -> Self {
         let folder = TempDir::new().unwrap();
         let desktop = Arc::new(Desktop {
             trace,
+            slow,
             folder: folder.path().into(),
         });
         let show = move |ui: &mut egui::Ui, viewer: &mut Option<Viewer>| {
@@ -105,8 +137,10 @@ impl User {
                 }
             }
             self.harness.run();
-            if self.viewer().status() == Status::Idle {
-                return;
+            match self.viewer().status() {
+                Status::Idle => return,
+                Status::LoadingRest if !self.session().is_working() => return,
+                _ => {}
             }
             std::thread::sleep(std::time::Duration::from_millis(2));
         }

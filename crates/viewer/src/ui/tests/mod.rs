@@ -1,5 +1,6 @@
 //! The interface, on recordings from a real GPU and on built scenarios.
 
 mod driver;
+mod loading;
 mod recordings;
 mod scenarios;
