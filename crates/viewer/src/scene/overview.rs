@@ -61,7 +61,8 @@ impl Scene<'_> {
         list.fill(layout.overview, 0.0, palette.panel);
         let at = pos2(layout.whole.left() + 10.0, rect.center().y);
         let label = format!(
-            "{}, {}", self.overview.title,
+            "{}, {}",
+            self.overview.title,
             duration(timeline.end_ns - timeline.start_ns)
         );
         list.text(at, Align::Min, label, Font::Sans(12.0), palette.weak);
