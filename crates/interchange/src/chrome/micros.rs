@@ -20,6 +20,29 @@ pub fn parse(text: &str) -> Option<i64> {
 
 /// The decimal number in `text` times ten to the `power`, rounded.
 pub fn scaled(text: &str, power: i64) -> Option<i64> {
+    plain(text.as_bytes(), power).or_else(|| in_any_form(text, power))
+}
+
+/// The usual form, in one pass: no sign or exponent, and too few digits to round or overflow.
+#[inline]
+fn plain(text: &[u8], power: i64) -> Option<i64> {
+    if text.is_empty() || text.len() > 18 {
+        return None;
+    }
+    let (mut value, mut decimals) = (0i64, 0);
+    for (at, &byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => value = value * 10 + i64::from(byte - b'0'),
+            b'.' if decimals == 0 && (1..text.len() - 1).contains(&at) => {
+                decimals = text.len() - 1 - at
+            }
+            _ => return None,
+        }
+    }
+    value.checked_mul(10i64.checked_pow((power - decimals as i64).try_into().ok()?)?)
+}
+
+fn in_any_form(text: &str, power: i64) -> Option<i64> {
     let (sign, text) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
     let (mantissa, exponent) = match text.bytes().position(|byte| byte | 0x20 == b'e') {
         Some(at) => (&text[..at], text[at + 1..].parse::<i16>().ok()?),

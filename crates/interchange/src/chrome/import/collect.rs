@@ -1,6 +1,7 @@
 //! Keeps each event that matters as one small row, on the file's clock.
 
 use super::event::{self, CallArgs, DeviceArgs, Event, RangeArgs, known, word};
+use super::one_pass::{Args, OnePass};
 use super::places::{Label, Places};
 use super::text::{Fault, cause_of, first_value};
 use crate::dialect::{self, category, sync};
@@ -65,7 +66,7 @@ struct Span {
     finished: bool,
 }
 
-enum Class {
+pub enum Class {
     Call(Api),
     Work(WorkClass),
     Sync,
@@ -74,7 +75,7 @@ enum Class {
     Ignored,
 }
 
-enum WorkClass {
+pub enum WorkClass {
     Kernel,
     Copy,
     Memset,
@@ -83,7 +84,7 @@ enum WorkClass {
 }
 
 /// The capitalised categories are those of older profilers.
-fn classify(event: &Event) -> Class {
+pub fn classify(event: &Event) -> Class {
     match event.category() {
         category::RUNTIME | "Runtime" => Class::Call(Api::Runtime),
         category::DRIVER => Class::Call(Api::Driver),
@@ -113,9 +114,18 @@ impl Collector {
     /// Takes the event that `bytes` starts with, and returns its length.
     pub fn add(&mut self, bytes: &[u8]) -> Result<usize, Fault> {
         let (event, length) = first_value(bytes)?;
-        self.add_event(&event, &bytes[..length])
+        self.add_event(&event, None, &bytes[..length])
             .map_err(Fault::Meaning)?;
         Ok(length)
+    }
+
+    /// A quicker [`Self::add`]. `None` for what does not parse, which is left to that.
+    pub fn add_in_one_pass(&mut self, text: &str) -> Option<Result<usize, String>> {
+        let mut values = serde_json::Deserializer::from_str(text).into_iter();
+        let OnePass { event, args } = &values.next()?.ok()?;
+        let length = values.byte_offset();
+        let added = self.add_event(event, args.as_ref(), &text.as_bytes()[..length]);
+        Some(added.map(|()| length))
     }
 
     /// Ends what is still open where the trace ends.
@@ -132,7 +142,7 @@ impl Collector {
         Ok(self.rows)
     }
 
-    fn add_event(&mut self, event: &Event, text: &[u8]) -> Result<(), String> {
+    fn add_event(&mut self, event: &Event, args: Option<&Args>, text: &[u8]) -> Result<(), String> {
         match &*event.ph {
             "M" => self.rows.places.add_metadata(&mut self.rows.trace, event),
             phase @ ("X" | "i" | "I") => {
@@ -142,6 +152,7 @@ impl Collector {
                 let end_ns = start_ns + duration_ns.unwrap_or(0);
                 self.add_span(
                     event,
+                    args,
                     Span {
                         start_ns,
                         end_ns,
@@ -186,6 +197,7 @@ impl Collector {
         self.rows.flawed_events += u64::from(finished && end_ns < start_ns);
         self.add_span(
             &event,
+            None,
             Span {
                 start_ns,
                 end_ns: end_ns.max(start_ns),
@@ -199,16 +211,20 @@ impl Collector {
         *extent = (extent.0.min(start_ns), extent.1.max(end_ns));
     }
 
-    fn add_span(&mut self, event: &Event, span: Span) -> Result<(), String> {
-        match classify(event) {
-            Class::Call(api) => self.add_call(event, span, api, &event.args()?),
-            Class::Work(class) => self.add_work(event, span, class, &event.args()?),
-            Class::Range => self.add_range(event, span),
-            Class::Sync => {
+    fn add_span(&mut self, event: &Event, args: Option<&Args>, span: Span) -> Result<(), String> {
+        match (classify(event), args) {
+            (Class::Call(api), Some(Args::Call(args))) => self.add_call(event, span, api, args),
+            (Class::Call(api), _) => self.add_call(event, span, api, &event.args()?),
+            (Class::Work(class), Some(Args::Device(args))) => {
+                self.add_work(event, span, class, args)
+            }
+            (Class::Work(class), _) => self.add_work(event, span, class, &event.args()?),
+            (Class::Range, _) => self.add_range(event, span),
+            (Class::Sync, _) => {
                 self.add_sync(event, &event.args()?);
                 return Ok(());
             }
-            Class::Ignored => return Ok(()),
+            (Class::Ignored, _) => return Ok(()),
         }
         self.cover(span.start_ns, span.end_ns);
         Ok(())

@@ -11,23 +11,23 @@ use streamscope_trace::units::printable;
 const MAX_TIME_NS: i64 = 4_000_000_000_000_000_000;
 const MAX_DURATION_NS: i64 = 1_000_000_000_000_000_000;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Event<'a> {
     #[serde(borrow)]
     pub ph: Cow<'a, str>,
     #[serde(borrow, default)]
-    cat: Option<Word<'a>>,
+    pub cat: Option<Word<'a>>,
     #[serde(borrow, default)]
-    name: Option<Word<'a>>,
+    pub name: Option<Word<'a>>,
     /// The scope of an instant.
     #[serde(borrow, default)]
     pub s: Option<Word<'a>>,
     pub pid: Option<&'a RawValue>,
     pub tid: Option<&'a RawValue>,
-    ts: Option<&'a RawValue>,
-    dur: Option<&'a RawValue>,
+    pub ts: Option<&'a RawValue>,
+    pub dur: Option<&'a RawValue>,
     /// Left unparsed, since programs put anything into those of their own events.
-    args: Option<&'a RawValue>,
+    pub args: Option<&'a RawValue>,
 }
 
 /// A string that is borrowed unless it has escapes, which `Option<Cow>` would never be.

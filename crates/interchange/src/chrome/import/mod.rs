@@ -6,6 +6,7 @@
 mod collect;
 mod event;
 mod link;
+mod one_pass;
 mod places;
 mod syncs;
 mod text;
@@ -117,7 +118,9 @@ fn read_object(
 /// The format lets a writer stop after any event, with or without its comma.
 fn read_events(text: &mut Text<impl Read>, collector: &mut Collector) -> Result<(), ImportError> {
     while text.peek()? == Some(b'{') {
-        text.consume(|bytes| Ok(((), collector.add(bytes)?)))?;
+        if !text.consume_list(|text| collector.add_in_one_pass(text))? {
+            text.consume(|bytes| Ok(((), collector.add(bytes)?)))?;
+        }
         if !text.eat(b',')? {
             return close_array(text, "`,` or `]`");
         }

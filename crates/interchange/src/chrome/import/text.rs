@@ -188,12 +188,39 @@ impl<R: Read> Text<R> {
         }
     }
 
+    /// Gives `parse` one object after another, with commas between them, for as long as it takes
+    /// them and the window lasts. Their UTF-8 is checked at once. Returns whether it took any.
+    pub fn consume_list(
+        &mut self,
+        mut parse: impl FnMut(&str) -> Option<Result<usize, String>>,
+    ) -> Result<bool, ImportError> {
+        let first = self.at;
+        let rest = &self.window[first..];
+        let whole =
+            str::from_utf8(rest).or_else(|error| str::from_utf8(&rest[..error.valid_up_to()]));
+        let whole = whole.expect("checked up to there");
+        let (mut text, mut end) = (whole, first);
+        while let Some(outcome) = parse(text) {
+            self.at = first + whole.len() - text.len();
+            let length = outcome.map_err(|cause| self.error_here(cause))?;
+            self.check_nesting(length)?;
+            end = self.at + length;
+            match text[length..].trim_ascii_start().strip_prefix(',') {
+                Some(rest) => text = rest.trim_ascii_start(),
+                None => break,
+            }
+        }
+        self.at = end;
+        Ok(end > first)
+    }
+
     /// serde_json has no limit for the values that it skips.
     fn check_nesting(&self, length: usize) -> Result<(), ImportError> {
         let value = &self.window[self.at..][..length];
-        if memchr::memchr2_iter(b'[', b'{', value)
-            .nth(MAX_NESTING)
-            .is_none()
+        if length <= MAX_NESTING
+            || memchr::memchr2_iter(b'[', b'{', value)
+                .nth(MAX_NESTING)
+                .is_none()
         {
             return Ok(());
         }
