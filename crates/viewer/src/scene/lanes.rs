@@ -3,7 +3,7 @@
 use super::columns::Columns;
 use super::layout::{Band, Slot};
 use super::{DrawList, Entry, Font, Scene, Shape, text_on};
-use crate::index::{Item, Kind, LaneId, Piece, Role, Row, Track};
+use crate::index::{Ink, Item, Kind, LaneId, Piece, Role, Row, Track};
 use crate::inspect::OrderView;
 use ecolor::Color32;
 use emath::{Align, Pos2, Rangef, Rect, pos2, vec2};
@@ -16,6 +16,9 @@ const BOX_FROM: f32 = 38.0;
 /// Marks are symbols while they have this much room on average, and ticks after that.
 const ROOM_PER_SYMBOL: f32 = 20.0;
 const FADED: f32 = 0.24;
+/// How much coarser a faded strip is. It pays for the second pass of a search, and for the
+/// look-ups of the order view.
+const FADED_GRAIN: i64 = 3;
 
 /// Which of a lane's spans a pass draws.
 #[derive(Clone, Copy, PartialEq)]
@@ -123,33 +126,40 @@ impl Painter<'_, '_> {
             let role = timeline.lanes[lane].main_track().map(|track| track.role);
             if let Some(track) = role.and_then(|role| scene.shown_track(lane, role)) {
                 let color = |piece: &Piece| scene.color(track.role, piece, Pass::All);
-                self.gather(track.role, &track.rows[0], f32::INFINITY, color);
+                self.gather(track.role, &track.rows[0], f32::INFINITY, 1, color);
             }
         }
         self.strip(band.ys.shrink(7.0));
     }
 
     /// Puts narrow spans into the columns, and returns those at least `least_width` wide.
+    /// Summaries may be `grain` times as long as usual.
     fn gather(
         &mut self,
         role: Role,
         row: &Row,
         least_width: f32,
+        grain: i64,
         color: impl Fn(&Piece) -> Color32,
     ) -> Vec<Piece> {
         let (scale, extents) = (self.scene.scale, self.scene.model.extents(role));
         let (least_ns, mut wide) = (scale.ns_in(least_width) as f32, Vec::new());
-        let merge_ns = self.columns.merge_ns();
+        let merge_ns = self.columns.merge_ns().saturating_mul(grain);
         // The order view looks each colour up in the trace, and they change rarely along a row.
-        let reuse_ns = self.scene.emphasis.order.map_or(0, |_| merge_ns);
+        // Otherwise a colour depends on the ink alone.
+        let is_by_ink = self.scene.emphasis.order.is_none();
+        let mut by_ink = [[None; Ink::TONES]; Kind::COUNT];
         let (mut shade, mut recolor_from_ns) = (Color32::TRANSPARENT, i64::MIN);
         row.walk(scale.view.times(), merge_ns, extents, |piece| {
             match !piece.is_summary && piece.busy_ns >= least_ns {
                 true => wide.push(*piece),
                 false => {
-                    if piece.start_ns >= recolor_from_ns {
+                    if is_by_ink {
+                        let known = &mut by_ink[piece.ink.kind as usize][piece.ink.tone as usize];
+                        shade = *known.get_or_insert_with(|| color(piece));
+                    } else if piece.start_ns >= recolor_from_ns {
                         (shade, recolor_from_ns) =
-                            (color(piece), piece.start_ns.saturating_add(reuse_ns));
+                            (color(piece), piece.start_ns.saturating_add(merge_ns));
                     }
                     self.columns.add(piece, shade);
                 }
@@ -169,13 +179,15 @@ impl Painter<'_, '_> {
             return;
         };
         let color = |piece: &Piece| scene.color(role, piece, pass);
+        let is_faded = pass == Pass::Faded || role == Role::Calls && scene.emphasis.order.is_some();
+        let grain = if is_faded { FADED_GRAIN } else { 1 };
         for index in slot.rows_in(visible) {
             let (row, ys) = (&track.rows[index], slot.ys(index));
             if role.is_instant() {
                 self.marks(role, row, ys, color);
                 continue;
             }
-            let boxes = self.gather(role, row, BOX_FROM, color);
+            let boxes = self.gather(role, row, BOX_FROM, grain, color);
             // Untimed work is hollow as a box, and half as tall as a strip.
             self.strip(ys.shrink(if role == Role::Untimed {
                 ys.span() / 4.0
@@ -270,7 +282,7 @@ impl Painter<'_, '_> {
         };
         let (ys, color) = (slot.ys(0), scene.palette.stall);
         let underline = Rangef::new(ys.max - 2.0, ys.max);
-        let wide = self.gather(Role::Waits, &track.rows[0], BOX_FROM, |_| color);
+        let wide = self.gather(Role::Waits, &track.rows[0], BOX_FROM, 1, |_| color);
         self.strip(underline);
         let mut reach_ns = i64::MIN;
         for piece in wide {
@@ -290,7 +302,7 @@ impl Painter<'_, '_> {
             return;
         };
         let bar = Rangef::new(ys.max - 4.0, ys.max - 1.0);
-        let wide = self.gather(Role::Path, &track.rows[0], 12.0, |_| color);
+        let wide = self.gather(Role::Path, &track.rows[0], 12.0, 1, |_| color);
         self.strip(bar);
         for piece in wide {
             let rect = scene.rect_between(piece.start_ns, piece.end_ns, ys);
