@@ -9,6 +9,8 @@ const FONT: Font = Font::Mono(10.0);
 const MOST_FLAGS: usize = 16;
 /// How far a flag may step aside for more important ones.
 const MOST_SHIFT: f32 = 170.0;
+/// Stalls come in crowds, whose flags would spread over times that have none.
+const MOST_STALL_SHIFT: f32 = 64.0;
 
 pub(super) struct Flag {
     pub rect: Rect,
@@ -46,12 +48,12 @@ impl<'a> Scene<'a> {
             .filter(|&(x, _)| area.x_range().contains(x));
         let mut flags: Vec<Flag> = Vec::new();
         for (x, topic) in in_view.take(MOST_FLAGS) {
-            let label = match topic {
+            let (label, most_shift) = match topic {
                 Topic::Finding(index) => {
                     let severity = analysis.hazards.findings[index].severity;
-                    format!("{} {}", severity.name(), index + 1)
+                    (format!("{} {}", severity.name(), index + 1), MOST_SHIFT)
                 }
-                Topic::Stall(index) => format!("stall {}", index + 1),
+                Topic::Stall(index) => (format!("stall {}", index + 1), MOST_STALL_SHIFT),
                 Topic::Span(_) => continue,
             };
             let size = vec2(FONT.width(&label).ceil() + 10.0, 14.0);
@@ -59,7 +61,7 @@ impl<'a> Scene<'a> {
             let beside = (flags.iter())
                 .flat_map(|other| [other.rect.right() + 2.0, other.rect.left() - 2.0 - size.x]);
             let places = (std::iter::once(own).chain(beside))
-                .filter(|left| (left - own).abs() <= MOST_SHIFT)
+                .filter(|left| (left - own).abs() <= most_shift)
                 .map(|left| Rect::from_min_size(pos2(left, area.top() + 3.0), size))
                 .filter(|&rect| area.contains_rect(rect))
                 .filter(|&rect| flags.iter().all(|other| !other.rect.intersects(rect)));

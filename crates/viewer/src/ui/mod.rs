@@ -237,18 +237,27 @@ impl Viewer {
             return;
         };
         let size = ui.available_size();
+        // A panel keeps its size by its name, so that a maximised window has roomier ones.
+        let (findings, width) = match size.x > 1700.0 {
+            true => ("wide findings", 350.0),
+            false => ("findings", 290.0),
+        };
+        let (details, height) = match size.y > 920.0 {
+            true => ("tall details", 350.0),
+            false => ("details", 240.0),
+        };
         if self.shows_findings {
-            Panel::right("findings")
+            Panel::right(findings)
                 .frame(panel_frame(palette.panel, 8, 8))
-                .default_size(290.0)
+                .default_size(width)
                 .size_range(200.0..=(size.x * 0.45).max(200.0))
                 .show(ui, |ui| findings::show(ui, session, palette));
         }
         if self.shows_details {
-            Panel::bottom("details")
+            Panel::bottom(details)
                 .frame(panel_frame(palette.panel, 10, 6))
                 .resizable(true)
-                .default_size(240.0)
+                .default_size(height)
                 .size_range(90.0..=(size.y * 0.6).max(90.0))
                 .show(ui, |ui| details::show(ui, session, palette));
         }
