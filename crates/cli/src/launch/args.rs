@@ -21,7 +21,7 @@ Examples:
   streamscope record --delay 1m --duration 5s -- python train.py
   mpirun -n 4 streamscope record -o 'rank%q{OMPI_COMM_WORLD_RANK}.sscope' -- ./solver")]
 pub struct RecordArgs {
-    /// The CUPTI library to use, or its folder, unless the program has loaded one
+    /// The CUPTI library to use, or its folder; by default, the one that the program has loaded
     #[arg(long, value_name = "LIBRARY", env = settings::CUPTI)]
     pub cupti: Option<PathBuf>,
 
