@@ -43,7 +43,9 @@ struct Slot {
   // In the first slot of a batch: how many blocks of the collecting kernel are done.
   unsigned blocks_done;
   u64 grid_id;
-  u64 padding[4];
+  // Around the blocks that it got from the device's own malloc.
+  u64 heap_inverted_low, heap_high;
+  u64 padding[2];
 };
 static_assert(sizeof(Slot) == kSlotBytes);
 

@@ -186,6 +186,14 @@ PATCH on_bulk_reduction(void* data, uint64_t, uint64_t target, uint32_t, uint32_
   return mark_bulk(data, target, blocks, 0xffff, kAtomic);
 }
 
+PATCH on_malloc(void* data, uint64_t, void* block, uint64_t size) {
+  if (data && block) {
+    raise_to(SLOT_FIELD(own_slot(data), heap_inverted_low), ~(u64)block);
+    raise_to(SLOT_FIELD(own_slot(data), heap_high), (u64)block + size);
+  }
+  return SANITIZER_PATCH_SUCCESS;
+}
+
 // A tensor map begins with its tensor's address. The host has the rest from the arguments.
 PATCH on_tensor_load(void* data, uint64_t, uint64_t map) {
   if (data) mark(own_slot(data), *(const u64*)map, 0, kTensorLoad);

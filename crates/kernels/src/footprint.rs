@@ -52,7 +52,9 @@ pub struct Slot {
     pub is_system_scoped: u32,
     pub blocks_done: u32,
     pub grid_id: u64,
-    pub padding: [u64; 4],
+    pub heap_inverted_low: u64,
+    pub heap_high: u64,
+    pub padding: [u64; 2],
 }
 
 #[repr(C)]

@@ -35,7 +35,7 @@ def leaves_alone(case: Path, verb: str, mode: str, session: Session) -> None:
         report.expect_whole()
         if header(case, "expect") == "stall":
             expect(not report.stalls_at(case, line_of(case, "stalls here"), STALL_MS), "a stall where there is none")
-    else:
+    elif not header(case, "bounds"):
         expect_equal(report.coverage["kernels_exact"], report.coverage["kernels"], "kernels measured exactly")
     recording.process.expect_status(0)
 

@@ -9,6 +9,28 @@ use streamscope_kernels::footprint::{Slot, mode};
 const MAX_REGIONS: usize = 1 << 14;
 const FEW_REGIONS: usize = 4;
 
+/// What has been seen of the heap behind the device's own `malloc`. That heap hands one block to
+/// unordered kernels in turn, in an order that we cannot see, so accesses to it count as bounds.
+#[derive(Default)]
+pub struct DeviceHeap {
+    inverted_low: u64,
+    high: u64,
+}
+
+impl DeviceHeap {
+    pub fn soften(&mut self, slot: &Slot, accesses: &mut [Access]) {
+        self.inverted_low = self.inverted_low.max(slot.heap_inverted_low);
+        self.high = self.high.max(slot.heap_high);
+        let heap = !self.inverted_low..self.high;
+        for access in accesses
+            .iter_mut()
+            .filter(|access| heap.contains(&access.region.address))
+        {
+            access.precision = Precision::Bound;
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Footprint {
     /// The maps among the kernel's arguments.
@@ -186,6 +208,26 @@ mod tests {
             accesses
                 .iter()
                 .all(|a| a.mode == Mode::Read || a.precision == Precision::Bound)
+        );
+    }
+
+    #[test]
+    fn the_heap_stays_a_bound_for_kernels_that_did_not_allocate_it() {
+        let mut heap = DeviceHeap::default();
+        heap.soften(
+            &Slot {
+                heap_inverted_low: !0x500,
+                heap_high: 0x900,
+                ..Slot::default()
+            },
+            &mut [],
+        );
+        let mut accesses =
+            [0x400, 0x500, 0x900].map(|address| access(address, 4, Mode::Write, Precision::Exact));
+        heap.soften(&Slot::default(), &mut accesses);
+        assert_eq!(
+            accesses.map(|a| a.precision),
+            [Precision::Exact, Precision::Bound, Precision::Exact]
         );
     }
 

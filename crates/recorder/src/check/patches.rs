@@ -13,10 +13,12 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use streamscope_format::NoticeKind;
 use streamscope_kernels::footprint::PATCH;
 
-const REQUIRED: [(Sanitizer_InstructionId, &CStr); 3] = [
+const REQUIRED: [(Sanitizer_InstructionId, &CStr); 5] = [
     (SANITIZER_INSTRUCTION_BLOCK_ENTER, c"on_block"),
     (SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, c"on_access"),
     (SANITIZER_INSTRUCTION_MEMCPY_ASYNC, c"on_async_copy"),
+    (SANITIZER_INSTRUCTION_DEVICE_SIDE_MALLOC, c"on_malloc"),
+    (SANITIZER_INSTRUCTION_DEVICE_ALIGNED_MALLOC, c"on_malloc"),
 ];
 /// Older libraries do not know these.
 const SINCE_HOPPER: [(Sanitizer_InstructionId, &CStr); 4] = [

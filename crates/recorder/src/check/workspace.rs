@@ -1,6 +1,6 @@
 //! One context's device memory for the patch, and the ring through which results come back.
 
-use super::footprint::Footprint;
+use super::footprint::{DeviceHeap, Footprint};
 use super::regions;
 use crate::driver::{ask, cu};
 use crate::{clock, guard, journal, window};
@@ -49,6 +49,7 @@ pub struct Workspace {
     /// Added to the device's clock, it gives the host's.
     clock_offset_ns: i64,
     tickets: Mutex<Tickets>,
+    heap: Mutex<DeviceHeap>,
     /// How many cells have been read, or None once the ring's memory is gone.
     reader: Mutex<Option<u64>>,
 }
@@ -138,6 +139,7 @@ impl Workspace {
                 ring,
                 clock_offset_ns,
                 tickets,
+                heap: Mutex::default(),
                 reader: Mutex::new(Some(0)),
             })
         }
@@ -306,7 +308,8 @@ impl Workspace {
         }
         let start_ns = (slot.start_ns as i64 + self.clock_offset_ns).max(launched_ns);
         let end_ns = start_ns + slot.end_ns.saturating_sub(slot.start_ns) as i64;
-        let accesses = footprint.finish(slot, super::patches::sees_tensor_loads());
+        let mut accesses = footprint.finish(slot, super::patches::sees_tensor_loads());
+        guard::lock(&self.heap).soften(slot, &mut accesses);
         if let Some(outcome) = outcome {
             outcome.get_or_init(|| Outcome {
                 accesses: accesses.clone(),
