@@ -8,6 +8,7 @@ use crate::scene::Palette;
 use egui::{
     Align, Label, Layout, Rect, RichText, Role, ScrollArea, Sense, Ui, UiBuilder, WidgetInfo, vec2,
 };
+use streamscope_analysis::hazards::{Finding, Severity};
 use streamscope_trace::units::{duration, printable};
 
 /// Cards are of one height, so that only those in view are laid out.
@@ -112,11 +113,19 @@ pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
         1 => format!("1 {noun}"),
         _ => format!("{count} {noun}s"),
     };
-    let summary = format!(
-        "Found {} and {}",
-        counted(findings, "hazard"),
-        counted(stalls, "stall")
-    );
+    let is_note = |finding: &&Finding| finding.severity == Severity::Note;
+    let notes = model
+        .analysis
+        .hazards
+        .findings
+        .iter()
+        .filter(is_note)
+        .count();
+    let mut found = counted(findings - notes, "hazard");
+    if notes > 0 {
+        found += &format!(", {}", counted(notes, "note"));
+    }
+    let summary = format!("Found {found} and {}", counted(stalls, "stall"));
     section_title(ui, &summary);
 
     let mut wants_coverage = false;
