@@ -17,14 +17,10 @@ fn main() {
     watch_sources(&built.with_extension("d"));
 
     let bytes = fs::read(&built).expect("the recorder was just built");
-    println!("cargo::rustc-env=RECORDER_HASH={}", hash_of(&bytes));
-    fs::write(out_dir.join(LIBRARY), bytes).expect("OUT_DIR is writable");
-}
-
-fn hash_of(bytes: &[u8]) -> String {
     let mut hasher = DefaultHasher::new();
-    hasher.write(bytes);
-    format!("{:016x}", hasher.finish())
+    hasher.write(&bytes);
+    println!("cargo::rustc-env=RECORDER_HASH={:016x}", hasher.finish());
+    fs::write(out_dir.join(LIBRARY), bytes).expect("OUT_DIR is writable");
 }
 
 fn variable(name: &str) -> String {
@@ -34,10 +30,7 @@ fn variable(name: &str) -> String {
 fn build_recorder(out_dir: &Path) -> PathBuf {
     // The outer build holds the lock of its own folder. This one lies beside the build scripts'
     // folders, so that every set of features shares it.
-    // Checkouts do not share it: cargo takes the sources of `cargo install --git` to be unchanging,
-    // and would reuse an older version's crates.
-    let checkout = hash_of(variable("CARGO_MANIFEST_DIR").as_bytes());
-    let target_dir = out_dir.join(format!("../../streamscope-recorder-nested-{checkout}"));
+    let target_dir = out_dir.join("../../streamscope-recorder-nested");
     let target = variable("TARGET");
     let mut cargo = Command::new(variable("CARGO"));
     cargo
