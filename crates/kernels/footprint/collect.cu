@@ -29,13 +29,9 @@ template <class Item> __device__ Item* payload(Ring* ring, u64 head, unsigned in
 // Four marks, each 0 or 1, as four bits.
 __device__ unsigned as_bits(unsigned marks) { return marks * 0x10204080u >> 28; }
 
-__device__ void publish(Ring* ring, u64 head, Cell message) {
-  Cell* cell = &ring->cells[head % kRingCells];
-  const unsigned kind = message.kind;
-  message.kind = kNone;
-  *cell = message;
-  __threadfence_system();
-  *(volatile unsigned*)&cell->kind = kind;
+__device__ void publish(Ring* ring, u64 head, u64 key, Kind kind, unsigned first = 0, unsigned end = 0) {
+  const u64 contents = u64(end) << 32 | first << 16 | kind;
+  asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(&ring->cells[head % kRingCells]), "l"(key), "l"(contents) : "memory");
 }
 
 // The whole warp works on one page. Most pages are one run of elements, and need no bitmap sent.
@@ -63,13 +59,12 @@ __device__ void send_page(Counters* counters, Ring* ring, u64 key, uint4* marks,
   const bool is_run = count == end - first;
   u64 head = lane == 0 ? reserve(counters, ring, is_run ? 1 : 1 + kPageElements / 8 / sizeof(Cell)) : 0;
   head = __shfl_sync(kWarp, head, 0);
-  for (unsigned i = 0; !is_run && i < kVectorsPerLane; i++) *payload<unsigned short>(ring, head, i * 32 + lane) = bits[i];
-  is_run ? __threadfence() : __threadfence_system();
-  __syncwarp();
-  if (lane == 0) {
-    const unsigned short slot = slot_of(key), mode = key % 4;
-    publish(ring, head, {is_run ? kRun : kBitmap, slot, mode, key >> kKeyPageShift, first, end, 1u << (key >> kKeyScaleShift & 7)});
+  if (!is_run) {
+    for (unsigned i = 0; i < kVectorsPerLane; i++) *payload<unsigned short>(ring, head, i * 32 + lane) = bits[i];
+    __threadfence_system();
+    __syncwarp();
   }
+  if (lane == 0) publish(ring, head, key, is_run ? kRun : kBitmap, first, end);
 }
 
 __device__ void send_slot(Counters* counters, Ring* ring, Slot* slot, unsigned index) {
@@ -79,7 +74,8 @@ __device__ void send_slot(Counters* counters, Ring* ring, Slot* slot, unsigned i
     *payload<uint4>(ring, head, vector) = __ldcg((uint4*)slot + vector);
     ((uint4*)slot)[vector] = {};
   }
-  publish(ring, head, {kDone, (unsigned short)index});
+  __threadfence_system();
+  publish(ring, head, index * kSlotBytes | kKeyInUse, kDone);
 }
 
 }  // namespace
@@ -100,6 +96,9 @@ extern "C" __global__ void collect(u64 base, Ring* ring, unsigned first_slot, un
     uint4* marks = (uint4*)(base + kMarksOffset) + u64(entry - lane + owner) * kPageVectors;
     send_page(counters, ring, __shfl_sync(kWarp, key, owner), marks, lane);
   }
+  // The marks are clear before another kernel can take their entry.
+  __threadfence();
+  __syncwarp();
   if (is_ours) keys[entry] = 0;
 
   // The last block to finish tells the host, whose ring then has every page before that word.

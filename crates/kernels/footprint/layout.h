@@ -9,7 +9,7 @@
 //
 // A page is 8,192 elements of one size, and its key is
 //
-//   page << 24 | slot << 7 | log2(element size) << 3 | in use << 2 | mode
+//   page << 24 | slot << 7 | in use << 6 | log2(element size) << 3 | mode
 //
 // A launch's user data tells the patch all of this without a load:
 //
@@ -29,15 +29,16 @@ constexpr unsigned kMarksOffset = 16 << 20;
 constexpr unsigned kSlotBytes = 128;
 constexpr unsigned kPageBits = 13;
 constexpr unsigned kPageElements = 1u << kPageBits;
-constexpr unsigned kKeyPageShift = 24, kKeyScaleShift = 3, kKeyInUse = 4;
+constexpr unsigned kKeyPageShift = 24, kKeyInUse = 64, kKeyScaleShift = 3, kKeyModeMask = 7;
 
 // For kTensorLoad, the marked byte is the first of a tensor that was loaded through a map.
-enum Mode : unsigned { kRead, kWrite, kAtomic, kTensorLoad };
+// kStrongWrite is a volatile or release store.
+enum Mode : unsigned { kRead, kWrite, kAtomic, kTensorLoad, kStrongWrite, kModes };
 
 struct Slot {
   u64 start_ns, end_ns;
   // Per mode, what found no room in the table. The low end is inverted so that zero means none.
-  u64 inverted_low[4], high[4];
+  u64 inverted_low[kModes], high[kModes];
   // The kernel used accesses of system scope, so it may be talking to the CPU.
   unsigned is_system_scoped;
   // In the first slot of a batch: how many blocks of the collecting kernel are done.
@@ -45,7 +46,6 @@ struct Slot {
   u64 grid_id;
   // Around the blocks that it got from the device's own malloc.
   u64 heap_inverted_low, heap_high;
-  u64 padding[2];
 };
 static_assert(sizeof(Slot) == kSlotBytes);
 
@@ -55,21 +55,18 @@ struct Counters {
   u64 cells_consumed;
 };
 
-// Results reach the host through a ring in mapped memory. A message is one head cell, whose kind
-// is written last, and then its payload.
-enum Kind : unsigned { kNone, kRun, kBitmap, kDone };
+// Results reach the host through a ring in mapped memory. A message is one head cell and then its
+// payload. Neither word of a head is zero, so the host knows when both are there, with no fence.
+enum Kind : unsigned { kRun = 1, kBitmap, kDone };
 
-struct Cell {
-  unsigned kind;
-  unsigned short slot, mode;
-  u64 page;
-  // The first touched element of the page, and one past the last.
-  unsigned first, end;
-  u64 element_bytes;
+struct alignas(16) Cell {
+  // For kDone, only its slot counts.
+  u64 key;
+  // one past the last touched element << 32 | the first << 16 | kind
+  u64 contents;
 };
-static_assert(sizeof(Cell) == 32);
 
-constexpr unsigned kRingCells = 1 << 19;
+constexpr unsigned kRingCells = 1 << 20;
 
 struct Ring {
   Cell cells[kRingCells];

@@ -3,6 +3,10 @@
 //
 // A mark is a whole byte, so that a plain store sets it and the hardware merges a warp's stores.
 // One bit per byte would need atomics, and merging those per warp costs more than it saves.
+//
+// The splice saves 148 bytes of registers for each thread at each access, and those stores are what
+// a patched kernel waits for. Every register that a patch saves in turn adds to them, so on_access
+// calls nothing and keeps within the 14 that are free. build.sh checks that.
 #include <sanitizer_patching.h>
 #include <stddef.h>
 #include "layout.h"
@@ -13,7 +17,7 @@ namespace {
 constexpr unsigned kMaxProbes = 32;
 
 // The compiler cannot know that these addresses are global. Plain C++ would bring a path for every
-// address space into each access, and with it spills, as a patch gets few registers.
+// address space into each access.
 __device__ __forceinline__ u64 load(u64 address) {
   u64 value;
   asm volatile("ld.global.ca.u64 %0, [%1];" : "=l"(value) : "l"(address));
@@ -50,40 +54,37 @@ __device__ __forceinline__ unsigned entry_of(void* data, unsigned hash) { return
 
 __device__ __forceinline__ u64 key_at(void* data, unsigned entry) { return in_workspace(data, kKeysOffset + entry * 8); }
 
-__device__ __forceinline__ void set_mark(void* data, unsigned entry, unsigned element) {
-  set_flag(in_workspace(data, 0) + (kMarksOffset + entry * kPageElements + element % kPageElements));
-}
-
-__device__ __forceinline__ u64 key_of(void* data, u64 element, unsigned scale, unsigned mode) {
-  return element >> kPageBits << kKeyPageShift | slot_offset(data) | scale << kKeyScaleShift | kKeyInUse | mode;
-}
-
-// Marks the aligned element of 2^`scale` bytes at `address`.
-__device__ __forceinline__ void mark(void* data, u64 address, unsigned scale, unsigned mode) {
-  const u64 element = address >> scale, key = key_of(data, element, scale, mode);
-  unsigned hash = hash_of(key);
+// Marks aligned elements of 2^`scale` bytes in one page: bit 0 of `chosen` stands for the one at `address`.
+__device__ __forceinline__ void mark(void* data, u64 address, unsigned scale, unsigned mode, unsigned chosen = 1) {
+  u64 key = address >> scale >> kPageBits << kKeyPageShift | slot_offset(data) | kKeyInUse | scale << kKeyScaleShift | mode;
+  // The element within its page, and above it the count of probes.
+  unsigned progress = unsigned(address) >> scale & kPageElements - 1;
+  // The empty statements stop the compiler from keeping parts of these values in registers as well.
+  asm volatile("" : "+l"(key), "+r"(progress), "+r"(chosen));
 #pragma unroll 1
-  for (unsigned probe = 0; probe < kMaxProbes; probe++, hash += 0x2545f491u) {
-    const unsigned entry = entry_of(data, hash);
+  do {
+    asm volatile("" : "+l"(data));
+    const unsigned entry = entry_of(data, hash_of(key + (progress >> kPageBits) * 0x2545f491u));
     // A stale key is harmless: at worst a page gets two entries, which the host unites.
     u64 found = load(key_at(data, entry));
     if (found == 0 && (found = set_if_zero(key_at(data, entry), key)) == 0) {
       raise_to(SLOT_FIELD(data, end_ns), clock_ns());
       found = key;
     }
-    if (found == key) return set_mark(data, entry, element);
-  }
-  raise_to(SLOT_FIELD(data, inverted_low) + mode * 8, ~address);
-  raise_to(SLOT_FIELD(data, high) + mode * 8, address + (1 << scale));
-}
-
-// Nearly every access finds its page at the first try.
-__device__ __forceinline__ bool mark_quickly(void* data, u64 address, unsigned scale, unsigned mode) {
-  const u64 element = address >> scale, key = key_of(data, element, scale, mode);
-  const unsigned entry = entry_of(data, hash_of(key));
-  const bool is_found = load(key_at(data, entry)) == key;
-  if (is_found) set_mark(data, entry, element);
-  return is_found;
+    if (found == key) {
+      unsigned offset = kMarksOffset + entry * kPageElements + progress % kPageElements;
+#pragma unroll 1
+      do {
+        if (chosen & 1) set_flag(in_workspace(data, 0) + offset);
+      } while (offset++, chosen >>= 1);
+      return;
+    }
+  } while ((progress += kPageElements) < kMaxProbes * kPageElements);
+  // No room. Taken from the key, these need no registers in the loop.
+  scale = key >> kKeyScaleShift & 7, mode = key & kKeyModeMask;
+  const u64 first = key >> kKeyPageShift << kPageBits | progress % kPageElements;
+  raise_to(in_workspace(data, slot_offset(data) + offsetof(Slot, inverted_low) + mode * 8), ~(first << scale));
+  raise_to(in_workspace(data, slot_offset(data) + offsetof(Slot, high) + mode * 8), first + (32 - __clz(chosen)) << scale);
 }
 
 __device__ __forceinline__ u64 grid_id() {
@@ -102,10 +103,10 @@ __device__ __forceinline__ unsigned scale_of(unsigned size) { return 31 - __clz(
 
 // All lanes are given the same bulk operation, in blocks of 16 bytes of which it uses `used_bytes`.
 __device__ __forceinline__ SanitizerPatchResult mark_bulk(void* data, u64 start, unsigned blocks, unsigned used_bytes, unsigned mode) {
-  const unsigned scale = used_bytes == 0xffff ? 4 : 0;
+  const bool is_whole = used_bytes == 0xffff;
 #pragma unroll 1
-  for (unsigned offset = 0; data && offset < blocks * 16; offset += 1 << scale) {
-    if (used_bytes >> offset % 16 & 1) mark(own_slot(data), start + offset, scale, mode);
+  for (unsigned block = 0; data && used_bytes && block < blocks; block++) {
+    mark(own_slot(data), start + block * 16, is_whole ? 4 : 0, mode, is_whole ? 1 : used_bytes);
   }
   return SANITIZER_PATCH_SUCCESS;
 }
@@ -113,39 +114,19 @@ __device__ __forceinline__ SanitizerPatchResult mark_bulk(void* data, u64 start,
 constexpr unsigned kReads = SANITIZER_MEMORY_DEVICE_FLAG_READ, kWrites = SANITIZER_MEMORY_DEVICE_FLAG_WRITE;
 constexpr unsigned kSystemScoped = SANITIZER_MEMORY_DEVICE_FLAG_SCOPE_SYS | SANITIZER_MEMORY_DEVICE_FLAG_ATOMSYS;
 constexpr unsigned kStrong = kSystemScoped | SANITIZER_MEMORY_DEVICE_FLAG_SCOPE_GPU;
-constexpr unsigned kRareFlags = kStrong | SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH | SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY;
 
 __device__ __forceinline__ unsigned mode_of(unsigned flags) {
   static_assert(kReads - 1 == kRead && kWrites - 1 == kWrite && (kReads | kWrites) - 1 == kAtomic);
-  return (flags - 1) & (kReads | kWrites);
+  const unsigned mode = flags & SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY ? kAtomic : (flags - 1) & (kReads | kWrites);
+  return mode == kWrite && flags & kStrong ? kStrongWrite : mode;
 }
 
-// The compiler widens loads over bytes that the source never reads. These are the bytes that it skips.
-__device__ __forceinline__ unsigned skipped_bytes(unsigned size, unsigned flags, const void* used_bytes) {
-  return flags & kWrites || !used_bytes ? 0 : __funnelshift_lc(~0u, 0, size) & ~*(const unsigned*)used_bytes;
-}
-
-// It is a call so that the registers that it needs are not saved on every access.
-__device__ __noinline__ void mark_access(void* data, u64 address, unsigned size, unsigned flags, unsigned skipped) {
-  if (flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) return;
-  if (flags & kSystemScoped) set_flag(SLOT_FIELD(data, is_system_scoped));
-  const unsigned mode = flags & SANITIZER_MEMORY_DEVICE_FLAG_ATOMIC_WRITE_ONLY ? kAtomic : mode_of(flags);
-  const bool is_partial = skipped != 0 && __popc(skipped) != size;
-  const unsigned scale = is_partial ? 0 : scale_of(size);
-#pragma unroll 1
-  for (unsigned offset = 0; offset < size; offset += 1 << scale) {
-    if (!is_partial || !(skipped >> offset & 1)) mark(data, address + offset, scale, mode);
-  }
-  // A volatile or release store may be plain data or may raise a flag, so it is marked as both.
-  if (mode == kWrite && flags & kStrong) mark(data, address, scale, kAtomic);
-}
-
-__device__ __forceinline__ SanitizerPatchResult access(void* data, void* address, unsigned size, unsigned flags, unsigned skipped) {
-  if (!data) return SANITIZER_PATCH_SUCCESS;
-  data = own_slot(data);
-  if (((flags & kRareFlags) | skipped) != 0 || !mark_quickly(data, (u64)address, scale_of(size), mode_of(flags))) {
-    mark_access(data, (u64)address, size, flags, skipped);
-  }
+// `used` has a bit for each byte of the access that counts. With none, all do.
+__device__ __forceinline__ SanitizerPatchResult mark_access(void* data, void* address, unsigned size, unsigned mode, unsigned used) {
+  const unsigned all = __funnelshift_lc(~0u, 0, size);
+  used &= all;
+  const bool is_partial = used != 0 && used != all;
+  mark(data, (u64)address, is_partial ? 0 : scale_of(size), mode, is_partial ? used : 1);
   return SANITIZER_PATCH_SUCCESS;
 }
 
@@ -167,11 +148,16 @@ PATCH on_block(void* data, uint64_t) {
 }
 
 PATCH on_access(void* data, uint64_t, void* address, uint32_t size, uint32_t flags, const void* used_bytes) {
-  return access(data, address, size, flags, skipped_bytes(size, flags, used_bytes));
+  if (!data || flags & SANITIZER_MEMORY_DEVICE_FLAG_PREFETCH) return SANITIZER_PATCH_SUCCESS;
+  data = own_slot(data);
+  if (flags & kSystemScoped) set_flag(SLOT_FIELD(data, is_system_scoped));
+  // The compiler widens loads over bytes that the source never reads.
+  const unsigned used = flags & kWrites || !used_bytes ? 0 : *(const unsigned*)used_bytes;
+  return mark_access(data, address, size, mode_of(flags), used);
 }
 
 PATCH on_async_copy(void* data, uint64_t, void* source, uint32_t, uint32_t size) {
-  return source ? access(data, source, size, kReads, 0) : SANITIZER_PATCH_SUCCESS;
+  return data && source ? mark_access(own_slot(data), source, size, kRead, 0) : SANITIZER_PATCH_SUCCESS;
 }
 
 PATCH on_bulk_load(void* data, uint64_t, uint64_t source, uint32_t, uint32_t, uint32_t mask_and_blocks, uint32_t) {

@@ -21,7 +21,7 @@ pub const WORKSPACE_ALIGNMENT: u64 = 16 << 20;
 pub const MARKS_OFFSET: u64 = 16 << 20;
 pub const SLOTS: usize = 1 << 16;
 pub const PAGE_ELEMENTS: usize = 1 << 13;
-pub const RING_CELLS: usize = 1 << 19;
+pub const RING_CELLS: usize = 1 << 20;
 
 /// Indexes of [`Slot::high`], and values of [`Cell::mode`].
 pub mod mode {
@@ -29,17 +29,17 @@ pub mod mode {
     pub const WRITE: usize = 1;
     pub const ATOMIC: usize = 2;
     pub const TENSOR_LOAD: usize = 3;
-    pub const COUNT: usize = 4;
+    pub const STRONG_WRITE: usize = 4;
+    pub const COUNT: usize = 5;
 }
 
 /// Values of [`Cell::kind`].
 pub mod kind {
-    pub const NONE: u32 = 0;
-    pub const RUN: u32 = 1;
+    pub const RUN: u16 = 1;
     /// The page's bitmap follows.
-    pub const BITMAP: u32 = 2;
+    pub const BITMAP: u16 = 2;
     /// The kernel's [`super::Slot`] follows.
-    pub const DONE: u32 = 3;
+    pub const DONE: u16 = 3;
 }
 
 #[repr(C)]
@@ -54,19 +54,41 @@ pub struct Slot {
     pub grid_id: u64,
     pub heap_inverted_low: u64,
     pub heap_high: u64,
-    pub padding: [u64; 2],
 }
 
-#[repr(C)]
+/// The head of a message, or 16 bytes of its payload.
+#[repr(C, align(16))]
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Cell {
-    pub kind: u32,
-    pub slot: u16,
-    pub mode: u16,
-    pub page: u64,
-    pub first: u32,
-    pub end: u32,
-    pub element_bytes: u64,
+pub struct Cell(pub [u64; 2]);
+
+impl Cell {
+    pub fn kind(self) -> u16 {
+        self.0[1] as u16
+    }
+
+    pub fn slot(self) -> usize {
+        self.0[0] as usize / size_of::<Slot>() % SLOTS
+    }
+
+    pub fn mode(self) -> usize {
+        self.0[0] as usize & 7
+    }
+
+    pub fn element_bytes(self) -> u64 {
+        1 << (self.0[0] >> 3 & 7)
+    }
+
+    pub fn page_start(self) -> u64 {
+        (self.0[0] >> 24) * PAGE_ELEMENTS as u64 * self.element_bytes()
+    }
+
+    /// The addresses from the page's first touched byte to its last.
+    pub fn touched(self) -> std::ops::Range<u64> {
+        let address = |shift: u32| {
+            self.page_start() + u64::from((self.0[1] >> shift) as u16) * self.element_bytes()
+        };
+        address(16)..address(32)
+    }
 }
 
 #[repr(C)]
@@ -76,4 +98,4 @@ pub struct Ring {
     pub clock_ns: u64,
 }
 
-const _: () = assert!(size_of::<Slot>() == 128 && size_of::<Cell>() == 32);
+const _: () = assert!(size_of::<Slot>() == 128 && size_of::<Cell>() == 16);

@@ -74,6 +74,12 @@ impl Footprint {
                 high.saturating_sub(!inverted_low),
             ));
         }
+        // A volatile or release store may be plain data or may raise a flag, so it counts as both.
+        for regions in [&mut self.exact, &mut self.bounds] {
+            let strong = std::mem::take(&mut regions[mode::STRONG_WRITE]);
+            regions[mode::WRITE].extend(&strong);
+            regions[mode::ATOMIC].extend(strong);
+        }
         let mut accesses = std::mem::take(&mut self.accesses);
         self.add_tensors(&mut accesses, sees_tensor_loads);
         for (index, mode) in [
@@ -242,13 +248,25 @@ mod tests {
     }
 
     #[test]
+    fn a_strong_write_is_both_a_write_and_an_atomic() {
+        let mut footprint = Footprint::default();
+        footprint.add_run(mode::WRITE, Region::contiguous(0x100, 4));
+        footprint.add_run(mode::STRONG_WRITE, Region::contiguous(0x104, 4));
+        let expected = [
+            access(0x100, 8, Mode::Write, Precision::Exact),
+            access(0x104, 4, Mode::Atomic, Precision::Exact),
+        ];
+        assert_eq!(footprint.finish(&Slot::default(), true), expected);
+    }
+
+    #[test]
     fn pages_join_in_any_order_and_overflow_is_a_bound() {
         let mut footprint = Footprint::default();
         footprint.add_run(mode::WRITE, Region::contiguous(0x1_0000, 0x100));
         footprint.add_run(mode::WRITE, Region::contiguous(0xff00, 0x100));
         let slot = Slot {
-            inverted_low: [!0x500, 0, 0, 0],
-            high: [0x900, 0, 0, 0],
+            inverted_low: [!0x500, 0, 0, 0, 0],
+            high: [0x900, 0, 0, 0, 0],
             ..Slot::default()
         };
         let expected = [

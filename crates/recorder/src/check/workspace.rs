@@ -7,7 +7,7 @@ use crate::{clock, guard, journal, window};
 use cupti_sys::*;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use streamscope_format::{Access, DeviceSpan, Record, Region, SpanKind};
@@ -232,22 +232,22 @@ impl Workspace {
                     .cast::<Cell>()
                     .add(index as usize % RING_CELLS)
             };
-            let payload_bytes = match AtomicU32::from_ptr(&raw mut (*cell(*consumed)).kind)
-                .load(Ordering::Acquire)
-            {
-                kind::NONE => return None,
+            let word = |index| AtomicU64::from_ptr(&raw mut (*cell(*consumed)).0[index]);
+            let head = Cell([0, 1].map(|index| word(index).load(Ordering::Acquire)));
+            if head.0.contains(&0) {
+                return None;
+            }
+            let payload_bytes = match head.kind() {
                 kind::BITMAP => device::PAGE_ELEMENTS / 8,
                 kind::DONE => size_of::<Slot>(),
                 _ => 0,
             };
             // Cells are zeroed, so that an old payload cannot pass for a head on the next lap.
-            let head = cell(*consumed).replace(Cell::default());
+            let take = |offset| cell(*consumed + offset).replace(Cell::default()).0;
+            take(0);
             let cells = (payload_bytes / size_of::<Cell>()) as u64;
             payload.clear();
-            payload
-                .extend((1..=cells).flat_map(|offset| {
-                    cell(*consumed + offset).cast::<[u64; 4]>().replace([0; 4])
-                }));
+            payload.extend((1..=cells).flat_map(take));
             *consumed += 1 + cells;
             AtomicU64::from_ptr(&raw mut (*self.ring).cells_consumed)
                 .store(*consumed, Ordering::Release);
@@ -257,8 +257,8 @@ impl Workspace {
 
     fn handle(&self, head: Cell, payload: &[u64]) {
         let mut tickets = guard::lock(&self.tickets);
-        let ticket = &mut tickets.by_slot[usize::from(head.slot)];
-        if head.kind == kind::DONE {
+        let ticket = &mut tickets.by_slot[head.slot()];
+        if head.kind() == kind::DONE {
             let ticket = ticket.take().filter(|ticket| ticket.is_measured);
             drop(tickets);
             // SAFETY: this kind's payload is a slot, which has only integers.
@@ -271,16 +271,13 @@ impl Workspace {
         let Some(Ticket { footprint, .. }) = ticket.as_deref_mut() else {
             return;
         };
-        let page_start = head.page * device::PAGE_ELEMENTS as u64 * head.element_bytes;
-        let hull = Region::contiguous(
-            page_start + u64::from(head.first) * head.element_bytes,
-            u64::from(head.end - head.first) * head.element_bytes,
-        );
-        match head.kind {
-            kind::RUN => footprint.add_run(head.mode.into(), hull),
+        let touched = head.touched();
+        let hull = Region::contiguous(touched.start, touched.end - touched.start);
+        match head.kind() {
+            kind::RUN => footprint.add_run(head.mode(), hull),
             _ => footprint.add_scattered(
-                head.mode.into(),
-                regions::of_bitmap(page_start, head.element_bytes, payload),
+                head.mode(),
+                regions::of_bitmap(head.page_start(), head.element_bytes(), payload),
                 hull,
             ),
         }
