@@ -775,6 +775,33 @@ pub const CUPTI_FUNC_SHMEM_LIMIT_DEFAULT: CUpti_FuncShmemLimitConfig = 0;
 pub const CUPTI_FUNC_SHMEM_LIMIT_OPTIN: CUpti_FuncShmemLimitConfig = 1;
 pub const CUPTI_FUNC_SHMEM_LIMIT_FORCE_INT: CUpti_FuncShmemLimitConfig = 2147483647;
 pub type CUpti_FuncShmemLimitConfig = ::core::ffi::c_uint;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE: CUpti_ActivityAttribute = 0;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_CDP: CUpti_ActivityAttribute = 1;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT: CUpti_ActivityAttribute = 2;
+pub const CUPTI_ACTIVITY_ATTR_PROFILING_SEMAPHORE_POOL_SIZE: CUpti_ActivityAttribute = 3;
+pub const CUPTI_ACTIVITY_ATTR_PROFILING_SEMAPHORE_POOL_LIMIT: CUpti_ActivityAttribute = 4;
+pub const CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER: CUpti_ActivityAttribute = 5;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_PRE_ALLOCATE_VALUE: CUpti_ActivityAttribute = 6;
+pub const CUPTI_ACTIVITY_ATTR_PROFILING_SEMAPHORE_PRE_ALLOCATE_VALUE: CUpti_ActivityAttribute = 7;
+pub const CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED: CUpti_ActivityAttribute = 8;
+pub const CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER: CUpti_ActivityAttribute = 9;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_SIZE_DEVICE_GRAPHS: CUpti_ActivityAttribute = 10;
+pub const CUPTI_ACTIVITY_ATTR_USER_DEFINED_RECORDS: CUpti_ActivityAttribute = 11;
+pub const CUPTI_ACTIVITY_ATTR_MULTIPLE_SUBSCRIBER_STATE: CUpti_ActivityAttribute = 12;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_HES: CUpti_ActivityAttribute = 13;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_ALLOCATION_SOURCE_TRACKING: CUpti_ActivityAttribute = 14;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_KERNEL_LATENCY_TIMESTAMPS: CUpti_ActivityAttribute = 15;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_ALL_SYNC_RECORDS: CUpti_ActivityAttribute = 16;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_CUDA_EVENT_DEVICE_TIMESTAMPS: CUpti_ActivityAttribute = 17;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_KERNEL_LAUNCH_ATTRIBUTES: CUpti_ActivityAttribute = 18;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_DEVICE_GRAPH_TRACE: CUpti_ActivityAttribute = 19;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_MULTI_SUBSCRIBER_GRAPH_TRACE: CUpti_ActivityAttribute = 20;
+pub const CUPTI_ACTIVITY_ATTR_THREAD_ID_TYPE: CUpti_ActivityAttribute = 21;
+pub const CUPTI_ACTIVITY_ATTR_TIMESTAMP_CALLBACK: CUpti_ActivityAttribute = 22;
+pub const CUPTI_ACTIVITY_ATTR_ENABLE_CIG_MODE: CUpti_ActivityAttribute = 23;
+pub const CUPTI_ACTIVITY_ATTR_COUNT: CUpti_ActivityAttribute = 24;
+pub const CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_FORCE_INT: CUpti_ActivityAttribute = 2147483647;
+pub type CUpti_ActivityAttribute = ::core::ffi::c_uint;
 pub type CUpti_BuffersCallbackRequestFunc = ::core::option::Option<
     unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, maxNumRecords: *mut usize),
 >;
@@ -1053,6 +1080,14 @@ pub struct Cupti {
     >,
     pub cuptiActivityFlushAll:
         Result<unsafe extern "C" fn(flag: u32) -> CUptiResult, ::libloading::Error>,
+    pub cuptiActivitySetAttribute: Result<
+        unsafe extern "C" fn(
+            attr: CUpti_ActivityAttribute,
+            valueSize: *mut usize,
+            value: *mut ::core::ffi::c_void,
+        ) -> CUptiResult,
+        ::libloading::Error,
+    >,
     pub cuptiActivityRegisterTimestampCallback: Result<
         unsafe extern "C" fn(funcTimestamp: CUpti_TimestampCallbackFunc) -> CUptiResult,
         ::libloading::Error,
@@ -1093,6 +1128,8 @@ impl Cupti {
             unsafe { __library.get(b"cuptiActivityRegisterCallbacks\0") }.map(|sym| *sym);
         let cuptiActivityFlushAll =
             unsafe { __library.get(b"cuptiActivityFlushAll\0") }.map(|sym| *sym);
+        let cuptiActivitySetAttribute =
+            unsafe { __library.get(b"cuptiActivitySetAttribute\0") }.map(|sym| *sym);
         let cuptiActivityRegisterTimestampCallback =
             unsafe { __library.get(b"cuptiActivityRegisterTimestampCallback\0") }.map(|sym| *sym);
         Ok(Cupti {
@@ -1109,6 +1146,7 @@ impl Cupti {
             cuptiActivityGetNextRecord,
             cuptiActivityRegisterCallbacks,
             cuptiActivityFlushAll,
+            cuptiActivitySetAttribute,
             cuptiActivityRegisterTimestampCallback,
         })
     }
@@ -1251,6 +1289,19 @@ impl Cupti {
                 .cuptiActivityFlushAll
                 .as_ref()
                 .expect("Expected function, got error."))(flag)
+        }
+    }
+    pub unsafe fn cuptiActivitySetAttribute(
+        &self,
+        attr: CUpti_ActivityAttribute,
+        valueSize: *mut usize,
+        value: *mut ::core::ffi::c_void,
+    ) -> CUptiResult {
+        unsafe {
+            (self
+                .cuptiActivitySetAttribute
+                .as_ref()
+                .expect("Expected function, got error."))(attr, valueSize, value)
         }
     }
     pub unsafe fn cuptiActivityRegisterTimestampCallback(

@@ -21,6 +21,16 @@ pub unsafe fn enable(cupti: &Cupti) -> Result<(), CUptiResult> {
     }
     // SAFETY: the callbacks are static functions of a library that is never unloaded.
     unsafe {
+        // Or CUPTI would clear each buffer again, on the thread that launches.
+        let (mut size, mut yes) = (1, 1u8);
+        let _ = call!(
+            cupti,
+            cuptiActivitySetAttribute(
+                CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER,
+                &mut size,
+                (&raw mut yes).cast()
+            )
+        );
         call!(
             cupti,
             cuptiActivityRegisterTimestampCallback(Some(timestamp))
