@@ -1,6 +1,6 @@
 //! Kernel launches, and the pointers among their arguments.
 
-use super::{Invocation, memory};
+use super::{Invocation, zones};
 use crate::driver::{ask, c_array, c_text, cu};
 use crate::per_thread::per_thread;
 use crate::{check, journal};
@@ -90,6 +90,35 @@ impl Signature {
                 parameters: (0..).map_while(parameter).collect(),
             })
         }
+    }
+}
+
+type Pointers = smallvec::SmallVec<[Pointer; 4]>;
+
+per_thread! {
+    /// Room for a long list, kept between launches. Growing one anew costs the program more than
+    /// the calls themselves, since glibc empties its fast bins for a large request.
+    fn with_spare: Pointers = Pointers::new();
+}
+
+#[inline(never)]
+fn move_to_spare(pointers: &mut Pointers) {
+    let mut spare = with_spare(std::mem::take);
+    spare.clear();
+    spare.extend_from_slice(pointers);
+    *pointers = spare;
+}
+
+/// The action has been written.
+#[inline]
+pub(super) fn salvage_pointers(action: &mut Action) {
+    if let Action::Enqueue {
+        work: Work::Kernel(kernel),
+        ..
+    } = action
+        && kernel.pointers.spilled()
+    {
+        with_spare(|spare| std::mem::swap(spare, &mut kernel.pointers));
     }
 }
 
@@ -207,7 +236,7 @@ impl Launch {
             dynamic_shared_bytes,
             ..
         } = *self;
-        let mut pointers = smallvec::SmallVec::new();
+        let (mut pointers, may_be_pointer) = (Pointers::new(), zones::pointer_test());
         let mut scan = |index: usize, offset: usize, bytes: &[u8]| {
             let aligned = bytes
                 .get(offset.next_multiple_of(WORD) - offset..)
@@ -217,7 +246,10 @@ impl Launch {
                 .0
                 .iter()
                 .map(|&word| u64::from_ne_bytes(word));
-            for address in words.filter(|&word| memory::may_be_pointer(word)) {
+            for address in words.filter(|&word| may_be_pointer(word)) {
+                if pointers.len() == pointers.inline_size() {
+                    move_to_spare(&mut pointers);
+                }
                 pointers.push(Pointer {
                     parameter: index as u16,
                     embedded: bytes.len() > WORD,

@@ -1,37 +1,11 @@
 //! Allocations and memsets, and what kind of memory an address is.
 
+use super::zones::note_range;
 use super::{Invocation, handles};
 use crate::driver::{ask, c_text, cu};
 use crate::{check, clock, journal};
 use cupti_sys::*;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use streamscope_format::{Action, Memory, Record, Region, Work};
-
-const ZONE_BITS: u32 = 32;
-const ZONES: usize = 1 << 16;
-
-/// One bit per 4 GiB of address space that has ever held CUDA memory: a lock-free first test of
-/// whether an argument may be a pointer. The reader of the trace makes the exact one.
-static USED_ZONES: [AtomicU64; ZONES / 64] = [const { AtomicU64::new(0) }; ZONES / 64];
-
-pub(super) fn note_range(address: u64, bytes: u64) {
-    for zone in address >> ZONE_BITS..=address.saturating_add(bytes) >> ZONE_BITS {
-        let Some(word) = USED_ZONES.get(zone as usize / 64) else {
-            return;
-        };
-        word.fetch_or(1 << (zone % 64), Relaxed);
-    }
-}
-
-#[inline]
-pub fn may_be_pointer(word: u64) -> bool {
-    const FIRST_MAPPABLE: u64 = 1 << 16;
-    let zone = word >> ZONE_BITS;
-    word >= FIRST_MAPPABLE
-        && USED_ZONES
-            .get(zone as usize / 64)
-            .is_some_and(|bits| bits.load(Relaxed) >> (zone % 64) & 1 == 1)
-}
 
 pub struct Attributes {
     pub memory: Memory,
@@ -205,21 +179,5 @@ decoders! {
         let address = *p.dptr.as_ref()?;
         define_variable(&c_text(p.name), address, p.bytes.as_ref().map_or(1, |&bytes| bytes as u64));
         None
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_words_near_an_allocation_may_be_pointers() {
-        note_range(0x7123_ffff_0000, 1 << 20);
-        assert!(may_be_pointer(0x7123_0000_0000) && may_be_pointer(0x7124_0000_1000));
-        assert!(
-            ![0, 42, 0x7125_0000_0000, u64::MAX]
-                .into_iter()
-                .any(may_be_pointer)
-        );
     }
 }

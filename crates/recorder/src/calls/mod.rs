@@ -28,6 +28,7 @@ pub mod kernels;
 pub mod memory;
 mod order;
 mod table;
+pub mod zones;
 
 pub use table::{EntryPoint, is_recorded};
 
@@ -178,7 +179,7 @@ pub unsafe fn exit(invocation: &Invocation, result: u32, inspect: impl FnOnce(&C
                 .iter_mut()
                 .for_each(|open| open.is_kept = true);
         }
-        log.close_call(position);
+        log.close_call(position, kernels::salvage_pointers);
     });
 }
 

@@ -7,7 +7,7 @@ use crate::per_thread::per_thread;
 use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
-use streamscope_format::{Call, Record, SectionWriter};
+use streamscope_format::{Action, Call, Record, SectionWriter};
 
 /// The writer is woken early at this size.
 const WAKE_BYTES: usize = 1 << 20;
@@ -57,21 +57,29 @@ pub(super) struct Overflow {
 impl ThreadLog {
     #[inline]
     pub fn push(&mut self, record: Record) {
+        self.write(|records| records.push(record));
+    }
+
+    /// `push` adds one record, unless the log has overflowed.
+    #[inline]
+    pub fn write(&mut self, push: impl FnOnce(&mut SectionWriter)) {
         match &mut self.overflow {
-            None => self.records.push(record),
+            None => push(&mut self.records),
             Some(overflow) => overflow.dropped += 1,
         }
     }
 
-    /// Ends the open call at this position, and forgets any in it that never returned.
+    /// Ends the open call at this position, and forgets any in it that never returned. `salvage`
+    /// may take from its action what is worth using again.
     #[inline]
-    pub fn close_call(&mut self, position: usize) {
-        let OpenCall { call, is_kept } = &self.open_calls[position];
+    pub fn close_call(&mut self, position: usize, salvage: impl FnOnce(&mut Action)) {
+        let OpenCall { call, is_kept } = &mut self.open_calls[position];
         match &mut self.overflow {
             None if *is_kept => self.records.push_call(call),
             Some(overflow) if *is_kept => overflow.dropped += 1,
             _ => {}
         }
+        salvage(&mut call.action);
         self.open_calls.truncate(position);
     }
 }

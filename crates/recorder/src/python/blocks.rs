@@ -7,7 +7,7 @@ use crate::{clock, guard, journal, stacks, window};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use streamscope_format::{Framework, Record};
+use streamscope_format::{Framework, SectionWriter};
 
 struct Block {
     framework: Framework,
@@ -41,11 +41,8 @@ pub fn freed(address: u64) {
     } else if guard::lock(&UNWRITTEN).remove(&address).is_some() {
         return;
     }
-    journal::emit(Record::BlockFree {
-        address,
-        stack: stacks::capture(),
-        time_ns: clock::now_ns(),
-    });
+    let (stack, time_ns) = (stacks::capture(), clock::now_ns());
+    journal::with_log(|log| log.write(|records| records.push_block_free(address, stack, time_ns)));
 }
 
 /// To be called before anything inside the window is recorded.
@@ -61,19 +58,10 @@ pub fn catch_up() {
     }
 }
 
-fn write(
-    address: u64,
-    Block {
-        framework,
-        bytes,
-        stack,
-    }: Block,
-) {
-    journal::emit(Record::BlockAlloc {
-        framework,
-        address,
-        bytes,
-        stack,
-        time_ns: clock::now_ns(),
-    });
+fn write(address: u64, block: Block) {
+    let time_ns = clock::now_ns();
+    let push = |records: &mut SectionWriter| {
+        records.push_block_alloc(block.framework, address, block.bytes, block.stack, time_ns)
+    };
+    journal::with_log(|log| log.write(push));
 }
