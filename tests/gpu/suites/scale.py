@@ -23,6 +23,13 @@ def ten_million_launches(session: Session) -> str:
     return figures
 
 
+def a_thousand_threads(session: Session) -> None:
+    threads, rounds, kernels = 1000, 2, 50
+    recording = session.launch("record", session.program(STORM, "launches", threads, rounds, kernels)).expect_result()
+    expect_equal(recording.kernel_count(), threads * rounds * kernels, "kernels")
+    recording.report().expect_whole()
+
+
 def million_checked_launches(session: Session) -> str:
     session.limit_s = 180
     peaks_mib = []
@@ -36,5 +43,5 @@ def million_checked_launches(session: Session) -> str:
 
 
 def tests() -> Iterator[Test]:
-    for body in (ten_million_launches, million_checked_launches):
+    for body in (ten_million_launches, a_thousand_threads, million_checked_launches):
         yield Test(body.__name__, body, alone=True)

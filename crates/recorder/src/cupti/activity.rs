@@ -5,7 +5,7 @@
 //! plain flush does fill in the times of finished work, so we also read the withheld ones in place.
 
 use super::LIBRARY;
-use super::buffers::{self, Lent, Pool};
+use super::buffers::{Lent, Pool};
 use crate::{clock, guard, journal, window};
 use cupti_sys::*;
 use std::sync::Mutex;
@@ -90,7 +90,7 @@ unsafe extern "C" fn on_buffer_wanted(
     // SAFETY: CUPTI passes its three outputs.
     unsafe {
         (*buffer, *size, *max_records) = lent.map_or((std::ptr::null_mut(), 0, 0), |bytes| {
-            (bytes.as_ptr(), buffers::BYTES, 0)
+            (bytes.as_ptr().cast(), bytes.len(), 0)
         })
     };
 }
@@ -122,7 +122,7 @@ fn write(spans: Vec<DeviceSpan>) {
 
 /// Reads the records that have finished since the last look. `used` is known once CUPTI is done.
 fn read_finished(cupti: &Cupti, lent: &mut Lent, used: Option<usize>, spans: &mut Vec<DeviceSpan>) {
-    let start = lent.bytes.as_ptr();
+    let start = lent.bytes.as_ptr().cast::<u8>();
     // SAFETY: offsets and pointers are those of records within the buffer.
     unsafe {
         let mut take = |offset: usize| {
@@ -135,7 +135,7 @@ fn read_finished(cupti: &Cupti, lent: &mut Lent, used: Option<usize>, spans: &mu
             .last_seen
             .map_or(std::ptr::null_mut(), |offset| start.add(offset).cast());
         // The margin keeps a record that is being written from reaching past the end.
-        let length = used.unwrap_or(buffers::BYTES - 2 * size_of::<CUpti_ActivityKernel9>());
+        let length = used.unwrap_or(lent.bytes.len() - 2 * size_of::<CUpti_ActivityKernel9>());
         while call!(
             cupti,
             cuptiActivityGetNextRecord(start, length, &mut record)
