@@ -13,4 +13,4 @@ pub use output::{APPEND_BY_PRELOAD, share_output_with_children};
 pub use shared::{define, intern, intern_module, intern_stack, notice, watch_forks};
 pub use thread_log::{OpenCall, emit, outermost_call, thread_id, with_log};
 pub use worker::Worker;
-pub use writer::{start, write_now};
+pub use writer::{is_started, start, write_now};

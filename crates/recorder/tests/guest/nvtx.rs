@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::process::Command;
 use streamscope_format::{Record, settings};
 
-fn record(window: Option<&str>) -> Recording {
+fn record(program_source: &str, window: Option<&str>) -> Recording {
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("program");
     let mut compiler = Command::new("cc");
@@ -14,7 +14,7 @@ fn record(window: Option<&str>) -> Recording {
         .arg(std::env::var_os("TEST_NVTX_INCLUDE").unwrap());
     output_of(
         compiler
-            .arg(source("programs/nvtx.c"))
+            .arg(source(program_source))
             .args(["-pthread", "-ldl", "-o"])
             .arg(&program),
     );
@@ -58,7 +58,7 @@ fn events(recording: &Recording) -> String {
 #[test]
 #[ignore = "needs NVTX's headers in TEST_NVTX_INCLUDE"]
 fn every_form_of_range_mark_and_name_is_recorded() {
-    let recording = record(None);
+    let recording = record("programs/nvtx.c", None);
     assert_eq!(
         events(&recording),
         "+/run +/größe !/early -/größe +/loading +/brief -/brief +solver/step +/ascii !solver/wide \
@@ -77,8 +77,19 @@ fn every_form_of_range_mark_and_name_is_recorded() {
 #[ignore = "needs NVTX's headers in TEST_NVTX_INCLUDE"]
 fn a_window_keeps_the_ranges_that_reach_into_it() {
     assert_eq!(
-        events(&record(Some("step"))),
+        events(&record("programs/nvtx.c", Some("step"))),
         "+/run +/loading +solver/step +/ascii !solver/wide +solver/ascii -solver/ascii -/loading \
          -solver/step -/ascii -/run"
     );
+}
+
+#[test]
+#[ignore = "needs NVTX's headers in TEST_NVTX_INCLUDE"]
+fn ranges_do_not_pile_up_before_cuda_starts() {
+    let recording = record("programs/nvtx_flood.c", None);
+    let events = events(&recording);
+    assert_eq!(events.matches("+/early -/early").count(), 100_000);
+    assert!(events.ends_with("-/early +/open !/late -/open"));
+    let notice = "some NVTX ranges from before CUDA started are missing, as there were too many";
+    assert!(recording.limitations().contains(&notice));
 }
