@@ -162,15 +162,10 @@ fn graph(s: &mut Scenario, launches: u64) {
     }
 }
 
-/// The first number after `label` in a file of `/proc`.
-fn proc_figure(path: &str, label: &str) -> f64 {
-    let text = std::fs::read_to_string(path).unwrap_or_default();
-    let figure = text
-        .split_once(label)
-        .and_then(|(_, rest)| rest.split_whitespace().next());
-    figure
-        .and_then(|figure| figure.parse().ok())
-        .unwrap_or(f64::NAN)
+fn peak_mib() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib = status.split_once("VmHWM:")?.1.split_whitespace().next()?;
+    Some(kib.parse::<f64>().ok()? / 1024.0)
 }
 
 fn main() {
@@ -191,7 +186,7 @@ fn main() {
                 "{name:20} {:9} operations {:7.3} s {:5.0} MiB peak {findings} findings",
                 trace.ops.len(),
                 start.elapsed().as_secs_f64(),
-                proc_figure("/proc/self/status", "VmHWM:") / 1024.0,
+                peak_mib().unwrap_or(f64::NAN),
             );
         }
     }

@@ -99,7 +99,7 @@ pub fn participant(trace: &Trace, subject: Subject, label: String) -> Participan
 
 fn file_name<'t>(trace: &'t Trace, frame: &Frame) -> Option<&'t str> {
     let path = trace.name(frame.file.filter(|_| frame.line > 0)?);
-    path.rsplit(['/', '\\']).next()
+    Some(streamscope_trace::names::file_name(path))
 }
 
 /// `pipeline.cu:22`.

@@ -12,6 +12,6 @@ pub(crate) use kernel::{Parameter, parameters};
 pub(crate) use user_code::is_host_stub;
 
 /// The last part of a path, whichever system wrote it.
-pub(crate) fn file_name(path: &str) -> &str {
+pub fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

@@ -1,6 +1,7 @@
 //! An explanation, as plain data.
 
 use std::fmt;
+use streamscope_trace::names::file_name;
 use streamscope_trace::units::printable;
 use streamscope_trace::{Frame, StackId, Trace};
 
@@ -102,10 +103,6 @@ fn place(trace: &Trace, frame: &Frame, shorten: fn(&str) -> &str) -> String {
         (Some(file), line) => format!("{file}:{line}"),
         (None, _) => printable(trace.name(frame.function)).into(),
     }
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 /// As it is copied to the clipboard.
