@@ -160,6 +160,11 @@ PATCH on_async_copy(void* data, uint64_t, void* source, uint32_t, uint32_t size)
   return data && source ? mark_access(own_slot(data), source, size, kRead, 0) : SANITIZER_PATCH_SUCCESS;
 }
 
+// From version 13.5 on, the library says how many of the last bytes are zeroes and not read.
+PATCH on_padded_async_copy(void* data, uint64_t, void* source, uint32_t, uint32_t size, uint32_t zeroes) {
+  return data && source ? mark_access(own_slot(data), source, size, kRead, (1u << size - zeroes) - 1) : SANITIZER_PATCH_SUCCESS;
+}
+
 PATCH on_bulk_load(void* data, uint64_t, uint64_t source, uint32_t, uint32_t, uint32_t mask_and_blocks, uint32_t) {
   return mark_bulk(data, source, mask_and_blocks & 0xffff, 0xffff, kRead);
 }

@@ -4,7 +4,8 @@
 //! one of NVIDIA's locks. The calls recorded so far still reach the file then.
 
 use crate::journal::Worker;
-use cupti_sys::CUgraphNode;
+use cupti_sys::{CUgraphNode, LoadError};
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -24,6 +25,24 @@ pub trait BackEnd: Sync {
 
 static ATTACHED: OnceLock<&'static dyn BackEnd> = OnceLock::new();
 static COLLECTOR: Worker = Worker::new();
+
+/// The first of `candidates` that is the library called `name`. For another, `load` gives None.
+pub fn first_usable<Library>(
+    name: &str,
+    candidates: impl IntoIterator<Item = PathBuf>,
+    load: impl Fn(&Path) -> Result<Option<Library>, LoadError>,
+    remedy: &str,
+) -> Result<(Library, PathBuf), String> {
+    let mut cause = format!("{name} was not found");
+    for path in candidates {
+        match load(&path) {
+            Ok(Some(library)) => return Ok((library, path)),
+            Ok(None) => cause = format!("{} is not {name}", path.display()),
+            Err(error) => cause = format!("{name} could not be loaded: {error}"),
+        }
+    }
+    Err(format!("{cause}: {remedy}"))
+}
 
 pub fn get() -> Option<&'static dyn BackEnd> {
     ATTACHED.get().copied()

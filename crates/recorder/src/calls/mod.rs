@@ -30,24 +30,45 @@ mod order;
 mod table;
 pub mod zones;
 
-pub use table::{EntryPoint, is_recorded};
+pub use table::is_recorded;
 
 use crate::journal::{self, OpenCall};
 use crate::{clock, stacks, window};
 use cupti_sys::{CUcontext, CUstream};
 use handles::StreamHandle;
-use std::ffi::c_void;
-use streamscope_format::{Action, Call, Work};
+use std::ffi::{c_char, c_void};
+use streamscope_format::{Action, Api, Call, Work};
+use table::EntryPoint;
 
 /// A call as a back end's callback presents it.
 pub struct Invocation {
-    pub entry_point: &'static EntryPoint,
+    entry_point: &'static EntryPoint,
     /// The entry point's `_params` struct. Changing it on entry changes the call.
-    pub parameters: *mut c_void,
-    pub context: CUcontext,
+    parameters: *mut c_void,
+    context: CUcontext,
 }
 
 impl Invocation {
+    /// None for a call that is not recorded.
+    ///
+    /// # Safety
+    /// As for [`EntryPoint::find`].
+    #[inline]
+    pub unsafe fn of(
+        api: Api,
+        id: u32,
+        name: *const c_char,
+        parameters: *const c_void,
+        context: CUcontext,
+    ) -> Option<Self> {
+        Some(Self {
+            // SAFETY: the caller's promise.
+            entry_point: unsafe { EntryPoint::find(api, id, name) }?,
+            parameters: parameters.cast_mut(),
+            context,
+        })
+    }
+
     /// Resolves the null stream as this entry point means it.
     fn stream(&self, stream: CUstream) -> StreamHandle {
         StreamHandle::new(stream, self.context, self.entry_point.is_per_thread)
@@ -146,10 +167,13 @@ fn begin_outermost(entry_point: &EntryPoint) -> (bool, u32) {
 /// Closes the innermost call, and shows it to `inspect`.
 ///
 /// # Safety
-/// The invocation's parameters are those of its entry point.
+/// The invocation's parameters are those of its entry point, and `returned` is null or points to
+/// what it returns, which is a status for every recorded call.
 #[inline]
-pub unsafe fn exit(invocation: &Invocation, result: u32, inspect: impl FnOnce(&Call)) {
+pub unsafe fn exit(invocation: &Invocation, returned: *const c_void, inspect: impl FnOnce(&Call)) {
     let (entry_point, end_ns) = (invocation.entry_point, clock::now_ns());
+    // SAFETY: the caller's promise.
+    let result = unsafe { returned.cast::<u32>().as_ref() }.map_or(0, |&status| status);
     // SAFETY: the caller's promise.
     let mut outcome = entry_point
         .on_success

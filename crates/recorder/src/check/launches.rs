@@ -249,7 +249,6 @@ pub fn finish(correlation: i64) {
             launched_ns: began_ns,
             footprint,
             outcome,
-            is_measured: true,
         };
         workspace.assign(slots.start + place_of(grid_id), ticket);
     }

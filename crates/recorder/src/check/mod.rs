@@ -12,8 +12,8 @@ mod tensor_maps;
 pub mod watch;
 mod workspace;
 
-use crate::back_end::BackEnd;
-use crate::calls::{self, EntryPoint, Invocation};
+use crate::back_end::{self, BackEnd};
+use crate::calls::{self, Invocation};
 use crate::driver::c_text;
 use crate::{clock, endings, guard, journal, stacks};
 use cupti_sys::{CU_GRAPH_NODE_TYPE_KERNEL, CUcontext, CUgraphNode, call, discover};
@@ -82,6 +82,8 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
     subscribed.map_err(|status| {
         format!("the Sanitizer API did not start ({}): it cannot share a process with a profiler or debugger, so run without one", status_text(status))
     })?;
+    // SAFETY: it has just subscribed.
+    unsafe { patches::learn_version(sanitizer, subscriber) };
     journal::notice(NoticeKind::Library, "Sanitizer API");
     watch::prepare();
     if let Ok(function) = sanitizer.sanitizerSubscribe {
@@ -92,15 +94,11 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
 
 fn choose_library() -> Result<Sanitizer, String> {
     let loaded = stacks::loaded_named("libsanitizer-public.so");
-    let mut cause = "NVIDIA's Sanitizer API was not found".to_owned();
-    for path in loaded.into_iter().chain(discover::sanitizer_candidates()) {
-        match Sanitizer::load(&path) {
-            Ok(sanitizer) if sanitizer.sanitizerSubscribe.is_ok() => return Ok(sanitizer),
-            Ok(_) => cause = format!("{} is not the Sanitizer API", path.display()),
-            Err(error) => cause = format!("NVIDIA's Sanitizer API could not be loaded: {error}"),
-        }
-    }
-    Err(format!("{cause}: {REMEDY}"))
+    let candidates = loaded.into_iter().chain(discover::sanitizer_candidates());
+    let load = |path: &_| {
+        Ok(Some(Sanitizer::load(path)?).filter(|library| library.sanitizerSubscribe.is_ok()))
+    };
+    Ok(back_end::first_usable("NVIDIA's Sanitizer API", candidates, load, REMEDY)?.0)
 }
 
 fn status_text(status: SanitizerResult) -> String {
@@ -156,22 +154,16 @@ unsafe extern "C" fn on_callback(
 unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
     // This library gives no correlation ids.
     static LAST_CORRELATION: AtomicU32 = AtomicU32::new(0);
-    // SAFETY: the caller's promise. Every recorded call returns a status.
+    // SAFETY: the caller's promise.
     unsafe {
-        let Some(entry_point) = EntryPoint::find(api, id, data.functionName) else {
+        let Some(invocation) = Invocation::of(
+            api,
+            id,
+            data.functionName,
+            data.functionParams,
+            data.context,
+        ) else {
             return;
-        };
-        let invocation = Invocation {
-            entry_point,
-            parameters: data.functionParams.cast_mut(),
-            context: data.context,
-        };
-        let innermost = || {
-            journal::with_log(|log| {
-                log.open_calls
-                    .last()
-                    .map(|open| (open.call.correlation, open.call.action.clone()))
-            })
         };
         if data.callbackSite == SANITIZER_API_ENTER {
             calls::enter(&invocation, |outer| {
@@ -182,18 +174,11 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
                         .into()
                 })
             });
-            innermost()
-                .into_iter()
-                .for_each(|(_, action)| watch::before(&action));
+            let action = journal::with_log(|log| Some(log.open_calls.last()?.call.action.clone()));
+            action.iter().for_each(watch::before);
         } else {
-            let result = data
-                .functionReturnValue
-                .cast::<u32>()
-                .as_ref()
-                .copied()
-                .unwrap_or(0);
             let mut finished = None;
-            calls::exit(&invocation, result, |call| {
+            calls::exit(&invocation, data.functionReturnValue, |call| {
                 finished = Some((call.correlation, call.action.clone()))
             });
             if let Some((correlation, action)) = finished {

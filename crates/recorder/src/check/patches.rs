@@ -13,10 +13,9 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use streamscope_format::NoticeKind;
 use streamscope_kernels::footprint::PATCH;
 
-const REQUIRED: [(Sanitizer_InstructionId, &CStr); 5] = [
+const REQUIRED: [(Sanitizer_InstructionId, &CStr); 4] = [
     (SANITIZER_INSTRUCTION_BLOCK_ENTER, c"on_block"),
     (SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, c"on_access"),
-    (SANITIZER_INSTRUCTION_MEMCPY_ASYNC, c"on_async_copy"),
     (SANITIZER_INSTRUCTION_DEVICE_SIDE_MALLOC, c"on_malloc"),
     (SANITIZER_INSTRUCTION_DEVICE_ALIGNED_MALLOC, c"on_malloc"),
 ];
@@ -38,6 +37,7 @@ const SINCE_HOPPER: [(Sanitizer_InstructionId, &CStr); 4] = [
 ];
 
 static SEES_TENSOR_LOADS: AtomicBool = AtomicBool::new(true);
+static SEES_ZERO_FILL: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 struct Patched {
@@ -48,6 +48,24 @@ struct Patched {
 fn patched() -> MutexGuard<'static, Patched> {
     static PATCHED: LazyLock<Mutex<Patched>> = LazyLock::new(Mutex::default);
     guard::lock(&PATCHED)
+}
+
+/// Learns which arguments the library gives to a patch. It does not tell its version, but it
+/// refuses the id of a callback that is newer than itself.
+///
+/// # Safety
+/// The subscriber is live, and has all of the driver's callbacks enabled.
+pub unsafe fn learn_version(sanitizer: &Sanitizer, subscriber: Sanitizer_SubscriberHandle) {
+    const FIRST_ID_OF_13_5: u32 = 868;
+    let domain = SANITIZER_CB_DOMAIN_DRIVER_API;
+    // SAFETY: the caller's promise.
+    let answer = unsafe {
+        call!(
+            sanitizer,
+            sanitizerEnableCallback(1, subscriber, domain, FIRST_ID_OF_13_5)
+        )
+    };
+    SEES_ZERO_FILL.store(answer.is_ok(), Relaxed);
 }
 
 pub fn sees_tensor_loads() -> bool {
@@ -113,6 +131,12 @@ unsafe fn splice(context: CUcontext, module: CUmodule) -> Result<(), SanitizerRe
             )
         };
         REQUIRED.into_iter().try_for_each(request)?;
+        let on_async_copy = if SEES_ZERO_FILL.load(Relaxed) {
+            c"on_padded_async_copy"
+        } else {
+            c"on_async_copy"
+        };
+        request((SANITIZER_INSTRUCTION_MEMCPY_ASYNC, on_async_copy))?;
         if SINCE_HOPPER.into_iter().try_for_each(request).is_err() {
             SEES_TENSOR_LOADS.store(false, Relaxed);
             let text = "this Sanitizer API cannot see tensor-map loads, which fast GEMMs and attention use from Hopper on: \

@@ -28,7 +28,6 @@ pub struct Outcome {
 }
 
 /// A kernel in flight.
-#[derive(Default)]
 pub struct Ticket {
     pub correlation: i64,
     pub node: u64,
@@ -37,8 +36,21 @@ pub struct Ticket {
     pub launched_ns: i64,
     pub footprint: Footprint,
     pub outcome: Option<Arc<OnceLock<Outcome>>>,
-    /// Otherwise the slot's results are thrown away.
-    pub is_measured: bool,
+}
+
+#[derive(Default)]
+enum Tenant {
+    #[default]
+    Nobody,
+    /// The slot is taken, but its results are thrown away.
+    Unmeasured,
+    Kernel(Box<Ticket>),
+}
+
+impl Tenant {
+    fn is_nobody(&self) -> bool {
+        matches!(self, Self::Nobody)
+    }
 }
 
 pub struct Workspace {
@@ -60,7 +72,7 @@ unsafe impl Send for Workspace {}
 unsafe impl Sync for Workspace {}
 
 struct Tickets {
-    by_slot: Vec<Option<Box<Ticket>>>,
+    by_slot: Vec<Tenant>,
     next: usize,
 }
 
@@ -129,7 +141,9 @@ impl Workspace {
             cu!(cuStreamDestroy_v2(stream)).ok()?;
 
             let tickets = Mutex::new(Tickets {
-                by_slot: std::iter::repeat_with(|| None).take(SLOTS).collect(),
+                by_slot: std::iter::repeat_with(Tenant::default)
+                    .take(SLOTS)
+                    .collect(),
                 next: 0,
             });
             Some(Self {
@@ -156,11 +170,11 @@ impl Workspace {
     }
 
     pub fn assign(&self, slot: usize, ticket: Ticket) {
-        guard::lock(&self.tickets).by_slot[slot] = Some(Box::new(ticket));
+        guard::lock(&self.tickets).by_slot[slot] = Tenant::Kernel(Box::new(ticket));
     }
 
     pub fn release(&self, slots: std::ops::Range<usize>) {
-        guard::lock(&self.tickets).by_slot[slots].fill_with(|| None);
+        guard::lock(&self.tickets).by_slot[slots].fill_with(Tenant::default);
     }
 
     /// What the patch is given for the kernels that share `slots`, whose count is a power of two.
@@ -195,7 +209,7 @@ impl Workspace {
         guard::lock(&self.tickets)
             .by_slot
             .iter()
-            .all(Option::is_none)
+            .all(Tenant::is_nobody)
     }
 
     /// The context is about to free the ring.
@@ -257,21 +271,21 @@ impl Workspace {
 
     fn handle(&self, head: Cell, payload: &[u64]) {
         let mut tickets = guard::lock(&self.tickets);
-        let ticket = &mut tickets.by_slot[head.slot()];
+        let tenant = &mut tickets.by_slot[head.slot()];
         if head.kind() == kind::DONE {
-            let ticket = ticket.take().filter(|ticket| ticket.is_measured);
+            let tenant = std::mem::take(tenant);
             drop(tickets);
             // SAFETY: this kind's payload is a slot, which has only integers.
             let slot = unsafe { payload.as_ptr().cast::<Slot>().read() };
-            if let Some(ticket) = ticket {
+            if let Tenant::Kernel(ticket) = tenant {
                 self.finish(*ticket, &slot);
             }
             return;
         }
-        let Some(Ticket { footprint, .. }) = ticket.as_deref_mut() else {
+        let Tenant::Kernel(ticket) = tenant else {
             return;
         };
-        let touched = head.touched();
+        let (footprint, touched) = (&mut ticket.footprint, head.touched());
         let hull = Region::contiguous(touched.start, touched.end - touched.start);
         match head.kind() {
             kind::RUN => footprint.add_run(head.mode(), hull),
@@ -292,7 +306,6 @@ impl Workspace {
             launched_ns,
             footprint,
             outcome,
-            ..
         }: Ticket,
         slot: &Slot,
     ) {
@@ -333,14 +346,14 @@ impl Tickets {
     fn reserve(&mut self, count: usize) -> Option<usize> {
         let first_fit = |from: usize| {
             let mut free = 0;
-            let fits = |slot: &Option<_>| {
-                free = if slot.is_none() { free + 1 } else { 0 };
+            let fits = |tenant: &Tenant| {
+                free = if tenant.is_nobody() { free + 1 } else { 0 };
                 free == count
             };
             Some(from + self.by_slot[from..].iter().position(fits)? + 1 - count)
         };
         let first = first_fit(self.next).or_else(|| first_fit(0))?;
-        self.by_slot[first..first + count].fill_with(|| Some(Box::default()));
+        self.by_slot[first..first + count].fill_with(|| Tenant::Unmeasured);
         self.next = first + count;
         Some(first)
     }

@@ -3,14 +3,15 @@
 mod activity;
 mod buffers;
 
-use crate::back_end::BackEnd;
-use crate::calls::{self, EntryPoint, Invocation};
+use crate::back_end::{self, BackEnd};
+use crate::calls::{self, Invocation};
 use crate::driver::c_text;
 use crate::per_thread::per_thread;
 use crate::{endings, guard, journal, stacks};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 use streamscope_format::{Api, NoticeKind};
@@ -24,7 +25,7 @@ struct CuptiBackEnd;
 
 pub fn attach() -> Result<&'static dyn BackEnd, String> {
     let (library, path) = choose_library()?;
-    let cupti = LIBRARY.get_or_init(|| library);
+    let (cupti, path) = (LIBRARY.get_or_init(|| library), path.display());
     let describe = |status| {
         match status {
         CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED => "another tool holds CUPTI, which serves one at a time: run without \
@@ -42,12 +43,12 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
 }
 
 /// The user's choice, else the program's own, else the newest that the driver can serve.
-fn choose_library() -> Result<(Cupti, String), String> {
+fn choose_library() -> Result<(Cupti, PathBuf), String> {
     let is_chosen = std::env::var_os(streamscope_format::settings::CUPTI).is_some();
     let driver_major = crate::driver::get()
         .and_then(|driver| driver.version().ok())
         .map_or(i32::MAX, |version| version / 1000);
-    let fits_driver = |path: &std::path::PathBuf| {
+    let fits_driver = |path: &PathBuf| {
         path.extension()
             .and_then(|major| major.to_str()?.parse().ok())
             .is_none_or(|major: i32| major <= driver_major)
@@ -59,17 +60,8 @@ fn choose_library() -> Result<(Cupti, String), String> {
             .filter(|path| is_chosen || fits_driver(path))
             .collect(),
     };
-    let mut cause = "CUPTI was not found".to_owned();
-    for path in candidates {
-        match Cupti::load(&path) {
-            Ok(cupti) if cupti.cuptiSubscribe.is_ok() => {
-                return Ok((cupti, path.display().to_string()));
-            }
-            Ok(_) => cause = format!("{} is not CUPTI", path.display()),
-            Err(error) => cause = format!("CUPTI could not be loaded: {error}"),
-        }
-    }
-    Err(format!("{cause}: {REMEDY}"))
+    let load = |path: &_| Ok(Some(Cupti::load(path)?).filter(|cupti| cupti.cuptiSubscribe.is_ok()));
+    back_end::first_usable("CUPTI", candidates, load, REMEDY)
 }
 
 fn version_text(cupti: &Cupti) -> String {
@@ -146,26 +138,21 @@ unsafe extern "C" fn on_callback(
 /// `data` is CUPTI's for the callback `id`.
 #[inline]
 unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
-    // SAFETY: the caller's promise. Every recorded call returns a status.
+    // SAFETY: the caller's promise.
     unsafe {
-        let Some(entry_point) = EntryPoint::find(api, id, data.functionName) else {
+        let Some(invocation) = Invocation::of(
+            api,
+            id,
+            data.functionName,
+            data.functionParams,
+            data.context,
+        ) else {
             return;
-        };
-        let invocation = Invocation {
-            entry_point,
-            parameters: data.functionParams.cast_mut(),
-            context: data.context,
         };
         if data.callbackSite == CUPTI_API_ENTER {
             calls::enter(&invocation, |_| data.correlationId.into());
         } else {
-            let result = data
-                .functionReturnValue
-                .cast::<u32>()
-                .as_ref()
-                .copied()
-                .unwrap_or(0);
-            calls::exit(&invocation, result, |_| ());
+            calls::exit(&invocation, data.functionReturnValue, |_| ());
             if HAS_CLONES.get() {
                 forget_clones();
             }
