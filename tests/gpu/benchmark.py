@@ -2,135 +2,115 @@
 """Time programs plain and under each tool, in interleaved rounds; see docs/testing.md."""
 
 import argparse
+import random
 import statistics
 import sys
-import time
-from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import Failure, Session, Skip, Tools, nsys, temporary_workspace
+from harness import Failure, Session, Skip, Tools, temporary_workspace
+from harness.contestants import STORM, TRAIN_STEP, Contestant, Ending
 
-TRAIN_STEP = "programs/train_step.py"
-COMMAND_LIMIT_S = 150
+COMMAND_LIMIT_S = 400
 
 
 @dataclass(frozen=True)
 class Workload:
     source: str
-    arguments: tuple[object, ...]
+    # The program's arguments under a tool, for a number of rounds.
+    arguments: Callable[[str, int], tuple[object, ...]]
     tools: tuple[str, ...]
-    kernels: int | None = None
-
-    def command(self, session: Session, tool: str) -> list[str]:
-        if self.source == TRAIN_STEP:
-            mode = {"torch.profiler": "profiler", "torch.sanitizer": "sanitizer"}.get(tool, "plain")
-            return session.program(self.source, mode, *self.arguments)
-        return session.program(self.source, *self.arguments)
+    rounds: int
+    # Two processes of one program differ by a few percent, so each tool runs several.
+    copies: int
+    kernels_a_round: int | None = None
 
 
-def storm(kind: str, threads: int, kernels: int) -> Workload:
-    rounds = 7
-    arguments = (kind, threads, rounds, kernels)
-    return Workload("programs/storm.cu", arguments, ("plain", "record", "nsys"), threads * rounds * kernels)
+def storm(kind: str, threads: int, kernels: int, *more_tools: str) -> Workload:
+    tools = ("plain", "cupti.spans", "cupti.callbacks", "record", "nsys", *more_tools)
+    return Workload(STORM, lambda _, rounds: (kind, threads, rounds, kernels), tools, 21, 3, threads * kernels)
+
+
+def training(tool: str, rounds: int) -> tuple[object, ...]:
+    return {"torch.profiler": "profiler", "torch.sanitizer": "sanitizer"}.get(tool, "plain"), rounds, 3
 
 
 WORKLOADS = {
-    "storm": storm("launches", 1, 30_000),
-    "threads": storm("launches", 8, 4_000),
-    "graphs": storm("graphs", 1, 30_000),
-    "train": Workload(TRAIN_STEP, (30,), ("plain", "record", "nsys", "torch.profiler")),
-    "check": Workload(TRAIN_STEP, (5,), ("plain", "check", "torch.sanitizer")),
+    "storm": storm("launches", 1, 10_000),
+    "threads": storm("launches", 8, 1_250),
+    "graphs": storm("graphs", 1, 10_000, "nsys.nodes"),
+    "train": Workload(
+        TRAIN_STEP, training, ("plain", "cupti.spans", "cupti.callbacks", "record", "nsys", "torch.profiler"), 21, 3
+    ),
+    "check": Workload(TRAIN_STEP, training, ("plain", "empty.patch", "check", "torch.sanitizer"), 9, 1),
 }
-# Our tool, and the one that it is meant to beat.
-RIVALS = [("record", "nsys"), ("record", "torch.profiler"), ("check", "torch.sanitizer")]
+# Our tools, and the floors and peers that each is set beside.
+YARDSTICKS = {
+    "record": ("cupti.callbacks", "nsys", "nsys.nodes", "torch.profiler"),
+    "check": ("empty.patch", "torch.sanitizer"),
+}
 
 
-@dataclass(frozen=True)
-class Measurement:
-    time_ns: float
-    # From the program's last line to the end of the whole command, its report included.
-    after_exit_s: float
-    file_bytes: int | None
-    peak_kib: float | None
-
-
-def measure(session: Session, workload: Workload, tool: str) -> Measurement:
-    program = workload.command(session, tool)
-    file: Path | None = None
-    if tool in ("record", "check"):
-        recording = session.launch(tool, program)
-        process, file = recording.process, recording.trace
-    elif tool == "nsys":
-        file = session.file("nsys-rep")
-        process = session.start([*nsys.profile_command(session, file), *program])
-    else:
-        process = session.start(program)
-    process.expect_status(*([0, 1] if tool == "check" else [0]))
-    return Measurement(
-        after_exit_s=time.monotonic() - process.figure("ended_s"),
-        time_ns=process.figure("time_ns"),
-        file_bytes=file.stat().st_size if file and file.exists() else None,
-        peak_kib=process.figure("peak_kib") if workload.kernels else None,
-    )
-
-
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
-
-
-def ratios(tool: dict[int, Measurement], base: dict[int, Measurement]) -> list[float]:
+def compare(times_ns: list[float], base_ns: list[float]) -> str:
     """Within each round, since the host's speed drifts between them."""
-    return [tool[index].time_ns / base[index].time_ns for index in tool if index in base]
+    ratios = [time / base for time, base in zip(times_ns, base_ns, strict=True)]
+    low, median, high = statistics.quantiles(ratios, method="inclusive") if len(ratios) > 1 else ratios * 3
+    return f"{median:.2f} ({low:.2f} to {high:.2f})"
 
 
-def summarise(name: str, workload: Workload, results: dict[str, dict[int, Measurement]]) -> None:
-    plain = results["plain"]
-    for tool, rounds in results.items():
-        if not rounds:
-            continue
-        median_ns = statistics.median(run.time_ns for run in rounds.values())
-        facts = [f"{median_ns:.0f} ns a kernel" if workload.kernels else f"{median_ns / 1e6:.1f} ms a step"]
-        if tool != "plain" and (over_plain := ratios(rounds, plain)):
-            facts.append(f"{spread(over_plain)} times plain")
-        sizes = [run.file_bytes for run in rounds.values() if run.file_bytes]
-        if sizes and workload.kernels:
-            facts.append(f"{max(sizes) / workload.kernels:.1f} bytes a kernel")
-        if peaks := [run.peak_kib for run in rounds.values() if run.peak_kib]:
-            facts.append(f"peak {max(peaks) / 1024:.0f} MiB")
-        facts.append(f"done {statistics.median(run.after_exit_s for run in rounds.values()):.2f} s after the program")
+def summarise(name: str, workload: Workload, times: dict[str, list[float]], endings: dict[str, Ending]) -> None:
+    for tool, times_ns in times.items():
+        median_ns = statistics.median(times_ns)
+        facts = [f"{median_ns:.0f} ns a kernel" if workload.kernels_a_round else f"{median_ns / 1e6:.1f} ms a step"]
+        if tool != "plain":
+            facts.append(f"{compare(times_ns, times['plain'])} times plain")
+        if workload.kernels_a_round:
+            ending = endings[tool]
+            if ending.file_bytes:
+                facts.append(f"{ending.file_bytes / workload.kernels_a_round / len(times_ns):.1f} bytes a kernel")
+            facts += [f"peak {ending.peak_kib / 1024:.0f} MiB", f"done {ending.after_exit_s:.2f} s after the program"]
         print(f"{name:8} {tool:16} {', '.join(facts)}")
-    for ours, rival in RIVALS:
-        if against := ratios(results.get(rival, {}), results.get(ours, {})):
-            print(f"{name:8} {rival} takes {spread(against)} times as long as {ours}")
-
-
-def run_workload(session: Session, name: str, rounds: int, without: list[str]) -> bool:
-    workload, is_whole = WORKLOADS[name], True
-    tools = [tool for tool in workload.tools if tool not in without]
-    results: dict[str, dict[int, Measurement]] = defaultdict(dict)
-    for index in range(rounds):
-        # Each round starts with another tool, so that none always follows the same one.
-        turn = index % len(tools)
-        for tool in tools[turn:] + tools[:turn]:
-            try:
-                results[tool][index] = measure(session, workload, tool)
-            except Skip:
-                pass
-            except Failure as reason:
-                is_whole = False
-                print(f"{name} {tool} failed: {reason}", file=sys.stderr)
-    summarise(name, workload, results)
+    for ours, others in YARDSTICKS.items():
+        for other in others:
+            if ours in times and other in times:
+                print(f"{name:8} {ours} takes {compare(times[ours], times[other])} times as long as {other}")
     sys.stdout.flush()
-    return is_whole
+
+
+def run_workload(session: Session, name: str, rounds: int, without: list[str]) -> None:
+    """All processes start together, and then take turns, so that a round is over in a second or two."""
+    workload = WORKLOADS[name]
+    entrants: dict[str, list[Contestant]] = {}
+    for tool in (tool for tool in workload.tools if tool not in without):
+        program = session.program(workload.source, *workload.arguments(tool, rounds))
+        try:
+            entrants[tool] = [Contestant(session, tool, copy, program) for copy in range(workload.copies)]
+        except Skip as reason:
+            print(f"{name:8} {tool:16} {reason}")
+    everyone = [contestant for copies in entrants.values() for contestant in copies]
+    for contestant in everyone:
+        contestant.await_start()
+
+    times: dict[str, list[float]] = {tool: [] for tool in entrants}
+    for index in range(rounds):
+        # So that none always follows the same one.
+        random.Random(index).shuffle(everyone)
+        round_ns = {contestant: contestant.run_round(index) for contestant in everyone}
+        for tool, copies in entrants.items():
+            times[tool].append(statistics.mean(round_ns[copy] for copy in copies))
+    # A peer can take minutes to digest a training run, and only the storms report on endings.
+    ending_tools = [tool for tool in entrants if workload.kernels_a_round or tool in YARDSTICKS]
+    summarise(name, workload, times, {tool: entrants[tool][0].finish() for tool in ending_tools})
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     Tools.add_arguments(parser)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--without", nargs="+", default=[], choices=[rival for _, rival in RIVALS])
+    parser.add_argument("--rounds", type=int, help="by default 21, and 9 for check")
+    others = ["cupti.spans", *(other for others in YARDSTICKS.values() for other in others)]
+    parser.add_argument("--without", nargs="+", default=[], choices=others)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave logs and small traces here")
     args = parser.parse_args()
 
@@ -140,7 +120,10 @@ def main() -> int:
             session = Session(f"benchmark.{name}", Tools.from_arguments(args), workspace, float("inf"))
             session.limit_s = COMMAND_LIMIT_S
             try:
-                is_whole &= run_workload(session, name, args.rounds, args.without)
+                run_workload(session, name, args.rounds or WORKLOADS[name].rounds, args.without)
+            except Failure as reason:
+                is_whole = False
+                print(f"{name} failed: {reason}", file=sys.stderr)
             finally:
                 session.close(name, args.keep)
     return 0 if is_whole else 1

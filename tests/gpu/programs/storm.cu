@@ -1,10 +1,10 @@
 // The host's cost of a launch, which is the worst case for a recorder.
 // flags: -O2
 //
-//   storm launches|writes|graphs THREADS ROUNDS KERNELS     runs THREADS x ROUNDS x KERNELS kernels
+//   storm launches|writes|graphs THREADS ROUNDS KERNELS [TURNS]    runs THREADS x ROUNDS x KERNELS kernels
 //
-// The kernels do nothing, except with `writes`. It prints the median round's time for each kernel,
-// its peak memory, and when it ended.
+// The kernels do nothing, except with `writes`. It prints each round's time for a kernel, its peak
+// memory, and when it ended. Given the pipe TURNS, it waits for a byte before each round and the end.
 #include <sys/resource.h>
 
 #include "common.h"
@@ -44,28 +44,31 @@ struct Lane {
 };
 
 int main(int argc, char** argv) {
-  if (argc != 5) return fputs("usage: storm launches|writes|graphs THREADS ROUNDS KERNELS\n", stderr), 2;
+  if (argc < 5) return fputs("usage: storm launches|writes|graphs THREADS ROUNDS KERNELS [TURNS]\n", stderr), 2;
   std::vector<Lane> lanes(atoi(argv[2]));
-  std::vector<double> rounds(atoi(argv[3]));
-  const int kernels = atoi(argv[4]);
+  const int rounds = atoi(argv[3]), kernels = atoi(argv[4]);
+  FILE* turns = argc > 5 ? fopen(argv[5], "r") : nullptr;
   for (Lane& lane : lanes) {
     lane.writes = argument(argc, argv) == "writes";
     if (argument(argc, argv) == "graphs") lane.capture();
   }
 
-  for (double& round : rounds) {
+  say("ready");
+  for (int round = 0; round < rounds; round++) {
+    if (turns) fgetc(turns);
     const auto start = Clock::now();
     std::vector<std::thread> others;
     for (size_t i = 1; i < lanes.size(); i++) others.emplace_back(&Lane::run, &lanes[i], kernels);
     lanes[0].run(kernels);
     for (std::thread& thread : others) thread.join();
-    round = std::chrono::duration<double, std::nano>(Clock::now() - start).count() / kernels / lanes.size();
+    printf("round_%d_ns %.0f\n", round, std::chrono::duration<double, std::nano>(Clock::now() - start).count() / kernels / lanes.size());
+    fflush(stdout);
   }
 
-  std::sort(rounds.begin(), rounds.end());
+  if (turns) fgetc(turns);
   rusage usage;
   getrusage(RUSAGE_SELF, &usage);
-  printf("time_ns %.0f\npeak_kib %ld\n", rounds[rounds.size() / 2], usage.ru_maxrss);
+  printf("peak_kib %ld\n", usage.ru_maxrss);
   printf("ended_s %.3f\n", std::chrono::duration<double>(Clock::now().time_since_epoch()).count());
   say_result(true);
 }

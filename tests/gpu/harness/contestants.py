@@ -1,0 +1,78 @@
+"""A program under one of the benchmark's tools, which runs a round whenever it is given its turn."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import nsys
+from .session import Recording, Session
+from .verdict import expect
+
+STORM = "programs/storm.cu"
+TRAIN_STEP = "programs/train_step.py"
+
+
+@dataclass(frozen=True)
+class Ending:
+    # From the program's last line to the end of the whole command, its report included.
+    after_exit_s: float
+    file_bytes: int | None
+    peak_kib: float
+
+
+def floor_environment(session: Session, tool: str) -> dict[str, str]:
+    def built(name: str) -> str:
+        return str(session.workspace.folder / session.program(f"programs/floors/{name}.cu")[0])
+
+    match tool:
+        case "cupti.spans":
+            return {"CUDA_INJECTION64_PATH": built("cupti")}
+        case "cupti.callbacks":
+            return {"CUDA_INJECTION64_PATH": built("cupti"), "FLOOR_CALLBACKS": "1"}
+        case "empty.patch":
+            return {"CUDA_INJECTION64_PATH": built("sanitizer"), "FLOOR_PATCH": built("empty_patch")}
+        case _:
+            return {}
+
+
+class Contestant:
+    def __init__(self, session: Session, tool: str, copy: int, program: list[str]) -> None:
+        self._session = session
+        self._tool = tool
+        self._file: Path | None = None
+        launcher = []
+        if tool in ("record", "check"):
+            self._file = session.file(f"{copy}.{tool}.sscope")
+            launcher = [session.tools.streamscope, tool, "-o", self._file.name, "--"]
+        elif tool.startswith("nsys"):
+            self._file = session.file(f"{copy}.{tool}.nsys-rep")
+            launcher = nsys.profile_command(session, self._file)
+            launcher += ["--cuda-graph-trace=node"] if tool == "nsys.nodes" else []
+        turns = session.workspace.folder / f"{session.name}.{copy}.{tool}.turns"
+        os.mkfifo(turns)
+        # Opened for reading too, so that neither side waits for the other to open it.
+        self._turns = turns.open("r+b", buffering=0)
+        self._process = session.start([*launcher, *program, turns], floor_environment(session, tool))
+
+    def await_start(self) -> None:
+        self._process.wait_for("(?m)^ready$")
+
+    def run_round(self, index: int) -> float:
+        self._turns.write(b".")
+        return self._process.figure(f"round_{index}_ns")
+
+    def finish(self) -> Ending:
+        self._turns.write(b".")
+        self._process.expect_status(0)
+        ending = Ending(
+            after_exit_s=time.monotonic() - self._process.figure("ended_s"),
+            file_bytes=self._file.stat().st_size if self._file else None,
+            peak_kib=self._process.figure("peak_kib"),
+        )
+        # A recorder that is quick because it lost something does not count.
+        if self._file and self._tool in ("record", "check"):
+            report = Recording(self._session, self._process, self._file).report()
+            report.expect_whole()
+            expect(report.coverage["kernels"], "the trace has no kernels")
+        return ending

@@ -1,0 +1,36 @@
+// The least that a recorder can cost: CUPTI times the device's work, and the records are thrown away.
+// With FLOOR_CALLBACKS set, it also calls a function that does nothing around each call that is no query.
+// flags: -O2 -shared -Xcompiler=-fPIC -cudart none -lcupti -Xlinker=-rpath,$TOOLKIT/lib64
+#include <cupti.h>
+
+#include <regex>
+
+#include "../../cases/check.h"
+
+static void lend(uint8_t** buffer, size_t* bytes, size_t* most_records) {
+  *bytes = 512 << 10, *most_records = 0;
+  *buffer = (uint8_t*)malloc(*bytes);
+}
+
+static void discard(CUcontext, uint32_t, uint8_t* buffer, size_t, size_t) { free(buffer); }
+
+static void subscribe() {
+  const std::regex query("Get|Peek|IsCapturing|SetDevice|Occupancy|CallConfiguration|SetAttribute|Current|cuTensorMap");
+  CUpti_SubscriberHandle subscriber;
+  CK(cuptiSubscribe(&subscriber, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr));
+  for (const auto domain : {CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API}) {
+    const char* name;
+    for (uint32_t id = 1; cuptiGetCallbackName(domain, id, &name) == CUPTI_SUCCESS; id++) {
+      CK(cuptiEnableCallback(!std::regex_search(name, query), subscriber, domain, id));
+    }
+  }
+}
+
+extern "C" int InitializeInjection() {
+  if (getenv("FLOOR_CALLBACKS")) subscribe();
+  CK(cuptiActivityRegisterCallbacks(lend, discard));
+  for (const auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET}) {
+    CK(cuptiActivityEnable(kind));
+  }
+  return 1;
+}
