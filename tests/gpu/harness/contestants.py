@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import nsys
+from . import floors, nsys
 from .session import Recording, Session
 from .verdict import expect
 
@@ -19,21 +19,6 @@ class Ending:
     after_exit_s: float
     file_bytes: int | None
     peak_kib: float
-
-
-def floor_environment(session: Session, tool: str) -> dict[str, str]:
-    def built(name: str) -> str:
-        return str(session.workspace.folder / session.program(f"programs/floors/{name}.cu")[0])
-
-    match tool:
-        case "cupti.spans":
-            return {"CUDA_INJECTION64_PATH": built("cupti")}
-        case "cupti.callbacks":
-            return {"CUDA_INJECTION64_PATH": built("cupti"), "FLOOR_CALLBACKS": "1"}
-        case "empty.patch":
-            return {"CUDA_INJECTION64_PATH": built("sanitizer"), "FLOOR_PATCH": built("empty_patch")}
-        case _:
-            return {}
 
 
 class Contestant:
@@ -53,10 +38,13 @@ class Contestant:
         os.mkfifo(turns)
         # Opened for reading too, so that neither side waits for the other to open it.
         self._turns = turns.open("r+b", buffering=0)
-        self._process = session.start([*launcher, *program, turns], floor_environment(session, tool))
+        environment = floors.environment(session, tool) if tool in floors.TOOLS else {}
+        self._process = session.start([*launcher, *program, turns], environment)
 
     def await_start(self) -> None:
         self._process.wait_for("(?m)^ready$")
+        is_injected = "floor: injected" in self._process.stdout
+        expect(is_injected == (self._tool in floors.TOOLS), f"{self._tool} was not loaded: {self._process.describe()}")
 
     def run_round(self, index: int) -> float:
         self._turns.write(b".")

@@ -49,8 +49,7 @@ class Workspace:
         return [program]
 
     def _compile(self, source: str, program: str) -> None:
-        toolkit = Path(shutil.which("nvcc") or "").resolve().parent.parent
-        flags = [flag.replace("$TOOLKIT", str(toolkit)) for flag in shlex.split(header(self.folder / source, "flags"))]
+        flags = shlex.split(header(self.folder / source, "flags"))
         neutral = f"-Xcompiler=-fdebug-prefix-map={self.folder}=."
         command = ["nvcc", "-g", "-lineinfo", "-arch=native", neutral, source, *flags, "-o", program]
         try:

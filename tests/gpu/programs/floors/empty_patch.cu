@@ -1,4 +1,3 @@
-// flags: --fatbin --compile-as-tools-patch -I$TOOLKIT/compute-sanitizer/include
 #include <sanitizer_patching.h>
 
-extern "C" __device__ __noinline__ SanitizerPatchResult nothing() { return SANITIZER_PATCH_SUCCESS; }
+extern "C" __device__ __noinline__ SanitizerPatchResult nothing(void*, uint64_t) { return SANITIZER_PATCH_SUCCESS; }

@@ -1,11 +1,10 @@
 // The least that a recorder can cost: CUPTI times the device's work, and the records are thrown away.
 // With FLOOR_CALLBACKS set, it also calls a function that does nothing around each call that is no query.
-// flags: -O2 -shared -Xcompiler=-fPIC -cudart none -lcupti -Xlinker=-rpath,$TOOLKIT/lib64
 #include <cupti.h>
 
 #include <regex>
 
-#include "../../cases/check.h"
+#include "floor.h"
 
 static void lend(uint8_t** buffer, size_t* bytes, size_t* most_records) {
   *bytes = 512 << 10, *most_records = 0;
@@ -32,5 +31,5 @@ extern "C" int InitializeInjection() {
   for (const auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET}) {
     CK(cuptiActivityEnable(kind));
   }
-  return 1;
+  return announce();
 }
