@@ -120,7 +120,7 @@ pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64
         window::keep_spans_of(correlation);
     }
     let (api, name, start_ns) = (entry_point.api, entry_point.name, clock::now_ns());
-    let mut action = match entry_point.on_entry {
+    let action = match entry_point.on_entry {
         // SAFETY: the caller's promise.
         Some(decode) => unsafe { decode(invocation) },
         None => None,
@@ -143,8 +143,12 @@ pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64
             call: call(),
             is_kept,
         }));
-        if let Some(action) = &mut action {
-            std::mem::swap(&mut log.open_calls[position].call.action, action);
+        if let Some(action) = action {
+            // What it replaces owns nothing, and dropping even that is a call.
+            std::mem::forget(std::mem::replace(
+                &mut log.open_calls[position].call.action,
+                action,
+            ));
         }
     });
 }

@@ -8,8 +8,11 @@ mod names;
 mod ranges;
 
 use crate::guard::shield;
+use crate::journal;
 use message::{Ascii, Attributes, Label, Message, Resource, Wide};
 use std::ffi::{c_int, c_uint, c_void};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use streamscope_format::NoticeKind;
 
 const CALLBACKS_TABLE: u32 = 1;
 const CORE: c_int = 1;
@@ -28,11 +31,32 @@ pub struct Callbacks {
     get_module: unsafe extern "C" fn(c_int, *mut *const *mut *const (), *mut c_uint) -> c_int,
 }
 
+/// Bounds the memory of a program that never starts CUDA, and so has no thread to write its records.
+const MAX_EARLY_CALLS: u64 = 200_000;
+
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
+/// Whether this call may be recorded.
+fn has_room() -> bool {
+    static EARLY_CALLS: AtomicU64 = AtomicU64::new(0);
+    if journal::is_started() {
+        return true;
+    }
+    let calls = EARLY_CALLS.fetch_add(1, Relaxed);
+    if calls == MAX_EARLY_CALLS {
+        let text = "some NVTX ranges from before CUDA started are missing, as there were too many";
+        journal::notice(NoticeKind::Limitation, text);
+    }
+    calls < MAX_EARLY_CALLS
+}
+
 /// To be called before anything inside the window is recorded on this thread.
 #[inline]
 pub fn catch_up() {
-    names::catch_up();
-    ranges::catch_up();
+    if IS_IN_USE.load(Relaxed) {
+        names::catch_up();
+        ranges::catch_up();
+    }
 }
 
 /// NVTX calls this on its first use in a library, when `NVTX_INJECTION64_PATH` names ours.
@@ -50,6 +74,7 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(
     if callbacks.struct_bytes < size_of::<Callbacks>() {
         return 0;
     }
+    IS_IN_USE.store(true, Relaxed);
     macro_rules! fill {
         ($module:expr, $($id:literal => $function:expr),* $(,)?) => {
             // SAFETY: each function has the signature that NVTX declares for its number.

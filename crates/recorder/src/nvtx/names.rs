@@ -27,11 +27,12 @@ pub fn name_thread(os_id: u32, name: &str) {
         NAMINGS.fetch_add(1, Relaxed);
     }
     drop(unclaimed);
-    catch_up();
+    if super::has_room() {
+        catch_up();
+    }
 }
 
 /// Takes the name that this thread has been given, if any.
-#[inline]
 pub fn catch_up() {
     let namings = NAMINGS.load(Relaxed);
     if namings == 0 || NAMINGS_SEEN.replace(namings) == namings {

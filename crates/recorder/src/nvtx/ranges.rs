@@ -11,12 +11,10 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use streamscope_format::{NoticeKind, Record};
+use streamscope_format::Record;
 
 /// Bounds the memory of a program that never ends its ranges.
 const MAX_OPEN: usize = 100_000;
-/// Bounds the memory of one that never starts CUDA, and so has no thread to write its records.
-const MAX_EARLY_CALLS: u64 = 200_000;
 
 struct Range {
     key: u64,
@@ -96,23 +94,11 @@ fn switch_window(label: Label, begins: bool) {
 }
 
 fn is_recording() -> bool {
-    let has_room = || journal::is_started() || has_early_room();
-    (window::is_open() && has_room())
+    (window::is_open() && super::has_room())
         .then(super::catch_up)
         .is_some()
 }
 
-fn has_early_room() -> bool {
-    static CALLS: AtomicU64 = AtomicU64::new(0);
-    let calls = CALLS.fetch_add(1, Relaxed);
-    if calls == MAX_EARLY_CALLS {
-        let text = "some NVTX ranges from before CUDA started are missing, as there were too many";
-        journal::notice(NoticeKind::Limitation, text);
-    }
-    calls < MAX_EARLY_CALLS
-}
-
-#[inline]
 pub fn catch_up() {
     if IS_ANY_HELD.load(Relaxed) && IS_ANY_HELD.swap(false, Relaxed) {
         CATCH_UPS.fetch_add(1, Relaxed);

@@ -49,13 +49,19 @@ pub fn freed(address: u64) {
 #[inline]
 pub fn catch_up() {
     if HAS_UNWRITTEN.load(Relaxed) {
-        // The lock is kept, so that no other thread writes a block's free before the block.
-        let mut unwritten = guard::lock(&UNWRITTEN);
-        for (address, block) in std::mem::take(&mut *unwritten) {
-            write(address, block);
-        }
-        HAS_UNWRITTEN.store(false, Relaxed);
+        write_remembered();
     }
+}
+
+#[cold]
+#[inline(never)]
+fn write_remembered() {
+    // The lock is kept, so that no other thread writes a block's free before the block.
+    let mut unwritten = guard::lock(&UNWRITTEN);
+    for (address, block) in std::mem::take(&mut *unwritten) {
+        write(address, block);
+    }
+    HAS_UNWRITTEN.store(false, Relaxed);
 }
 
 fn write(address: u64, block: Block) {

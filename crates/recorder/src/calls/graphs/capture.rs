@@ -70,7 +70,15 @@ pub(in crate::calls) fn note_submission(stream: StreamHandle) {
 /// It is asked on return, since waiting for a captured event makes a stream join the capture.
 #[inline]
 pub(in crate::calls) fn claim_node(succeeded: bool) -> bool {
-    let Some(nodes) = SUBMITTED_TO.take().filter(|_| succeeded).and_then(frontier) else {
+    SUBMITTED_TO
+        .take()
+        .is_some_and(|stream| succeeded && claim_frontier(stream))
+}
+
+#[cold]
+#[inline(never)]
+fn claim_frontier(stream: StreamHandle) -> bool {
+    let Some(nodes) = frontier(stream) else {
         return false;
     };
     let stack = current_stack();
