@@ -47,10 +47,9 @@ fn each_defect_is_found_at_its_lines_and_each_fix_is_left_alone() {
             assert!(is_found, "{name}: {hazards:#?}");
         } else {
             assert!(hazards.is_empty(), "{name}: {hazards:#?}");
-            assert_eq!(
-                report["coverage"]["kernels_exact"], report["coverage"]["kernels"],
-                "{name}"
-            );
+            let coverage = &report["coverage"];
+            let is_exact = coverage["kernels_exact"] == coverage["kernels"];
+            assert_eq!(is_exact, header(&source, "bounds").is_none(), "{name}");
         }
         judged += 1;
     }

@@ -27,7 +27,7 @@ use streamscope_format::{Api, NoticeKind};
 use workspace::Workspace;
 
 const REMEDY: &str =
-    "install it with `pip install 'nvidia-cuda-sanitizer-api>=13.4'`, or name it with --sanitizer";
+    "install it with `pip install 'nvidia-cuda-sanitizer-api>=13.5'`, or name it with --sanitizer";
 /// How long an ending waits for the footprints of kernels that are still running.
 const LAST_KERNELS_PATIENCE: Duration = Duration::from_millis(500);
 

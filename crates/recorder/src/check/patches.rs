@@ -140,7 +140,7 @@ unsafe fn splice(context: CUcontext, module: CUmodule) -> Result<(), SanitizerRe
         if SINCE_HOPPER.into_iter().try_for_each(request).is_err() {
             SEES_TENSOR_LOADS.store(false, Relaxed);
             let text = "this Sanitizer API cannot see tensor-map loads, which fast GEMMs and attention use from Hopper on: \
-                run `pip install 'nvidia-cuda-sanitizer-api>=13.4'`";
+                run `pip install 'nvidia-cuda-sanitizer-api>=13.5'`";
             journal::notice(NoticeKind::Limitation, text);
         }
         call!(sanitizer, sanitizerPatchModule(module))
