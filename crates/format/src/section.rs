@@ -194,7 +194,8 @@ impl SectionWriter {
 pub struct Section<'a> {
     /// A [`Record::Thread`] id, or [`Section::NO_THREAD`].
     pub thread: u32,
-    bytes: &'a [u8],
+    /// The encoded records.
+    pub bytes: &'a [u8],
 }
 
 impl<'a> Section<'a> {

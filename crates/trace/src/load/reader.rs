@@ -6,7 +6,7 @@
 
 use crate::{Api, Outcome};
 use rustc_hash::FxHashMap;
-use streamscope_format::{Action, Chunk, DeviceSpan, Record, SpanKind};
+use streamscope_format::{Action, Chunk, DeviceSpan, Record, Sections, SpanKind};
 
 // The positions of variants in their enums.
 const CALL: u64 = 0;
@@ -44,13 +44,12 @@ pub struct Contents {
 
 pub fn read(chunk: &Chunk, visitor: &mut impl Visitor) -> Contents {
     let payload = chunk.decompress();
-    let mut rest = Bytes(payload.as_deref().unwrap_or_default());
     let mut actions = Actions::new();
     let mut is_malformed = payload.is_err();
-    while !rest.0.is_empty() {
-        let section = rest.section();
-        let outcome =
-            section.and_then(|(id, bytes)| read_section(id, bytes, &mut actions, visitor));
+    for section in Sections(payload.as_deref().unwrap_or_default()) {
+        let outcome = section.ok().and_then(|section| {
+            read_section(section.thread, Bytes(section.bytes), &mut actions, visitor)
+        });
         is_malformed |= outcome.is_none();
     }
     Contents {
@@ -123,15 +122,6 @@ struct Timed {
 struct Bytes<'a>(&'a [u8]);
 
 impl Bytes<'_> {
-    /// It leaves nothing if the section is cut.
-    fn section(&mut self) -> Option<(u32, Self)> {
-        let (thread, rest) = std::mem::take(&mut self.0).split_first_chunk()?;
-        let (length, rest) = rest.split_first_chunk()?;
-        let records;
-        (records, self.0) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-        Some((u32::from_le_bytes(*thread), Self(records)))
-    }
-
     #[inline(always)]
     fn byte(&mut self) -> Option<u8> {
         self.0.split_off_first().copied()
