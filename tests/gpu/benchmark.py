@@ -9,9 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import Failure, Session, Skip, Tools, temporary_workspace
-from harness.contestants import STORM, TRAIN_STEP, Contestant, Ending
+from harness import STORM, Failure, Session, Skip, Tools, temporary_workspace
+from harness.contestants import Contestant, Ending
 
+TRAIN_STEP = "programs/train_step.py"
 COMMAND_LIMIT_S = 400
 
 

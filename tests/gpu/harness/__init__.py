@@ -5,11 +5,12 @@ from .report import HAZARDS, Json, Report
 from .session import Recording, Session, Test
 from .tools import Tools
 from .verdict import Failure, Skip, expect, expect_equal
-from .workspace import SOURCES, Workspace, header, line_of, temporary_workspace
+from .workspace import SOURCES, STORM, Workspace, header, line_of, temporary_workspace
 
 __all__ = [
     "HAZARDS",
     "SOURCES",
+    "STORM",
     "Failure",
     "Json",
     "Process",

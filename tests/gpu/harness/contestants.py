@@ -9,9 +9,6 @@ from . import floors, nsys
 from .session import Recording, Session
 from .verdict import expect
 
-STORM = "programs/storm.cu"
-TRAIN_STEP = "programs/train_step.py"
-
 
 @dataclass(frozen=True)
 class Ending:

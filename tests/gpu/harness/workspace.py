@@ -16,6 +16,7 @@ from pathlib import Path
 from .verdict import Failure
 
 SOURCES = Path(__file__).resolve().parent.parent
+STORM = "programs/storm.cu"
 BUILD_LIMIT_S = 180
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from harness import Json, Recording, Report, Session, Test, expect, expect_equal
+from harness import STORM, Json, Recording, Report, Session, Test, expect, expect_equal
 
 PROGRAM = "programs/endings.cu"
 TICKS = 100
@@ -110,7 +110,7 @@ def reads_stdin(session: Session) -> None:
 
 def max_size(session: Session) -> None:
     limit = 256 << 10
-    storm = session.program("programs/storm.cu", "launches", 1, 10, 20_000)
+    storm = session.program(STORM, "launches", 1, 10, 20_000)
     recording = session.launch("record", storm, "--max-size", str(limit)).expect_result()
     recording.process.expect_status(0)
     size, losses = recording.trace.stat().st_size, recording.report().coverage["losses"]
@@ -121,7 +121,7 @@ def max_size(session: Session) -> None:
 
 def write_fails(session: Session) -> None:
     """A limit on the size of files stands in for a full disk."""
-    storm = session.program("programs/storm.cu", "launches", 1, 10, 20_000)
+    storm = session.program(STORM, "launches", 1, 10, 20_000)
     recording = session.launch("record", ["prlimit", f"--fsize={256 << 10}", *storm]).expect_result()
     recording.process.expect_status(0)
     coverage = recording.report().coverage

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from harness import Session, Test, expect, expect_equal
+from harness import STORM, Session, Test, expect, expect_equal
 
-STORM = "programs/storm.cu"
 MOST_ADDED_MIB = 128
 MOST_GROWTH_MIB = 32
 
