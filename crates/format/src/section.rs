@@ -7,7 +7,7 @@
 //! The times and correlation ids of calls and device spans are stored as differences, which
 //! start from zero in each section. Callers only ever see absolute values.
 
-use crate::{Action, Call, Framework, Record, Work};
+use crate::{Action, Call, Record, Work};
 
 const IDLE_BYTES: usize = 64 << 10;
 
@@ -140,32 +140,6 @@ impl SectionWriter {
             time_ns: call.start_ns,
             correlation: call.correlation,
         };
-    }
-
-    /// As [`Self::push_call`] is for a call. A framework takes a block or two for each launch.
-    pub fn push_block_alloc(
-        &mut self,
-        framework: Framework,
-        address: u64,
-        bytes: u64,
-        stack: u32,
-        time_ns: i64,
-    ) {
-        const BLOCK_ALLOC: u64 = 18;
-        let values = [
-            BLOCK_ALLOC,
-            framework as u64,
-            address,
-            bytes,
-            stack.into(),
-            zigzag(time_ns),
-        ];
-        Appender(&mut self.bytes).put_varints(values);
-    }
-
-    pub fn push_block_free(&mut self, address: u64, stack: u32, time_ns: i64) {
-        const BLOCK_FREE: u64 = 19;
-        Appender(&mut self.bytes).put_varints([BLOCK_FREE, address, stack.into(), zigzag(time_ns)]);
     }
 
     pub fn len(&self) -> usize {
@@ -323,18 +297,6 @@ mod tests {
                 quick.push_call(&call);
                 general.push(Record::Call(call));
             }
-            prop_assert_eq!(quick.bytes, general.bytes);
-        }
-
-        #[test]
-        fn the_quick_way_to_write_blocks_gives_the_same_bytes(n in prop::array::uniform4(number()), time_ns: i64) {
-            let framework = [Framework::PyTorch, Framework::CuPy][n[0] as usize % 2];
-            let (address, bytes, stack) = (n[1], n[2], n[3] as u32);
-            let (mut quick, mut general) = (SectionWriter::default(), SectionWriter::default());
-            quick.push_block_alloc(framework, address, bytes, stack, time_ns);
-            quick.push_block_free(address, stack, time_ns);
-            general.push(Record::BlockAlloc { framework, address, bytes, stack, time_ns });
-            general.push(Record::BlockFree { address, stack, time_ns });
             prop_assert_eq!(quick.bytes, general.bytes);
         }
 

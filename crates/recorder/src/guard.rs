@@ -1,6 +1,7 @@
 //! Keeps our panics, our `errno` and our own CUDA calls away from the program.
 
 use std::cell::Cell;
+use std::ffi::c_int;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,6 +12,8 @@ static DISABLED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
+    /// Asking libc for it is a call, four times a launch.
+    static ERRNO: Cell<*mut c_int> = const { Cell::new(std::ptr::null_mut()) };
 }
 
 pub fn install() {
@@ -40,8 +43,11 @@ pub fn shield_nested<R>(body: impl FnOnce() -> R) -> Option<R> {
     let was_inside = INSIDE.replace(true);
     // SAFETY: the location is this thread's own and valid for as long as it runs.
     let (errno, saved) = unsafe {
-        let errno = libc::__errno_location();
-        (errno, *errno)
+        if ERRNO.get().is_null() {
+            std::hint::cold_path();
+            ERRNO.set(libc::__errno_location());
+        }
+        (ERRNO.get(), *ERRNO.get())
     };
     let result = catch_unwind(AssertUnwindSafe(body))
         .map_err(note_panic)

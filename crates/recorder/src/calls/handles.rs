@@ -82,9 +82,14 @@ impl StreamHandle {
     /// The action of a call that puts work into this stream.
     #[inline]
     pub(super) fn submit(self, action: impl FnOnce(u32) -> Action) -> Action {
+        self.id_for_work().map_or(Action::Unmodelled, action)
+    }
+
+    /// The stream's id, for a call that is putting work into it.
+    #[inline]
+    pub(super) fn id_for_work(self) -> Option<u32> {
         capture::note_submission(self);
-        self.resolve()
-            .map_or(Action::Unmodelled, |stream| action(stream.id))
+        Some(self.resolve()?.id)
     }
 
     #[inline]

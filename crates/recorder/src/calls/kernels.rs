@@ -1,27 +1,38 @@
 //! Kernel launches, and the pointers among their arguments.
 
-use super::{Invocation, zones};
+use super::Invocation;
+use super::zones::Zones;
+use crate::check;
 use crate::driver::{ask, c_array, c_text, cu};
+use crate::journal::{self, Note, Notebook};
 use crate::per_thread::per_thread;
-use crate::{check, journal};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::ffi::c_void;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use streamscope_format::{Action, Kernel, Pointer, Work};
+use streamscope_format::{Action, Kernel, Pointer};
 
 /// The keys of a launch's `extra` list.
 const EXTRA_END: usize = 0;
 const EXTRA_BUFFER: usize = 1;
 const EXTRA_BUFFER_SIZE: usize = 2;
+const UNKNOWN_NAME: &str = "kernel";
 const WORD: usize = size_of::<u64>();
 
 pub struct Signature {
     name_id: u32,
     pub name: Box<str>,
-    /// Where each parameter lies in the packed block of arguments.
-    parameters: Box<[Range<usize>]>,
+    /// Those that are large enough to hold a pointer.
+    parameters: SmallVec<[Parameter; 8]>,
+}
+
+/// A kernel has at most 32,764 bytes of parameters.
+struct Parameter {
+    index: u16,
+    /// In the packed block of arguments.
+    offset: u16,
+    bytes: u16,
 }
 
 /// Counts unloaded modules, whose function handles may be reused.
@@ -82,43 +93,21 @@ impl Signature {
                     ))
                     .ok()?,
                 }
-                Some(offset..offset + size)
+                Some(Parameter {
+                    index: index.try_into().ok()?,
+                    offset: offset.try_into().ok()?,
+                    bytes: size.try_into().ok()?,
+                })
             };
             Some(Self {
                 name_id: journal::intern(&name),
                 name: name.into(),
-                parameters: (0..).map_while(parameter).collect(),
+                parameters: (0..)
+                    .map_while(parameter)
+                    .filter(|parameter| usize::from(parameter.bytes) >= WORD)
+                    .collect(),
             })
         }
-    }
-}
-
-type Pointers = smallvec::SmallVec<[Pointer; 4]>;
-
-per_thread! {
-    /// Room for a long list, kept between launches. Growing one anew costs the program more than
-    /// the calls themselves, since glibc empties its fast bins for a large request.
-    fn with_spare: Pointers = Pointers::new();
-}
-
-#[inline(never)]
-fn move_to_spare(pointers: &mut Pointers) {
-    let mut spare = with_spare(std::mem::take);
-    spare.clear();
-    spare.extend_from_slice(pointers);
-    *pointers = spare;
-}
-
-/// The action has been written.
-#[inline]
-pub(super) fn salvage_pointers(action: &mut Action) {
-    if let Action::Enqueue {
-        work: Work::Kernel(kernel),
-        ..
-    } = action
-        && kernel.pointers.spilled()
-    {
-        with_spare(|spare| std::mem::swap(spare, &mut kernel.pointers));
     }
 }
 
@@ -164,7 +153,8 @@ impl Launch {
         )
     }
 
-    /// Calls `visit` with each argument's position, offset in the packed block, and bytes.
+    /// Calls `visit` with the position, offset in the packed block, and bytes of each argument of a
+    /// word or more.
     ///
     /// # Safety
     /// The launch's pointers are live, and `signature` is its function's.
@@ -176,18 +166,21 @@ impl Launch {
     ) {
         // SAFETY: the driver reads just these bytes.
         unsafe {
-            let (values, packed) = (
-                c_array(self.values, signature.parameters.len()),
-                self.packed_arguments(),
-            );
-            for (index, place) in signature.parameters.iter().enumerate() {
-                let bytes = match values.get(index) {
-                    Some(value) => c_array(value.cast::<u8>(), place.len()),
-                    None => packed
-                        .get(place.start..place.end.min(packed.len()))
-                        .unwrap_or_default(),
+            let packed = self.packed_arguments();
+            for &Parameter {
+                index,
+                offset,
+                bytes,
+            } in &signature.parameters
+            {
+                let [index, offset, length] = [index, offset, bytes].map(usize::from);
+                let bytes = if self.values.is_null() {
+                    let end = packed.len().min(offset + length);
+                    packed.get(offset..end).unwrap_or_default()
+                } else {
+                    c_array((*self.values.add(index)).cast::<u8>(), length)
                 };
-                visit(index, place.start, bytes);
+                visit(index, offset, bytes);
             }
         }
     }
@@ -227,53 +220,48 @@ impl Launch {
     }
 
     /// # Safety
-    /// The launch's pointers are live.
+    /// As for [`Self::for_each_argument`].
     #[inline(always)]
-    pub(super) unsafe fn decode(&self) -> Kernel {
-        let Self {
-            grid,
-            block,
-            dynamic_shared_bytes,
-            ..
-        } = *self;
-        let (mut pointers, may_be_pointer) = (Pointers::new(), zones::pointer_test());
-        let mut scan = |index: usize, offset: usize, bytes: &[u8]| {
+    unsafe fn for_each_pointer(&self, signature: &Signature, mut visit: impl FnMut(Pointer)) {
+        let zones = Zones::now();
+        let scan = |index: usize, offset: usize, bytes: &[u8]| {
             let aligned = bytes
                 .get(offset.next_multiple_of(WORD) - offset..)
                 .unwrap_or_default();
-            let words = aligned
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&word| u64::from_ne_bytes(word));
-            for address in words.filter(|&word| may_be_pointer(word)) {
-                if pointers.len() == pointers.inline_size() {
-                    move_to_spare(&mut pointers);
-                }
-                pointers.push(Pointer {
+            zones.for_each_pointer(aligned.as_chunks().0, |address| {
+                visit(Pointer {
                     parameter: index as u16,
                     embedded: bytes.len() > WORD,
                     address,
-                });
-            }
+                })
+            });
         };
+        // SAFETY: the caller's promise.
+        unsafe { self.for_each_argument(signature, scan) };
+    }
+
+    /// # Safety
+    /// The launch's pointers are live.
+    pub(super) unsafe fn decode(&self) -> Kernel {
+        let mut pointers = SmallVec::new();
         let name = self.with_signature(|signature| {
             // SAFETY: the caller's promise.
-            unsafe { self.for_each_argument(signature, &mut scan) };
+            unsafe { self.for_each_pointer(signature, |pointer| pointers.push(pointer)) };
             signature.name_id
         });
-        let name = name.unwrap_or_else(|| journal::intern("kernel"));
         Kernel {
-            name,
-            grid,
-            block,
-            dynamic_shared_bytes,
+            name: name.unwrap_or_else(|| journal::intern(UNKNOWN_NAME)),
+            grid: self.grid,
+            block: self.block,
+            dynamic_shared_bytes: self.dynamic_shared_bytes,
             programmatic: false,
             early_event: 0,
             pointers,
         }
     }
 
+    /// The commonest action by far is jotted in parts, and not returned.
+    ///
     /// # Safety
     /// The launch's pointers are live.
     #[inline]
@@ -283,39 +271,80 @@ impl Launch {
         stream: CUstream,
         attributes: &[CUlaunchAttribute],
     ) -> Option<Action> {
-        // SAFETY: the caller's promise; an attribute's id tells which member is live.
-        unsafe {
-            let mut kernel = self.decode();
-            for CUlaunchAttribute { id, value, .. } in attributes {
-                match *id {
-                    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
-                        kernel.programmatic = value.programmaticStreamSerializationAllowed != 0;
-                    }
-                    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => {
-                        kernel.early_event = value.programmaticEvent.event as u64
-                    }
-                    CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
-                        kernel.early_event = value.launchCompletionEvent.event as u64
-                    }
-                    _ => {}
-                }
-            }
-            if check::is_active() {
-                check::launches::prepare(
-                    call.context,
-                    call.stream(stream),
-                    vec![check::plans::plan(self)],
-                    None,
-                );
-            }
-            // Not `call.enqueue`, which would move the kernel twice more.
-            let work = |stream| Action::Enqueue {
+        let stream = call.stream(stream);
+        if check::is_active() {
+            std::hint::cold_path();
+            // SAFETY: the caller's promise.
+            let planned = unsafe { check::plans::plan(self) };
+            check::launches::prepare(call.context, stream, vec![planned], None);
+        }
+        let Some(stream) = stream.id_for_work() else {
+            return Some(Action::Unmodelled);
+        };
+        let (programmatic, early_event) = overlaps_allowed_by(attributes);
+        let jot_shape = |notebook: &mut Notebook, name| {
+            let dynamic_shared_bytes = self.dynamic_shared_bytes;
+            notebook.jot(Note::Kernel {
                 stream,
-                work: Work::Kernel(kernel),
-            };
-            Some(call.stream(stream).submit(work))
+                name,
+                dynamic_shared_bytes,
+                programmatic,
+            });
+            notebook.jot(Note::Grid(self.grid));
+            notebook.jot(Note::Block(self.block));
+            if early_event != 0 {
+                notebook.jot(Note::EarlyEvent(early_event));
+            }
+        };
+        let jot_all = |signature: &Signature| {
+            journal::with_notebook(|notebook| {
+                jot_shape(notebook, signature.name_id);
+                let jot = |Pointer {
+                               parameter,
+                               embedded,
+                               address,
+                           }| {
+                    notebook.jot(Note::Pointer {
+                        parameter,
+                        embedded,
+                        address,
+                    })
+                };
+                // SAFETY: the caller's promise.
+                unsafe { self.for_each_pointer(signature, jot) };
+            })
+        };
+        if self.with_signature(jot_all).is_none() {
+            std::hint::cold_path();
+            let name = journal::intern(UNKNOWN_NAME);
+            journal::with_notebook(|notebook| jot_shape(notebook, name));
+        }
+        None
+    }
+}
+
+/// A launch's [`Kernel::programmatic`] and [`Kernel::early_event`].
+#[inline]
+fn overlaps_allowed_by(attributes: &[CUlaunchAttribute]) -> (bool, u64) {
+    let (mut programmatic, mut early_event) = (false, 0);
+    for CUlaunchAttribute { id, value, .. } in attributes {
+        // SAFETY: an attribute's id tells which member is live.
+        unsafe {
+            match *id {
+                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
+                    programmatic = value.programmaticStreamSerializationAllowed != 0;
+                }
+                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => {
+                    early_event = value.programmaticEvent.event as u64
+                }
+                CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
+                    early_event = value.launchCompletionEvent.event as u64
+                }
+                _ => {}
+            }
         }
     }
+    (programmatic, early_event)
 }
 
 decoders! {

@@ -32,13 +32,13 @@ pub mod zones;
 
 pub use table::is_recorded;
 
-use crate::journal::{self, OpenCall};
+use crate::journal::{self, Origin};
 use crate::{clock, stacks, window};
 use cupti_sys::{CUcontext, CUstream};
 use handles::StreamHandle;
 use std::ffi::{c_char, c_void};
-use streamscope_format::{Action, Api, Call, Work};
-use table::EntryPoint;
+use streamscope_format::{Action, Api, Work};
+use table::{Decoder, EntryPoint};
 
 /// A call as a back end's callback presents it.
 pub struct Invocation {
@@ -119,42 +119,23 @@ pub unsafe fn enter(invocation: &Invocation, correlation: impl FnOnce(Option<i64
         // On entry, since a long call returns after other threads have made later ones.
         window::keep_spans_of(correlation);
     }
-    let (api, name, start_ns) = (entry_point.api, entry_point.name, clock::now_ns());
-    let action = match entry_point.on_entry {
+    let start_ns = clock::now_ns();
+    if let Some(decoder) = entry_point.on_entry {
         // SAFETY: the caller's promise.
-        Some(decode) => unsafe { decode(invocation) },
-        None => None,
+        unsafe { decode(decoder, invocation) };
+    }
+    let origin = Origin {
+        correlation,
+        stack,
+        is_kept,
     };
-    journal::with_log(|log| {
-        let position = log.open_calls.len();
-        let call = || Call {
-            api,
-            depth: position as u8,
-            name,
-            stack,
-            result: 0,
-            action: Action::None,
-            correlation,
-            start_ns,
-            end_ns: start_ns,
-        };
-        // A call is large and an action is most of it, so both are put in place, not moved about.
-        log.open_calls.extend(std::iter::once_with(|| OpenCall {
-            call: call(),
-            is_kept,
-        }));
-        if let Some(action) = action {
-            // What it replaces owns nothing, and dropping even that is a call.
-            std::mem::forget(std::mem::replace(
-                &mut log.open_calls[position].call.action,
-                action,
-            ));
-        }
+    journal::with_notebook(|notebook| {
+        notebook.enter(entry_point.api, entry_point.name, origin, start_ns)
     });
 }
 
 /// Whether the call is kept, and its stack. The parts that listen outside CUDA's calls catch up here.
-#[inline]
+#[inline(always)]
 fn begin_outermost(entry_point: &EntryPoint) -> (bool, u32) {
     let is_kept = window::is_open();
     if entry_point.may_define {
@@ -168,69 +149,35 @@ fn begin_outermost(entry_point: &EntryPoint) -> (bool, u32) {
     (is_kept, if needs_stack { stacks::capture() } else { 0 })
 }
 
-/// Closes the innermost call, and shows it to `inspect`.
+/// Closes the innermost call.
 ///
 /// # Safety
 /// The invocation's parameters are those of its entry point, and `returned` is null or points to
 /// what it returns, which is a status for every recorded call.
-#[inline]
-pub unsafe fn exit(invocation: &Invocation, returned: *const c_void, inspect: impl FnOnce(&Call)) {
+#[inline(always)]
+pub unsafe fn exit(invocation: &Invocation, returned: *const c_void) {
     let (entry_point, end_ns) = (invocation.entry_point, clock::now_ns());
     // SAFETY: the caller's promise.
     let result = unsafe { returned.cast::<u32>().as_ref() }.map_or(0, |&status| status);
-    // SAFETY: the caller's promise.
-    let mut outcome = entry_point
-        .on_success
-        .filter(|_| result == 0)
-        .and_then(|decode| unsafe { decode(invocation) });
+    if let Some(decoder) = entry_point.on_success.filter(|_| result == 0) {
+        // SAFETY: the caller's promise.
+        unsafe { decode(decoder, invocation) };
+    }
     let is_decoded = entry_point.on_entry.is_some() || entry_point.on_success.is_some();
     let was_captured = is_decoded && graphs::capture::claim_node(result == 0);
-    journal::with_log(|log| {
-        // We attach inside the program's first call, and so see exits without an entry.
-        let Some(position) = log
-            .open_calls
-            .iter()
-            .rposition(|open| open.call.name == entry_point.name)
-        else {
-            return;
-        };
-        let OpenCall { call, is_kept } = &mut log.open_calls[position];
-        (call.result, call.end_ns) = (result, end_ns);
-        if result != 0 || was_captured {
-            call.action = Action::None;
-        } else if let Some(action) = &mut outcome {
-            std::mem::swap(&mut call.action, action);
-        }
-        inspect(call);
-        if !*is_kept && outlasts_window(&call.action) {
-            log.open_calls
-                .iter_mut()
-                .for_each(|open| open.is_kept = true);
-        }
-        log.close_call(position, kernels::salvage_pointers);
+    journal::with_notebook(|notebook| {
+        notebook.leave(entry_point.name, result, was_captured, end_ns)
     });
 }
 
-/// Whether later calls cannot be understood without this one.
-fn outlasts_window(action: &Action) -> bool {
-    use Action::*;
-    matches!(
-        action,
-        CreateEvent { .. }
-            | DestroyEvent { .. }
-            | CreateStream { .. }
-            | DestroyStream { .. }
-            | DestroyContext { .. }
-            | Alloc { .. }
-            | Free { .. }
-            | Enqueue {
-                work: Work::Alloc { .. } | Work::Free { .. },
-                ..
-            }
-            | InstantiateGraph { .. }
-            | UpdateGraph { .. }
-            | DestroyGraph { .. }
-    )
+/// # Safety
+/// The decoder is listed for the invocation's entry point.
+#[inline(always)]
+unsafe fn decode(decoder: Decoder, invocation: &Invocation) {
+    // SAFETY: the caller's promise.
+    if let Some(action) = unsafe { decoder(invocation) } {
+        journal::act(action);
+    }
 }
 
 /// The stack of the call that the program is making on this thread.

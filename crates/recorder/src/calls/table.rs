@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use streamscope_format::{Action, Api};
 
 /// Reads the parameters of the entry points that it is listed for, which is what makes it sound.
-type Decoder = unsafe fn(&Invocation) -> Option<Action>;
+pub(super) type Decoder = unsafe fn(&Invocation) -> Option<Action>;
 
 pub struct EntryPoint {
     pub(super) api: Api,
@@ -92,14 +92,14 @@ impl EntryPoint {
     /// `name` is a C string, the same for every call with this `api` and `id`.
     #[inline]
     pub unsafe fn find(api: Api, id: u32, name: *const c_char) -> Option<&'static Self> {
-        static KNOWN: [[OnceLock<Option<Box<EntryPoint>>>; MAX_IDS]; 2] =
+        static KNOWN: [[OnceLock<Option<EntryPoint>>; MAX_IDS]; 2] =
             [const { [const { OnceLock::new() }; MAX_IDS] }; 2];
         // SAFETY: the caller's promise.
-        let describe = || Self::describe(api, &unsafe { c_text(name) }).map(Box::new);
+        let describe = || Self::describe(api, &unsafe { c_text(name) });
         KNOWN[api as usize]
             .get(id as usize)?
             .get_or_init(describe)
-            .as_deref()
+            .as_ref()
     }
 
     fn describe(api: Api, name: &str) -> Option<Self> {

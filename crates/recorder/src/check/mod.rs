@@ -177,13 +177,10 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
             let action = journal::with_log(|log| Some(log.open_calls.last()?.call.action.clone()));
             action.iter().for_each(watch::before);
         } else {
-            let mut finished = None;
-            calls::exit(&invocation, data.functionReturnValue, |call| {
-                finished = Some((call.correlation, call.action.clone()))
-            });
-            if let Some((correlation, action)) = finished {
-                watch::after(&action);
-                launches::finish(correlation);
+            calls::exit(&invocation, data.functionReturnValue);
+            if let Some(call) = journal::with_log(|log| log.last_returned.take()) {
+                watch::after(&call.action);
+                launches::finish(call.correlation);
             }
         }
     }

@@ -7,7 +7,8 @@
 use super::tensor_maps::{self, Tensor};
 use super::watch;
 use crate::calls::kernels::Launch;
-use crate::calls::{memory, zones};
+use crate::calls::memory;
+use crate::calls::zones::Zones;
 use crate::config::config;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -43,7 +44,9 @@ pub(super) fn shape_of(name: &str, grid: [u32; 3]) -> u64 {
 /// The launch's pointers are live.
 pub unsafe fn plan(launch: &Launch) -> Planned {
     let allocation_at = |address| {
-        let attributes = zones::pointer_test()(address).then(|| memory::attributes(address))?;
+        let attributes = Zones::now()
+            .may_hold(address)
+            .then(|| memory::attributes(address))?;
         (attributes.memory != Memory::Pageable).then_some(attributes.range)
     };
     let planned = launch.with_signature(|signature| {

@@ -152,7 +152,7 @@ unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
         if data.callbackSite == CUPTI_API_ENTER {
             calls::enter(&invocation, |_| data.correlationId.into());
         } else {
-            calls::exit(&invocation, data.functionReturnValue, |_| ());
+            calls::exit(&invocation, data.functionReturnValue);
             if HAS_CLONES.get() {
                 forget_clones();
             }

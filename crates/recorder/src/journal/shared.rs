@@ -1,6 +1,7 @@
 //! What all threads share: definitions of strings, modules and stacks, and the list of logs.
 
-use super::thread_log::{self, LockedLog};
+use super::notebook;
+use super::thread_log::SharedLog;
 use crate::guard;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cell::Cell;
@@ -18,7 +19,7 @@ const MAX_NOTICES: usize = 100;
 #[derive(Default)]
 pub(super) struct Shared {
     pub definitions: SectionWriter,
-    pub logs: Vec<Arc<LockedLog>>,
+    pub logs: Vec<Arc<SharedLog>>,
     pub last_thread: u32,
     strings: Ids<Box<str>>,
     string_bytes: usize,
@@ -150,7 +151,7 @@ pub fn watch_forks() {
     extern "C" fn in_child() {
         if let Some(mut shared) = HELD_OVER_FORK.take().map(ManuallyDrop::into_inner) {
             std::mem::forget(std::mem::take(&mut shared.logs));
-            thread_log::abandon();
+            notebook::abandon();
         }
         if super::writer::is_started() {
             guard::disable();

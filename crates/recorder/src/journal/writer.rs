@@ -2,12 +2,12 @@
 
 use super::output::Output;
 use super::shared::shared;
-use super::thread_log::{LockedLog, ThreadLog};
+use super::thread_log::{Backlog, SharedLog, ThreadLog};
 use super::worker::Worker;
 use crate::config::config;
 use crate::{clock, endings, guard, window};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 use streamscope_format::{Call, GapReason, NoticeKind, Process, Record, Section, SectionWriter};
 
@@ -16,7 +16,7 @@ const PERIOD: Duration = Duration::from_millis(100);
 const IDLE_PERIOD_NS: i64 = 200_000_000;
 /// Many busy threads are split over several chunks of about this size.
 const CHUNK_BYTES: usize = 16 << 20;
-/// A thread holds its log for well under a microsecond, unless a signal stopped it there.
+/// A thread holds its log for a millisecond or so, unless a signal stopped it there.
 const LOG_PATIENCE: Duration = Duration::from_millis(100);
 const RANK_VARIABLES: [&str; 5] = [
     "RANK",
@@ -40,6 +40,7 @@ pub fn start() -> Result<(), String> {
         has_ended: false,
     };
     writer.add([Record::Process(process)]);
+    super::encoder::start();
     WRITER
         .start("sscope-write", PERIOD, move || writer.run())
         .map_err(|error| format!("cannot start a thread: {error}"))
@@ -97,8 +98,8 @@ impl Writer {
         let (ending, now_ns) = (endings::ending(), clock::now_ns());
         let logs = shared().logs.clone();
         for log in &logs {
-            if let Some(mut log) = lock_briefly(log) {
-                drain(&mut log, now_ns, &mut self.sections);
+            if let Some(mut backlog) = lock_briefly(log) {
+                drain(backlog.catch_up(), now_ns, &mut self.sections);
             }
             if self.sections.len() >= CHUNK_BYTES {
                 self.add_with_definitions();
@@ -131,7 +132,7 @@ impl Writer {
             .drain_into(Section::NO_THREAD, &mut self.payload);
         shared
             .logs
-            .retain(|log| Arc::strong_count(log) > 1 || !log.lock().records.is_empty());
+            .retain(|log| Arc::strong_count(log) > 1 || !log.lock().is_empty());
         drop(shared);
         self.payload.append(&mut self.sections);
     }
@@ -187,7 +188,7 @@ impl Writer {
     }
 }
 
-fn lock_briefly(log: &LockedLog) -> Option<spin::mutex::SpinMutexGuard<'_, ThreadLog>> {
+fn lock_briefly(log: &SharedLog) -> Option<MutexGuard<'_, Backlog>> {
     loop {
         let mut locked = None;
         let is_locked = clock::wait_until(LOG_PATIENCE, || {

@@ -63,7 +63,7 @@ impl Range {
 
     fn release(&mut self) {
         if self.held_since.take().is_some() {
-            journal::emit(Record::RangeBegin {
+            journal::emit_later(Record::RangeBegin {
                 key: self.key,
                 name: self.label.name,
                 domain: self.domain,
@@ -76,7 +76,7 @@ impl Range {
         let time_ns = clock::now_ns();
         if is_recording() || self.held_since != Some(CATCH_UPS.load(Relaxed)) {
             self.release();
-            journal::emit(Record::RangeEnd {
+            journal::emit_later(Record::RangeEnd {
                 key: self.key,
                 time_ns,
             });
@@ -111,7 +111,7 @@ pub fn catch_up() {
 
 pub fn mark(domain: u32, label: Label) {
     if is_recording() {
-        journal::emit(Record::Mark {
+        journal::emit_later(Record::Mark {
             name: label.name,
             domain,
             time_ns: clock::now_ns(),

@@ -3,11 +3,12 @@
 //! Outside the window they are only remembered, so that a long wait for it does not fill the file.
 //! Those that are still alive when it opens are written then.
 
-use crate::{clock, guard, journal, stacks, window};
+use crate::journal::{self, Note};
+use crate::{clock, guard, stacks, window};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use streamscope_format::{Framework, SectionWriter};
+use streamscope_format::Framework;
 
 struct Block {
     framework: Framework,
@@ -42,7 +43,10 @@ pub fn freed(address: u64) {
         return;
     }
     let (stack, time_ns) = (stacks::capture(), clock::now_ns());
-    journal::with_log(|log| log.write(|records| records.push_block_free(address, stack, time_ns)));
+    journal::with_notebook(|notebook| {
+        notebook.jot(Note::Address(address));
+        notebook.jot(Note::BlockFree { stack, time_ns });
+    });
 }
 
 /// To be called before anything inside the window is recorded.
@@ -64,10 +68,23 @@ fn write_remembered() {
     HAS_UNWRITTEN.store(false, Relaxed);
 }
 
-fn write(address: u64, block: Block) {
+#[inline]
+fn write(
+    address: u64,
+    Block {
+        framework,
+        bytes,
+        stack,
+    }: Block,
+) {
     let time_ns = clock::now_ns();
-    let push = |records: &mut SectionWriter| {
-        records.push_block_alloc(block.framework, address, block.bytes, block.stack, time_ns)
-    };
-    journal::with_log(|log| log.write(push));
+    journal::with_notebook(|notebook| {
+        notebook.jot(Note::Address(address));
+        notebook.jot(Note::Bytes(bytes));
+        notebook.jot(Note::BlockAlloc {
+            framework,
+            stack,
+            time_ns,
+        });
+    });
 }

@@ -126,7 +126,7 @@ fn claim(address: u64, mode: Option<Mode>) -> bool {
     drop(watches);
     RETRIED.set(0);
     // Inside a call it is the driver that touches the memory, on the program's behalf.
-    if journal::with_log(|log| log.open_calls.is_empty()) {
+    if journal::outermost_call().is_none() {
         journal::emit(Record::CpuAccess {
             address,
             mode,
