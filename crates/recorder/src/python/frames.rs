@@ -20,7 +20,6 @@ const MAX_FRAMES: usize = 512;
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 
-#[derive(Clone, Copy)]
 pub struct Interpreter {
     api: &'static Api,
     layout: Layout,
@@ -32,6 +31,23 @@ pub struct Place {
     code: usize,
     identity: u64,
     byte_offset: i32,
+}
+
+impl Place {
+    /// Adds the place to a hash, well enough mixed to stand for a whole stack.
+    #[inline(always)]
+    pub fn mix_into(self, hash: u64) -> u64 {
+        let fold = |left: u64, right: u64| {
+            let product = u128::from(left) * u128::from(right);
+            product as u64 ^ (product >> 64) as u64
+        };
+        let instruction = (self.code as u64).wrapping_add(self.byte_offset as u64);
+        let own = fold(
+            instruction ^ 0x243f_6a88_85a3_08d3,
+            self.identity ^ 0x1319_8a2e_0370_7344,
+        );
+        fold(hash ^ own, 0x9e37_79b9_7f4a_7c15)
+    }
 }
 
 pub fn attach() {
@@ -78,12 +94,16 @@ pub fn interpreter() -> Option<&'static Interpreter> {
 }
 
 impl Interpreter {
-    /// Adds this thread's places, innermost first. They can be described while the result lives.
+    /// Keeps this thread's frames from being freed, if the interpreter still runs.
     #[inline]
-    pub fn read(&self, places: &mut Vec<Place>) -> Option<Reading> {
-        // A copy, so that the offsets need not be loaded again after each push.
-        let interpreter = *self;
-        let (reading, layout) = (Reading::begin(self.api)?, &interpreter.layout);
+    pub fn begin_reading(&self) -> Option<Reading> {
+        Reading::begin(self.api)
+    }
+
+    /// Visits this thread's places, innermost first. They can be described while `_reading` lives.
+    #[inline(always)]
+    pub fn for_each_place(&self, _reading: &Reading, mut visit: impl FnMut(Place)) {
+        let layout = &self.layout;
         // SAFETY: the state and its frames are this thread's own, and laid out as `layout` says.
         unsafe {
             let thread = (self.api.PyGILState_GetThisThreadState)();
@@ -98,14 +118,15 @@ impl Interpreter {
             if let Some(offset) = layout.cframe_frame {
                 frame = follow(frame, offset);
             }
-            while frame != 0 && places.len() < MAX_FRAMES {
-                if let Some(place) = interpreter.place_of(frame) {
-                    places.push(place);
+            let mut visited = 0;
+            while frame != 0 && visited < MAX_FRAMES {
+                if let Some(place) = self.place_of(frame) {
+                    visit(place);
+                    visited += 1;
                 }
                 frame = field(frame, layout.frame_caller);
             }
         }
-        Some(reading)
     }
 
     /// None for the frames that a traceback leaves out too.
@@ -174,7 +195,7 @@ impl Interpreter {
     }
 
     /// # Safety
-    /// The place comes from a [`Self::read`] whose result still lives.
+    /// The place comes from a reading that still lives.
     #[cold]
     pub unsafe fn describe(&self, place: Place) -> Frame {
         // SAFETY: the caller's promise. Finding a line only reads the code's table.
