@@ -24,7 +24,6 @@ pub struct Lent {
 
 pub struct Pool {
     pub lent: Vec<Lent>,
-    large_lent: usize,
     /// All are large.
     spare: Vec<NonNull<u8>>,
 }
@@ -40,7 +39,6 @@ impl Pool {
     pub const fn new() -> Self {
         Self {
             lent: Vec::new(),
-            large_lent: 0,
             spare: Vec::new(),
         }
     }
@@ -51,11 +49,12 @@ impl Pool {
             // SAFETY: the layout is not empty.
             NonNull::new(unsafe { alloc_zeroed(layout(bytes)) })
         };
-        let (start, length) = if self.large_lent < MAX_LARGE {
+        let is_large = |lent: &&Lent| lent.bytes.len() == LARGE_BYTES;
+        let large_lent = self.lent.iter().filter(is_large).count();
+        let (start, length) = if large_lent < MAX_LARGE {
             let start = self.spare.pop().or_else(|| allocate(LARGE_BYTES))?;
-            self.large_lent += 1;
             (start, LARGE_BYTES)
-        } else if self.lent.len() - self.large_lent < MAX_SMALL {
+        } else if self.lent.len() - large_lent < MAX_SMALL {
             (allocate(SMALL_BYTES)?, SMALL_BYTES)
         } else {
             return None;
@@ -74,9 +73,7 @@ impl Pool {
             .lent
             .iter()
             .position(|lent| lent.bytes.as_ptr().cast() == start)?;
-        let lent = self.lent.swap_remove(position);
-        self.large_lent -= usize::from(lent.bytes.len() == LARGE_BYTES);
-        Some(lent)
+        Some(self.lent.swap_remove(position))
     }
 
     pub fn recycle(&mut self, Lent { bytes, .. }: Lent, used: usize) {
