@@ -145,6 +145,13 @@ loses_nothing! {
 }
 
 #[test]
+fn an_abort_with_the_heap_locked_keeps_the_last_calls() {
+    let (stand_in, status) = recorded("", "double_free");
+    stand_in.assert_ended(status, signalled(libc::SIGABRT), TICKS);
+    assert_eq!(stand_in.count("calls", "cudaStreamSynchronize"), TICKS + 1);
+}
+
+#[test]
 fn launches_from_an_exit_handler_are_recorded() {
     let (stand_in, _) = recorded("", "exit_handler");
     assert_eq!(stand_in.count("calls", "cudaLaunchKernel"), 2 * TICKS);

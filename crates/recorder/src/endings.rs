@@ -4,7 +4,7 @@
 //! leave signals like `SIGTERM` alone because programs act on finding a handler there: some then
 //! install none of their own, and some call it where they would have ended the process.
 
-use crate::{back_end, guard, journal};
+use crate::{back_end, guard, heap, journal};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
@@ -94,6 +94,7 @@ extern "C" fn on_unload() {
 
 /// Saves the trace, and has the signal take its default action when its handler returns.
 pub extern "C" fn die_by(signal: c_int) {
+    heap::stop_freeing();
     finish((-signal).into(), SIGNAL_PATIENCE);
     // SAFETY: both are async-signal-safe.
     unsafe {

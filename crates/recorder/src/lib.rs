@@ -15,6 +15,7 @@ mod cupti;
 mod driver;
 mod endings;
 mod guard;
+mod heap;
 mod journal;
 mod nvtx;
 mod per_thread;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -51,6 +52,23 @@ static void run_threads(void) {
   for (int index = 0; index < THREADS; index++) pthread_join(threads[index], NULL);
 }
 
+// A thread of the recorder that is at work just as the heap is damaged may be caught in it.
+static void wait_until_recorder_rests(void) {
+  struct stat before, now;
+  usleep(300000);
+  stat(getenv("STREAMSCOPE_OUTPUT"), &before);
+  do usleep(1000), stat(getenv("STREAMSCOPE_OUTPUT"), &now);
+  while (now.st_size == before.st_size);
+}
+
+// glibc aborts with the heap locked, and the notes of these calls hold memory from that heap.
+static void free_twice(void) {
+  void *volatile block = malloc(4000), *volatile neighbour = malloc(4000);
+  wait_until_recorder_rests();
+  for (int index = 0; index < TICKS; index++) cudaStreamSynchronize();
+  free(block), free(block);
+}
+
 static double thread_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -83,6 +101,7 @@ int main(int count, char **arguments) {
 
   if (MODE("segfault")) *(volatile int *)NULL = 1;
   if (MODE("abort")) abort();
+  if (MODE("double_free")) free_twice();
   if (MODE("_exit")) wait_for_test(), _exit(7);
   if (MODE("exec")) wait_for_test(), execl(arguments[0], arguments[0], "return", NULL);
   if (MODE("wait")) wait_for_test(), tick_more();
