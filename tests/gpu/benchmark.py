@@ -6,7 +6,7 @@ import random
 import statistics
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import STORM, Failure, Session, Skip, Tools, temporary_workspace
@@ -79,12 +79,11 @@ def summarise(name: str, workload: Workload, times: dict[str, list[float]], endi
     sys.stdout.flush()
 
 
-def run_workload(session: Session, name: str, rounds: int, without: list[str]) -> None:
+def run_workload(session: Session, name: str, workload: Workload, without: list[str]) -> None:
     """All processes start together, and then take turns, so that a round is over in a second or two."""
-    workload = WORKLOADS[name]
     entrants: dict[str, list[Contestant]] = {}
     for tool in (tool for tool in workload.tools if tool not in without):
-        program = session.program(workload.source, *workload.arguments(tool, rounds))
+        program = session.program(workload.source, *workload.arguments(tool, workload.rounds))
         try:
             entrants[tool] = [Contestant(session, tool, copy, program) for copy in range(workload.copies)]
         except Skip as reason:
@@ -94,7 +93,7 @@ def run_workload(session: Session, name: str, rounds: int, without: list[str]) -
         contestant.await_start()
 
     times: dict[str, list[float]] = {tool: [] for tool in entrants}
-    for index in range(rounds):
+    for index in range(workload.rounds):
         # So that none always follows the same one.
         random.Random(index).shuffle(everyone)
         round_ns = {contestant: contestant.run_round(index) for contestant in everyone}
@@ -110,6 +109,7 @@ def main() -> int:
     Tools.add_arguments(parser)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--rounds", type=int, help="by default 21, and 9 for check")
+    parser.add_argument("--copies", type=int, help="processes for each tool: by default 3, and 1 for check")
     others = ["cupti.spans", *(other for others in YARDSTICKS.values() for other in others)]
     parser.add_argument("--without", nargs="+", default=[], choices=others)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave logs and small traces here")
@@ -120,8 +120,10 @@ def main() -> int:
         for name in args.workloads:
             session = Session(f"benchmark.{name}", Tools.from_arguments(args), workspace, float("inf"))
             session.limit_s = COMMAND_LIMIT_S
+            usual = WORKLOADS[name]
+            workload = replace(usual, rounds=args.rounds or usual.rounds, copies=args.copies or usual.copies)
             try:
-                run_workload(session, name, args.rounds or WORKLOADS[name].rounds, args.without)
+                run_workload(session, name, workload, args.without)
             except Failure as reason:
                 is_whole = False
                 print(f"{name} failed: {reason}", file=sys.stderr)

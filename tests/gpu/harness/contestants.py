@@ -26,7 +26,7 @@ class Contestant:
         launcher = []
         if tool in ("record", "check"):
             self._file = session.file(f"{copy}.{tool}.sscope")
-            launcher = [session.tools.streamscope, tool, "-o", self._file.name, "--"]
+            launcher = session.launcher(tool, self._file)
         elif tool.startswith("nsys"):
             self._file = session.file(f"{copy}.{tool}.nsys-rep")
             launcher = nsys.profile_command(session, self._file)

@@ -84,8 +84,11 @@ class Session:
     ) -> Recording:
         """Starts `streamscope record` or `check`. A second run of a verb replaces the first's trace."""
         trace = self.file(f"{verb}.sscope")
-        command = [self.tools.streamscope, verb, "--force", "-o", trace.name, *flags, "--", *program]
-        return Recording(self, self.start(command, env, stdin), trace)
+        return Recording(self, self.start([*self.launcher(verb, trace, *flags), *program], env, stdin), trace)
+
+    def launcher(self, verb: str, trace: Path, *flags: str) -> list[str]:
+        """What stands before a program on the command line."""
+        return [str(self.tools.streamscope), verb, "--force", "-o", trace.name, *flags, "--"]
 
     def query(self, verb: str, trace: Path) -> Json:
         output = self.start([self.tools.streamscope, verb, trace.name, "--format", "json"]).expect_status(0).stdout
