@@ -96,7 +96,7 @@ impl SectionWriter {
     }
 
     /// Writes the bytes that [`Self::push`] would, several times faster. Every launch of a traced
-    /// program waits for two of these, so the common cases are spelt out.
+    /// program takes two of these, so the common cases are spelt out.
     pub fn push_call(&mut self, call: &Call) {
         const CALL: u8 = 0;
         const NO_ACTION: u8 = 0;

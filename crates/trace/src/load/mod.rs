@@ -8,7 +8,6 @@
 mod batch;
 mod budget;
 mod clock;
-
 mod layout;
 mod process;
 mod reader;

@@ -1,7 +1,6 @@
 //! What a call did.
 
 use super::{Caller, Deferred, ProcessLoader, Resolved};
-
 use crate::*;
 use streamscope_format::{self as wire, Action};
 

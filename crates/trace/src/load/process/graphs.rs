@@ -2,7 +2,6 @@
 
 use super::measurements::NodePositions;
 use super::{Caller, ProcessLoader, Resolved};
-
 use crate::*;
 use std::sync::Arc;
 use streamscope_format as wire;
