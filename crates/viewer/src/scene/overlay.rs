@@ -20,17 +20,25 @@ impl Callouts {
     fn draw(&mut self, text: &str, at: Pos2, color: Color32, list: &mut DrawList) {
         let text = FONT.fit(text, (self.area.width() - 30.0).min(460.0));
         let size = vec2(FONT.width(&text) + 12.0, 17.0);
-        let inner = self.area.shrink2(size / 2.0 + vec2(3.0, 1.0));
-        let shifts = [0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 4.0, -4.0, 5.0, -5.0];
-        let places = shifts.map(|shift| {
-            let center = (at + vec2(0.0, shift * 10.0)).min(inner.max).max(inner.min);
-            Rect::from_center_size(center.round(), size)
-        });
-        let is_free = |rect: &Rect| self.taken.iter().all(|other| !other.intersects(*rect));
-        let rect = places.into_iter().find(is_free).unwrap_or(places[0]);
-        self.taken.push(rect);
+        let rect = self.take_place(at, size);
         list.fill(rect, 4.0, color);
         list.text(rect.center(), Align::Center, text, FONT, text_on(color));
+    }
+
+    /// Above or below `at` if there is room, and else to the side.
+    fn take_place(&mut self, at: Pos2, size: Vec2) -> Rect {
+        let inner = self.area.shrink2(size / 2.0 + vec2(3.0, 1.0));
+        let place = |shift: Vec2| {
+            let center = (at + shift).min(inner.max).max(inner.min);
+            Rect::from_center_size(center.round(), size)
+        };
+        let outwards =
+            |steps: u8| (0..=steps).flat_map(|step| [1.0, -1.0].map(|side| side * f32::from(step)));
+        let shifts = outwards(30).flat_map(|x| outwards(5).map(move |y| vec2(x * 20.0, y * 10.0)));
+        let is_free = |rect: &Rect| self.taken.iter().all(|other| !other.intersects(*rect));
+        let rect = shifts.map(place).find(is_free).unwrap_or(place(Vec2::ZERO));
+        self.taken.push(rect);
+        rect
     }
 }
 
@@ -179,4 +187,23 @@ impl Scene<'_> {
 fn bezier([a, b, c, d]: [Pos2; 4], t: f32) -> Pos2 {
     let middle = b.lerp(c, t);
     (a.lerp(b, t).lerp(middle, t)).lerp(middle.lerp(c.lerp(d, t), t), t)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labels_for_one_spot_in_a_corner_do_not_cover_one_another() {
+        let area = Rect::from_min_size(Pos2::ZERO, vec2(900.0, 400.0));
+        let mut callouts = Callouts {
+            area,
+            taken: Vec::new(),
+        };
+        let rects = [(); 6].map(|()| callouts.take_place(area.right_top(), vec2(250.0, 17.0)));
+        for (index, rect) in rects.iter().enumerate() {
+            assert!(area.contains_rect(*rect));
+            assert!(!rects[..index].iter().any(|other| other.intersects(*rect)));
+        }
+    }
 }
