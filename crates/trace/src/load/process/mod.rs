@@ -20,7 +20,6 @@ use super::clock::Clock;
 use super::layout::{Entry, Layout, Source};
 use super::reader::CallStep;
 use super::timeline::Cursor;
-
 use crate::*;
 use continuity::Continuity;
 use definitions::Definitions;
