@@ -32,8 +32,10 @@ impl Callouts {
             let center = (at + shift).min(inner.max).max(inner.min);
             Rect::from_center_size(center.round(), size)
         };
-        let outwards =
-            |steps: u8| (0..=steps).flat_map(|step| [1.0, -1.0].map(|side| side * f32::from(step)));
+        // 0, 1, -1, 2, -2 and so on.
+        let outwards = |steps: u8| {
+            std::iter::once(0.0).chain((1..=steps).map(f32::from).flat_map(|step| [step, -step]))
+        };
         let shifts = outwards(30).flat_map(|x| outwards(5).map(move |y| vec2(x * 20.0, y * 10.0)));
         let is_free = |rect: &Rect| self.taken.iter().all(|other| !other.intersects(*rect));
         let rect = shifts.map(place).find(is_free).unwrap_or(place(Vec2::ZERO));
