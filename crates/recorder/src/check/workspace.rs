@@ -180,7 +180,9 @@ impl Workspace {
     /// What the patch is given for the kernels that share `slots`, whose count is a power of two.
     pub fn user_data(&self, slots: &std::ops::Range<usize>) -> u64 {
         let first = self.base + (slots.start * size_of::<Slot>()) as u64;
-        (slots.len() as u64 - 1) << 48 | first | u64::from(32 - self.entry_bits)
+        (slots.len() as u64 - 1) << device::USER_DATA_SLOTS_SHIFT
+            | first
+            | u64::from(32 - self.entry_bits)
     }
 
     /// Has the slots' results sent to us once the stream's work so far is done.
@@ -246,9 +248,12 @@ impl Workspace {
                     .cast::<Cell>()
                     .add(index as usize % RING_CELLS)
             };
-            let word = |index| AtomicU64::from_ptr(&raw mut (*cell(*consumed)).0[index]);
-            let head = Cell([0, 1].map(|index| word(index).load(Ordering::Acquire)));
-            if head.0.contains(&0) {
+            let load = |word| AtomicU64::from_ptr(word).load(Ordering::Acquire);
+            let head = Cell {
+                key: load(&raw mut (*cell(*consumed)).key),
+                contents: load(&raw mut (*cell(*consumed)).contents),
+            };
+            if head.key == 0 || head.contents == 0 {
                 return None;
             }
             let payload_bytes = match head.kind() {
@@ -257,11 +262,15 @@ impl Workspace {
                 _ => 0,
             };
             // Cells are zeroed, so that an old payload cannot pass for a head on the next lap.
-            let take = |offset| cell(*consumed + offset).replace(Cell::default()).0;
+            let take = |offset| cell(*consumed + offset).replace(Cell::default());
             take(0);
             let cells = (payload_bytes / size_of::<Cell>()) as u64;
             payload.clear();
-            payload.extend((1..=cells).flat_map(take));
+            payload.extend(
+                (1..=cells)
+                    .map(take)
+                    .flat_map(|cell| [cell.key, cell.contents]),
+            );
             *consumed += 1 + cells;
             AtomicU64::from_ptr(&raw mut (*self.ring).cells_consumed)
                 .store(*consumed, Ordering::Release);
