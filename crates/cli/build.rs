@@ -13,10 +13,14 @@ fn main() {
         return;
     }
     let out_dir = PathBuf::from(variable("OUT_DIR"));
-    let built = build_recorder(&out_dir);
-    watch_sources(&built.with_extension("d"));
-
-    let bytes = fs::read(&built).expect("the recorder was just built");
+    // Clippy makes no binary, and has an `OUT_DIR` of its own. So it needs no linker for the target.
+    let bytes = if cfg!(clippy) {
+        Vec::new()
+    } else {
+        let built = build_recorder(&out_dir);
+        watch_sources(&built.with_extension("d"));
+        fs::read(&built).expect("the recorder was just built")
+    };
     let mut hasher = DefaultHasher::new();
     hasher.write(&bytes);
     println!("cargo::rustc-env=RECORDER_HASH={:016x}", hasher.finish());
