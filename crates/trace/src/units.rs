@@ -40,20 +40,62 @@ fn three_digits(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-/// Text from a traced program, with control characters escaped so that they cannot steer a
-/// terminal or break an XML file.
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(char::is_control) {
+/// The most characters of a name, and of a whole line, that are shown.
+const MAX_NAME_CHARS: usize = 200;
+const MAX_LINE_CHARS: usize = 2_000;
+
+/// A name without its middle, if it is too long to read.
+pub fn shortened(name: &str) -> Cow<'_, str> {
+    without_middle(name, MAX_NAME_CHARS)
+}
+
+fn without_middle(text: &str, most_chars: usize) -> Cow<'_, str> {
+    if text.chars().nth(most_chars).is_none() {
         return text.into();
     }
-    let escape = |c: char| {
-        if c.is_control() {
-            c.escape_default().to_string()
-        } else {
-            c.to_string()
+    let mut starts = text.char_indices().map(|(at, _)| at);
+    let head = starts.nth(most_chars / 2).unwrap_or_default();
+    let tail = starts.nth_back(most_chars / 2 - 2).unwrap_or(text.len());
+    format!("{}…{}", &text[..head], &text[tail..]).into()
+}
+
+/// Control characters, line separators, and what reorders text or hides in it.
+fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(
+            c,
+            '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
+        )
+        || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}')
+}
+
+fn escaped(text: Cow<'_, str>, escape: impl Fn(char) -> Option<String>) -> Cow<'_, str> {
+    if !text.contains(|c| steers(c) && escape(c).is_some()) {
+        return text;
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match steers(c).then(|| escape(c)).flatten() {
+            Some(escape) => shown += &escape,
+            None => shown.push(c),
         }
-    };
-    text.chars().map(escape).collect::<String>().into()
+    }
+    shown.into()
+}
+
+/// A line with text from a traced program in it, made unable to steer or flood a terminal, or to
+/// break an XML file.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let text = without_middle(text, MAX_LINE_CHARS);
+    escaped(text, |c| Some(c.escape_default().to_string()))
+}
+
+/// The same JSON document, unable to steer a terminal.
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    // In strings, JSON has escaped the ASCII control characters already.
+    escaped(json.into(), |c| {
+        (c > ' ').then(|| format!("\\u{:04x}", c as u32))
+    })
 }
 
 #[cfg(test)]
@@ -76,5 +118,23 @@ mod tests {
     #[test]
     fn control_characters_become_visible() {
         assert_eq!(printable("a\x1b[2J\né"), "a\\u{1b}[2J\\né");
+        assert_eq!(printable("a\u{202e}b\u{2066}"), "a\\u{202e}b\\u{2066}");
+        assert_eq!(
+            printable_json("[\n\"\u{202e}\u{9b}é\"]"),
+            "[\n\"\\u202e\\u009bé\"]"
+        );
+    }
+
+    #[test]
+    fn a_long_name_keeps_its_ends() {
+        let name = format!("first{}last", "é".repeat(100_000));
+        for (shown, most) in [(shortened(&name), 200), (printable(&name), 2_000)] {
+            assert!(shown.starts_with("firsté") && shown.ends_with("élast"));
+            assert_eq!(
+                (shown.chars().count(), shown.matches('…').count()),
+                (most, 1)
+            );
+        }
+        assert_eq!(shortened(&name[..205]), name[..205]);
     }
 }

@@ -1,7 +1,8 @@
 //! The reasons for a wait.
 
+/// Why a call blocked, or an operation could not start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Cause {
+pub enum Cause {
     PageableCopy,
     HostToHostCopy,
     SynchronousCopy,

@@ -1,6 +1,6 @@
 //! The chain of host code, calls and operations that decided when the run ended.
 
-use super::{CriticalPath, PathStep};
+use super::{Category, CriticalPath, PathStep};
 use crate::Subject;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -134,7 +134,7 @@ struct Walk<'a> {
     start_up_end_ns: i64,
     min_step_ns: i64,
     steps: Vec<PathStep>,
-    categories: Vec<(&'static str, i64)>,
+    categories: Vec<(Category, i64)>,
     works: FxHashMap<NameId, i64>,
     calls: FxHashMap<NameId, i64>,
 }
@@ -145,9 +145,9 @@ impl Walk<'_> {
         let (op, work) = (&trace.ops[id], trace.work(id));
         self.latest_op = Some(id);
         let category = match work.kind {
-            WorkKind::Kernel(_) => CriticalPath::KERNELS,
-            WorkKind::HostFunction => CriticalPath::HOST_FUNCTIONS,
-            _ => CriticalPath::COPIES,
+            WorkKind::Kernel(_) => Category::Kernels,
+            WorkKind::HostFunction => Category::HostFunctions,
+            _ => Category::Copies,
         };
         *self.works.entry(work.name).or_default() += self.go_back(op.start_ns, subject, category);
 
@@ -164,7 +164,7 @@ impl Walk<'_> {
             Some(predecessor) => (Subject::Op(predecessor), trace.ops[predecessor].end_ns),
             None => (Subject::Call(call?), trace.calls[call?].end_ns),
         };
-        self.go_back(end_ns, subject, CriticalPath::LAUNCH_DELAY);
+        self.go_back(end_ns, subject, Category::LaunchDelay);
         Some(next)
     }
 
@@ -190,31 +190,27 @@ impl Walk<'_> {
                         && trace.threads[c.thread].process == process
                 })
             })?;
-        self.go_back(
-            trace.calls[previous].end_ns,
-            subject,
-            CriticalPath::HOST_CODE,
-        );
+        self.go_back(trace.calls[previous].end_ns, subject, Category::HostCode);
         Some(Subject::Call(previous))
     }
 
     fn go_back_in_call(&mut self, start_ns: i64, id: CallId) {
         let is_start_up = self.now_ns <= self.start_up_end_ns;
-        let ns = self.go_back(start_ns, Subject::Call(id), CriticalPath::CUDA_CALLS);
+        let ns = self.go_back(start_ns, Subject::Call(id), Category::CudaCalls);
         if !is_start_up {
             *self.calls.entry(self.trace.calls[id].name).or_default() += ns;
         }
     }
 
     /// Accounts for the time back to `start_ns`, and returns how much that was.
-    fn go_back(&mut self, start_ns: i64, subject: Subject, category: &'static str) -> i64 {
+    fn go_back(&mut self, start_ns: i64, subject: Subject, category: Category) -> i64 {
         let end_ns = self.now_ns;
         if start_ns >= end_ns {
             return 0;
         }
         self.now_ns = start_ns;
         let category = match end_ns <= self.start_up_end_ns {
-            true => CriticalPath::START_UP,
+            true => Category::StartUp,
             false => category,
         };
         match self.categories.iter_mut().find(|entry| entry.0 == category) {

@@ -1,9 +1,11 @@
 //! Tells a sync that the user wrote from one inside a library's call.
 
-use streamscope_trace::{CallId, NameId, Origin, StackId, Trace};
+use streamscope_trace::{CallId, NameId, OpId, Origin, Trace, WorkKind};
 
 /// An operator makes a handful of others before it synchronises, not hundreds.
 const MAX_RANGES_BACK: usize = 64;
+/// How many calls of other threads, or nested in its own, may lie between two of one thread.
+const MAX_CALLS_BACK: usize = 64;
 
 /// The outermost PyTorch operator around a call of an imported trace, which has no stacks.
 pub(super) fn operator_around(trace: &Trace, call: CallId) -> Option<NameId> {
@@ -21,27 +23,45 @@ pub(super) fn operator_around(trace: &Trace, call: CallId) -> Option<NameId> {
         .find(|&name| trace.name(name).starts_with("aten::"))
 }
 
-/// `synchronize`, `cudaStreamSynchronize` or `sync`, but not `copy_async`.
-fn speaks_of_sync(text: &str) -> bool {
-    text.to_lowercase().replace("async", "").contains("sync")
+/// The copy that the same line or operator made in the call before `sync`. That is how `x.item()`
+/// and `x.get()` work.
+pub(super) fn copy_before(trace: &Trace, sync: CallId) -> Option<OpId> {
+    let own = &trace.calls[sync];
+    let mut earlier = (0..sync.index())
+        .rev()
+        .take(MAX_CALLS_BACK)
+        .map(CallId::from);
+    let is_own = |id: &CallId| trace.calls[*id].thread == own.thread;
+    let previous = earlier.find(|id| is_own(id) && trace.calls[*id].depth == 0)?;
+    let is_same_place = trace.calls[previous].stack == own.stack
+        && operator_around(trace, previous) == operator_around(trace, sync);
+    let first = trace.ops.partition_point(|op| op.call < Some(previous));
+    let between = trace.ops[first..]
+        .iter()
+        .take_while(|op| op.call < Some(sync));
+    let mut ops = (first.index()..).map(OpId::from).zip(between);
+    let (id, _) = ops.find(|(_, op)| op.call.as_ref().is_some_and(is_own))?;
+    (is_same_place && matches!(trace.work(id).kind, WorkKind::Copy(_))).then_some(id)
+}
+
+/// `synchronize`, `cudaStreamSynchronize` or `block_until_ready`, but not `copy_async`.
+fn is_named_for_waiting(function: &str) -> bool {
+    let name = function.to_lowercase().replace("async", "");
+    name.contains("sync") || name.ends_with("block_until_ready")
 }
 
 /// Without evidence either way, a sync counts as the user's own.
-pub(super) fn is_hidden(trace: &Trace, stack: Option<StackId>) -> bool {
+pub(crate) fn is_hidden(trace: &Trace, sync: CallId) -> bool {
+    let stack = trace.calls[sync].stack;
     let Some(site) = trace.stacks.site(stack) else {
         return false;
     };
-    let source = (site.file).and_then(|file| trace.stacks.source_line(file, site.line));
-    let comment = if site.is_python { "#" } else { "//" };
-    if source.is_some_and(|line| line.split(comment).next().is_some_and(speaks_of_sync)) {
-        return false;
-    }
     let callee = trace.stacks.frames(stack).take_while(|f| !f.is_user).last();
-    if callee.is_some_and(|callee| speaks_of_sync(trace.name(callee.function))) {
+    if callee.is_some_and(|callee| is_named_for_waiting(trace.name(callee.function))) {
         return false;
     }
     if site.is_python {
-        return source.is_some() || callee.is_some_and(|callee| callee.is_python);
+        return callee.is_some_and(|callee| callee.is_python) || copy_before(trace, sync).is_some();
     }
     // A stripped or static CUDA runtime has frames of any name, so only a library with sources,
     // such as Thrust, or in a file of its own counts.

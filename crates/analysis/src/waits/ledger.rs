@@ -1,7 +1,7 @@
 //! Sums waits by site and cause.
 
 use super::cause::Cause;
-use super::{Stall, Wait, hidden_sync, wording};
+use super::{Awaited, Stall, Wait, hidden_sync};
 use crate::Subject;
 use crate::stats::{BusyTime, device_of, runs_on_device};
 use rustc_hash::FxHashMap;
@@ -29,6 +29,25 @@ pub(super) struct Charge {
 impl Charge {
     pub fn duration_ns(&self) -> i64 {
         self.span.end - self.span.start
+    }
+
+    fn waited_for(&self, trace: &Trace) -> Awaited {
+        let Some(id) = self.culprit else {
+            return match self.cause {
+                Cause::ModuleLoading => Awaited::Module,
+                Cause::LaunchQueue => Awaited::QueueRoom,
+                _ => Awaited::Unseen,
+            };
+        };
+        let op = &trace.ops[id];
+        let ran_ns = op.end_ns.min(self.span.end) - op.start_ns.max(self.span.start);
+        if self.submitted == Some(id) {
+            Awaited::OwnWork(id)
+        } else if op.timing != Timing::Untimed && ran_ns < self.duration_ns() / 2 {
+            Awaited::WorkAndMore(id)
+        } else {
+            Awaited::Work(id)
+        }
     }
 
     fn wait(&self, stall: u32) -> Wait {
@@ -156,7 +175,7 @@ impl<'a> Ledger<'a> {
         *by_stack.or_insert_with(|| {
             let cause = match charge.cause {
                 Cause::ExplicitSync
-                    if operator.is_some() || hidden_sync::is_hidden(trace, stack) =>
+                    if operator.is_some() || hidden_sync::is_hidden(trace, charge.call) =>
                 {
                     Cause::HiddenSync
                 }
@@ -186,14 +205,18 @@ impl<'a> Ledger<'a> {
         let stalls = (0..).zip(accounts).map(|(rank, (index, account))| {
             ranks[index] = rank;
             let longest = &account.longest;
-            let (explanation, remedy) = wording::advice(trace, account.cause, longest);
             Stall {
-                call: trace.name(trace.calls[longest.call].name).into(),
+                call: longest.call,
                 stack: longest.stack,
-                cause: account.cause.id(),
-                waited_for: wording::waited_for(trace, longest),
-                explanation,
-                remedy,
+                operator: hidden_sync::operator_around(trace, longest.call),
+                cause: account.cause,
+                waited_for: longest.waited_for(trace),
+                submitted: longest.submitted,
+                copy: match account.cause {
+                    Cause::HiddenSync => hidden_sync::copy_before(trace, longest.call),
+                    Cause::PageableCopy | Cause::SynchronousCopy => longest.submitted,
+                    _ => None,
+                },
                 lost_ns: account.lost_ns,
                 device_idle_ns: account.device_idle_ns,
                 count: account.count,

@@ -14,10 +14,9 @@ mod replay;
 mod stall;
 #[cfg(test)]
 mod tests;
-mod wording;
 
+pub use cause::Cause;
 pub use stall::*;
-pub use wording::describe;
 
 /// Shorter waits are within the error of device timestamps and the cost of an ordinary call.
 const MIN_WAIT_NS: i64 = 20_000;

@@ -2,8 +2,9 @@
 
 use super::cause::Cause;
 use crate::Subject;
-use streamscope_trace::{NameId, OpId, StackId};
+use streamscope_trace::{CallId, NameId, OpId, StackId};
 
+/// Where the time of a run went.
 #[derive(Debug, Clone, Default)]
 pub struct Waits {
     /// Summed by site and cause, largest first.
@@ -18,17 +19,20 @@ pub struct Waits {
     pub device_busy_ns: i64,
 }
 
+/// The waits of one site that have one cause. The longest stands for them all.
 #[derive(Debug, Clone)]
 pub struct Stall {
-    /// The name of the call that is charged.
-    pub call: String,
+    /// The outermost call that is charged.
+    pub call: CallId,
     pub stack: Option<StackId>,
-    /// A stable id such as `pageable-copy`.
-    pub cause: &'static str,
-    /// `host function fill`.
-    pub waited_for: String,
-    pub explanation: String,
-    pub remedy: String,
+    /// The framework's operator around the call, where the trace has those in place of stacks.
+    pub operator: Option<NameId>,
+    pub cause: Cause,
+    pub waited_for: Awaited,
+    /// The operation that was held up, or that the blocked call submitted.
+    pub submitted: Option<OpId>,
+    /// The copy that blocked the call, or for whose sake a library synchronised.
+    pub copy: Option<OpId>,
     pub lost_ns: i64,
     /// The part of `lost_ns` in which the device ran nothing.
     pub device_idle_ns: i64,
@@ -36,7 +40,27 @@ pub struct Stall {
     pub longest: Wait,
 }
 
+/// What took most of a wait.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Awaited {
+    Work(OpId),
+    /// It ran longest, but for less than half of the wait.
+    WorkAndMore(OpId),
+    /// What the blocked call itself submitted.
+    OwnWork(OpId),
+    Module,
+    QueueRoom,
+    Unseen,
+}
+
 impl Stall {
+    pub fn culprit(&self) -> Option<OpId> {
+        match self.waited_for {
+            Awaited::Work(op) | Awaited::WorkAndMore(op) | Awaited::OwnWork(op) => Some(op),
+            Awaited::Module | Awaited::QueueRoom | Awaited::Unseen => None,
+        }
+    }
+
     /// Otherwise the host went on, and a stream was held up.
     pub fn blocks_host(&self) -> bool {
         matches!(self.longest.waiter, Subject::Call(_))
@@ -44,7 +68,7 @@ impl Stall {
 
     /// The program asked for this wait in so many words.
     pub fn is_deliberate(&self) -> bool {
-        [Cause::ExplicitSync.id(), Cause::EventWait.id()].contains(&self.cause)
+        matches!(self.cause, Cause::ExplicitSync | Cause::EventWait)
     }
 }
 
@@ -60,34 +84,41 @@ pub struct Wait {
     pub stall: u32,
 }
 
+/// The chain of host code, calls and operations that decided when the run ended.
 #[derive(Debug, Clone, Default)]
 pub struct CriticalPath {
     /// By time, without overlap. In a very long trace, neighbouring short steps are merged.
     pub steps: Vec<PathStep>,
     /// Nanoseconds by category, largest first.
-    pub categories: Vec<(&'static str, i64)>,
+    pub categories: Vec<(Category, i64)>,
     /// Nanoseconds by the name of a kernel, copy or host function, largest first.
     pub works: Vec<(NameId, i64)>,
     /// The category of CUDA calls, by name, largest first.
     pub calls: Vec<(NameId, i64)>,
 }
 
-impl CriticalPath {
+/// What a part of the critical path was spent on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Category {
     /// Before the first operation was submitted.
-    pub const START_UP: &str = "start-up";
-    pub const HOST_CODE: &str = "host code";
-    pub const CUDA_CALLS: &str = "CUDA calls";
+    StartUp,
+    HostCode,
+    CudaCalls,
     /// An operation was submitted, its dependencies had finished, and it had not started.
-    pub const LAUNCH_DELAY: &str = "launch delay";
-    pub const KERNELS: &str = "kernels";
-    pub const COPIES: &str = "copies and memsets";
-    pub const HOST_FUNCTIONS: &str = "host functions";
+    LaunchDelay,
+    Kernels,
+    /// And memsets.
+    Copies,
+    HostFunctions,
+}
 
+impl CriticalPath {
     pub fn total_ns(&self) -> i64 {
         self.categories.iter().map(|&(_, ns)| ns).sum()
     }
 }
 
+/// A stretch of the critical path.
 #[derive(Debug, Clone, Copy)]
 pub struct PathStep {
     /// For time in the program's own code, the call that follows it.

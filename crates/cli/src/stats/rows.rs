@@ -1,9 +1,9 @@
 //! Statistics as JSON and CSV. Every field here is a promise, and is listed in `docs/stats.md`.
 
-use crate::report::{is_incomplete, untimed_ops};
 use serde::Serialize;
 use serde::ser::Serializer;
 use streamscope_analysis::stats::{self, DeviceUse};
+use streamscope_report::{is_incomplete, untimed_ops};
 use streamscope_trace::units::printable;
 use streamscope_trace::{NoticeKind, Origin, Trace};
 

@@ -6,6 +6,7 @@ mod writer;
 use crate::Source;
 use std::io;
 use std::path::Path;
+use streamscope_report::Words;
 
 const TABLES: [&str; 6] = [
     "calls",
@@ -18,13 +19,14 @@ const TABLES: [&str; 6] = [
 
 /// Writes every table into `folder`, which must be empty.
 pub fn export(source: Source, folder: &Path) -> io::Result<()> {
+    let words = Words::new(source.trace, source.analysis);
     let participants = tables::participants(source);
     let tables = [
         tables::calls(source),
         tables::operations(source),
         tables::ranges(source),
         tables::findings(source, &participants),
-        tables::stalls(source),
+        tables::stalls(source, &words),
         tables::processes(source),
     ];
     let all_rows = tables.iter().map(|table| table.rows).sum::<usize>().max(1);

@@ -5,6 +5,7 @@ use crate::dialect;
 use crate::source::{Owner, Place, Source};
 use streamscope_analysis::Subject;
 use streamscope_analysis::hazards::{Finding, Participant};
+use streamscope_report::Words;
 use streamscope_trace::{Api, Memory, Outcome, ProcessId, StackId, Timing, WorkKind};
 
 /// A table whose rows have a place on the timeline, with the columns that say where.
@@ -244,9 +245,10 @@ pub fn findings<'a>(source: Source<'a>, rows: &'a [AtFault<'a>]) -> Table<'a> {
     table
 }
 
-pub fn stalls(source: Source<'_>) -> Table<'_> {
+pub fn stalls<'a>(source: Source<'a>, words: &'a Words) -> Table<'a> {
     let waits = &source.analysis.waits;
     let wait = move |row: usize| &waits.waits[row];
+    let words = move |row| &words.stalls[wait(row).stall as usize];
     let stall = move |row| &waits.stalls[wait(row).stall as usize];
     let place = move |row| {
         Place::new(
@@ -260,9 +262,9 @@ pub fn stalls(source: Source<'_>) -> Table<'_> {
         duration(place),
         thread(source, place),
         stream(source, place),
-        text("call", move |row| Some(&stall(row).call)),
-        text("cause", move |row| Some(stall(row).cause)),
-        text("waited_for", move |row| Some(&stall(row).waited_for)),
+        text("call", move |row| Some(&words(row).call)),
+        text("cause", move |row| Some(stall(row).cause.id())),
+        text("waited_for", move |row| Some(&words(row).waited_for)),
     ]);
     table
         .columns

@@ -6,11 +6,13 @@ use super::{Event, Sink, Timeline, integer, text};
 use crate::dialect::category;
 use crate::source::{Place, Source};
 use std::io;
+use streamscope_report::Words;
 
 impl<S: Sink> Timeline<'_, S> {
     pub(super) fn write_marks(&mut self) -> io::Result<()> {
+        let words = Words::new(self.source.trace, self.source.analysis);
         self.write_findings()?;
-        self.write_stalls()
+        self.write_stalls(&words)
     }
 
     /// An instant at the start of each operation at fault.
@@ -49,7 +51,7 @@ impl<S: Sink> Timeline<'_, S> {
     }
 
     /// A slice for each wait, on a track beside that of the thread or stream that waited.
-    fn write_stalls(&mut self) -> io::Result<()> {
+    fn write_stalls(&mut self, words: &Words) -> io::Result<()> {
         let Source {
             trace, analysis, ..
         } = self.source;
@@ -64,10 +66,11 @@ impl<S: Sink> Timeline<'_, S> {
                 continue;
             }
             let stall = &analysis.waits.stalls[wait.stall as usize];
+            let words = &words.stalls[wait.stall as usize];
             let [function, file, line] = site_args(trace, stall.stack);
             let args = [
-                ("call", text(&stall.call)),
-                ("waited for", text(&stall.waited_for)),
+                ("call", text(&words.call)),
+                ("waited for", text(&words.waited_for)),
                 function,
                 file,
                 line,
@@ -76,7 +79,7 @@ impl<S: Sink> Timeline<'_, S> {
             self.sink.event(&Event::span(
                 slice,
                 category::STALL,
-                &format!("stall: {}", stall.cause),
+                &format!("stall: {}", stall.cause.id()),
                 &args,
             ))?;
         }

@@ -298,19 +298,22 @@ fn stalls_are_marked_and_found_again() {
         .into_iter()
         .filter(|event| event["cat"] == "streamscope_stall");
     assert_eq!(marks.count(), analysis.waits.waits.len());
-    let stalls = |analysis: Analysis| {
-        let stalls = analysis.waits.stalls.into_iter();
-        stalls
-            .map(|stall| (stall.call, stall.waited_for, stall.lost_ns))
-            .collect::<Vec<_>>()
+    let stalls = |trace: &Trace| {
+        let words = streamscope_report::Words::new(trace, &analyse(trace));
+        Vec::from_iter(
+            words
+                .stalls
+                .into_iter()
+                .map(|stall| (stall.call, stall.title)),
+        )
     };
-    let found_again = stalls(analyse(&import(&file)));
+    let found_again = stalls(&import(&file));
     assert!(
         found_again
             .iter()
-            .any(|(call, ..)| call == "cudaEventSynchronize")
+            .any(|(call, _)| call == "cudaEventSynchronize")
     );
-    assert_eq!(found_again, stalls(analysis));
+    assert_eq!(found_again, stalls(&trace));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::track::TrackBuilder;
 use super::{Item, LaneId, Model, Role, Timeline, Track};
 use streamscope_analysis::Analysis;
 use streamscope_analysis::stats::{ProjectedRange, project_ranges};
+use streamscope_report::Words;
 use streamscope_trace::Trace;
 
 /// Something that the window can explain.
@@ -29,6 +30,7 @@ pub struct Marker {
 /// The default has nothing, and serves until the analysis is done.
 #[derive(Debug, Default)]
 pub struct Annotations {
+    pub words: Words,
     pub projections: Vec<ProjectedRange>,
     /// Most important first.
     pub markers: Vec<Marker>,
@@ -38,6 +40,7 @@ pub struct Annotations {
 impl Annotations {
     pub fn new(trace: &Trace, timeline: &Timeline, analysis: &Analysis) -> Self {
         let mut annotations = Self {
+            words: Words::new(trace, analysis),
             projections: project_ranges(trace),
             ..Self::default()
         };

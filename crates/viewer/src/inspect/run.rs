@@ -2,6 +2,7 @@
 
 use super::Sheet;
 use crate::index::Model;
+use streamscope_report::phrases;
 use streamscope_trace::units::{bytes, duration, printable};
 use streamscope_trace::{Ending, NoticeKind, Origin, Trace};
 
@@ -67,7 +68,8 @@ pub fn run_sheet(model: Model) -> Sheet {
     );
 
     let categories = model.analysis.waits.critical_path.categories.iter();
-    let path: Vec<_> = (categories.map(|(name, ns)| format!("{name} {}", duration(*ns)))).collect();
+    let part = |&(part, ns)| format!("{} {}", phrases::category(part), duration(ns));
+    let path: Vec<_> = categories.map(part).collect();
     if !path.is_empty() {
         sheet.fact("critical path", path.join(", "));
     }

@@ -81,14 +81,15 @@ fn add_times(model: Model, item: Item, sheet: &mut Sheet) {
 fn add_waits(model: Model, item: Item, sheet: &mut Sheet) {
     for wait in super::links::waits_of(model, item) {
         let stall = &model.analysis.waits.stalls[wait.stall as usize];
+        let words = &model.annotations.words.stalls[wait.stall as usize];
         let length = duration(wait.end_ns - wait.start_ns);
         let culprit = wait.culprit.map(|culprit| model.name(culprit.into()));
-        let culprit = culprit.unwrap_or(&stall.waited_for);
+        let culprit = culprit.unwrap_or(&words.waited_for);
         sheet.fact(
             "waited",
-            format!("{length} for {culprit} ({})", stall.cause),
+            format!("{length} for {culprit} ({})", stall.cause.id()),
         );
-        sheet.fact("why", &stall.explanation);
+        sheet.fact("why", &words.explanation);
     }
 }
 

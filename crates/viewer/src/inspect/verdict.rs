@@ -36,11 +36,10 @@ pub fn finding_sheet(model: Model, index: usize) -> Sheet {
 
 pub fn stall_sheet(model: Model, index: usize) -> Sheet {
     let stall = &model.analysis.waits.stalls[index];
-    let lost = duration(stall.lost_ns);
-    let title = format!("`{}` waited {lost} for {}", stall.call, stall.waited_for);
-    let mut sheet = Sheet::new(format!("stall[{}]", stall.cause), &title);
-    sheet.explanation = Some(printable(&stall.explanation).into());
-    sheet.fix = (!stall.remedy.is_empty()).then(|| printable(&stall.remedy).into());
+    let words = &model.annotations.words.stalls[index];
+    let mut sheet = Sheet::new(format!("stall[{}]", stall.cause.id()), &words.title);
+    sheet.explanation = Some(printable(&words.explanation).into());
+    sheet.fix = Some(words.remedy.into());
     if stall.count > 1 {
         let longest = duration(stall.longest.end_ns - stall.longest.start_ns);
         let times = format!("{} times; the longest, {longest}, is shown", stall.count);

@@ -37,10 +37,11 @@ impl Card {
             }
             Topic::Stall(index) => {
                 let stall = &model.analysis.waits.stalls[index];
-                let message = format!("`{}` waited for {}", stall.call, stall.waited_for);
+                let words = &model.annotations.words.stalls[index];
+                let message = format!("`{}` waited for {}", words.call, words.waited_for);
                 Some(Self {
                     badge: format!("stall {}: {}", index + 1, duration(stall.lost_ns)),
-                    rule: stall.cause,
+                    rule: stall.cause.id(),
                     message: printable(&message).into(),
                     site: site(model.trace, stall.stack),
                     count: stall.count,

@@ -29,7 +29,7 @@ fn a_pageable_upload_blocks_behind_a_callback_while_the_device_is_idle() {
     assert_eq!(stall.lost_ns - stall.device_idle_ns, MS / 10);
     assert_eq!(
         stalls(s),
-        ["11: cudaMemcpyAsync pageable-copy 1.00 s for host function fill"]
+        ["11: cudaMemcpyAsync pageable-copy 1.00 s for fill"]
     );
 }
 
@@ -37,7 +37,7 @@ fn a_pageable_upload_blocks_behind_a_callback_while_the_device_is_idle() {
 fn with_pinned_memory_the_wait_moves_to_the_sync_and_keeps_its_culprit() {
     assert_eq!(
         stalls(upload_behind_callback(Memory::Pinned)),
-        ["12: cudaStreamSynchronize explicit-sync 1.00 s for host function fill"]
+        ["12: cudaStreamSynchronize explicit-sync 1.00 s for fill"]
     );
 }
 
@@ -51,7 +51,7 @@ fn a_slow_pageable_upload_that_returns_before_earlier_work_ends_waited_only_for_
     s.block_until(s.now_ns + MS);
     assert_eq!(
         stalls(s),
-        ["3: cudaMemcpyAsync pageable-copy 1.00 ms for its own upload of 1 MiB"]
+        ["3: cudaMemcpyAsync pageable-copy 1.00 ms for its own upload"]
     );
 }
 
@@ -70,7 +70,7 @@ fn a_host_to_host_copy_blocks_behind_the_kernel_before_the_download() {
     s.block_until(end_of(&s, copy));
     assert_eq!(
         stalls(s),
-        ["5: cudaMemcpyAsync host-to-host-copy 32.0 ms for kernel scale"]
+        ["5: cudaMemcpyAsync host-to-host-copy 32.0 ms for scale"]
     );
 }
 
@@ -86,7 +86,7 @@ fn a_synchronous_copy_behind_a_blocking_stream_is_charged_once() {
     s.block_until(end_of(&s, copy));
     assert_eq!(
         stalls(s),
-        ["3: cudaMemcpy synchronous-copy 31.0 ms for kernel slow"]
+        ["3: cudaMemcpy synchronous-copy 31.0 ms for slow"]
     );
 }
 
@@ -100,10 +100,7 @@ fn a_free_is_charged_only_while_work_is_pending() {
         s.host_call("cudaFree", HostEventKind::Free(0.into()));
         s.block_until(end_ns);
     }
-    assert_eq!(
-        stalls(s),
-        ["3: cudaFree memory-free 50.0 ms for kernel work"]
-    );
+    assert_eq!(stalls(s), ["3: cudaFree memory-free 50.0 ms for work"]);
 }
 
 #[test]
@@ -122,7 +119,7 @@ fn both_sides_of_the_legacy_barrier_are_charged_to_its_call_and_overlap_counts_o
     assert_eq!(waits.waits.len(), 3);
     assert_eq!(
         stalls(s),
-        ["2: cudaLaunchKernel legacy-stream 50.0 ms for kernel left"]
+        ["2: cudaLaunchKernel legacy-stream 50.0 ms for left"]
     );
 }
 
@@ -139,7 +136,7 @@ fn queueing_in_one_stream_is_no_stall_but_waiting_for_an_event_is() {
     kernel(&mut s, b, "consume", MS);
     assert_eq!(
         stalls(s),
-        ["6: cudaStreamWaitEvent event-wait 25.0 ms for kernel produce"]
+        ["6: cudaStreamWaitEvent event-wait 25.0 ms for produce"]
     );
 }
 
@@ -152,7 +149,7 @@ fn a_host_function_waits_for_that_of_another_stream() {
     delay(&mut s, quick, slow);
     assert_eq!(
         stalls(s),
-        ["2: cudaLaunchHostFunc host-function 70.0 ms for host function slow"]
+        ["2: cudaLaunchHostFunc host-function 70.0 ms for slow"]
     );
 }
 
@@ -171,8 +168,8 @@ fn a_hang_names_the_stuck_host_function_and_the_blocked_call() {
     assert_eq!(
         stalls(s),
         [
-            "2: cudaLaunchHostFunc host-function 3.00 s for host function waiter",
-            "4: cudaDeviceSynchronize explicit-sync 3.00 s for host function waiter"
+            "2: cudaLaunchHostFunc host-function 3.00 s for waiter",
+            "4: cudaDeviceSynchronize explicit-sync 3.00 s for waiter"
         ]
     );
 }
@@ -190,8 +187,8 @@ fn a_sync_behind_a_kernel_without_a_span_names_that_kernel() {
     assert_eq!(
         stalls(s),
         [
-            "2: cudaStreamSynchronize explicit-sync 2.00 s for kernel endless",
-            "3: cudaMalloc unfinished-call 5.00 ms for something that is not in the trace"
+            "2: cudaStreamSynchronize explicit-sync 2.00 s for endless",
+            "3: cudaMalloc unfinished-call 5.00 ms for Unseen"
         ]
     );
 }
@@ -211,38 +208,46 @@ fn a_slow_launch_is_loading_when_first_and_a_full_queue_when_many_are_pending() 
     assert_eq!(
         stalls(s),
         [
-            "7: cudaLaunchKernel launch-queue 20.0 ms for room in the launch queue",
-            "7: cudaLaunchKernel module-loading 9.00 ms for a module to load"
+            "7: cudaLaunchKernel launch-queue 20.0 ms for QueueRoom",
+            "7: cudaLaunchKernel module-loading 9.00 ms for Module"
         ]
     );
 }
 
 #[test]
-fn a_sync_is_hidden_when_its_python_line_does_not_ask_for_one() {
-    let cause_at = |source: &str| {
+fn a_python_sync_is_hidden_behind_a_copy_of_its_line_or_a_function_not_named_for_it() {
+    let verdict = |callee: Option<&str>, copy_line: u32| {
         let mut s = Scenario::default();
+        let (device, host) = (s.malloc(Memory::Device, 8), s.malloc(Memory::Pinned, 8));
         let stream = s.stream(NonBlocking);
         kernel(&mut s, stream, "slow", 60 * MS);
-        let sync = s.sync_stream(stream);
+        s.at_line(copy_line).copy_async(stream, host, device, 8);
+        s.at_line(20).sync_stream(stream);
         let mut trace = s.finish();
-        let site = *trace.stacks.site(trace.calls[sync].stack).unwrap();
-        (trace.stacks).add_source_line(site.file.unwrap(), site.line, source.into());
-        let python = Frame {
-            is_python: true,
-            ..site
-        };
-        trace.calls[sync].stack = Some(trace.stacks.push(None, python));
+        let callee = callee.map(|name| trace.names.intern_ref(name));
+        for call in &mut trace.calls {
+            let site = Frame {
+                is_python: true,
+                ..*trace.stacks.site(call.stack).unwrap()
+            };
+            let library = callee.map(|function| Frame {
+                function,
+                is_user: false,
+                ..site
+            });
+            let frames = [site].into_iter().chain(library);
+            call.stack = frames.fold(None, |stack, frame| Some(trace.stacks.push(stack, frame)));
+        }
         let stall = find(&trace).stalls.remove(0);
-        (stall.cause, stall.remedy.contains("non_blocking=True"))
+        (stall.cause, stall.copy.is_some())
     };
+    assert_eq!(verdict(None, 19), (Cause::ExplicitSync, false));
+    assert_eq!(verdict(None, 20), (Cause::HiddenSync, true));
     assert_eq!(
-        cause_at("torch.cuda.synchronize()"),
-        ("explicit-sync", false)
+        verdict(Some("synchronize"), 20),
+        (Cause::ExplicitSync, false)
     );
-    assert_eq!(
-        cause_at("n = async_loss.item()  # no sync?"),
-        ("hidden-sync", true)
-    );
+    assert_eq!(verdict(Some("forward"), 19), (Cause::HiddenSync, false));
 }
 
 #[test]
@@ -256,7 +261,7 @@ fn an_imported_sync_without_a_stream_waited_for_the_work_that_ended_in_it() {
     s.block_until(end_of(&s, short) - 3_000);
     assert_eq!(
         stalls(s),
-        ["3: cudaStreamSynchronize explicit-sync 8.00 ms for kernel short"]
+        ["3: cudaStreamSynchronize explicit-sync 8.00 ms for short"]
     );
 }
 
@@ -279,8 +284,11 @@ fn an_imported_sync_inside_an_operator_is_hidden() {
         });
     }
     let stall = &find(&s.trace).stalls[0];
-    assert_eq!(stall.cause, "hidden-sync");
-    assert!(stall.explanation.ends_with("(in `aten::item`)"));
+    assert_eq!(stall.cause, Cause::HiddenSync);
+    assert_eq!(
+        stall.operator.map(|name| s.trace.name(name)),
+        Some("aten::item")
+    );
 }
 
 #[test]
@@ -296,8 +304,8 @@ fn a_first_launch_waits_for_earlier_work_but_never_for_its_own_kernel() {
     assert_eq!(
         stalls(s),
         [
-            "3: cudaLaunchKernel module-loading 30.0 ms for kernel earlier",
-            "1: cudaLaunchKernel module-loading 2.00 ms for a module to load"
+            "3: cudaLaunchKernel module-loading 30.0 ms for earlier",
+            "1: cudaLaunchKernel module-loading 2.00 ms for Module"
         ]
     );
 }

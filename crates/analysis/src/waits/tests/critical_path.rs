@@ -4,7 +4,7 @@ use streamscope_trace::Memory;
 use streamscope_trace::StreamKind::NonBlocking;
 
 /// The categories that take a millisecond or more.
-fn milliseconds(s: &Scenario) -> Vec<(&'static str, i64)> {
+fn milliseconds(s: &Scenario) -> Vec<(Category, i64)> {
     let categories = find(&s.trace).critical_path.categories.into_iter();
     let rounded = categories.map(|(name, ns)| (name, (ns + MS / 2) / MS));
     rounded.filter(|&(_, ms)| ms > 0).collect()
@@ -38,10 +38,10 @@ fn the_path_crosses_events_and_syncs_and_leaves_out_what_overlaps() {
     assert_eq!(
         milliseconds(&s),
         [
-            ("start-up", 200),
-            ("kernels", 30),
-            ("host functions", 7),
-            ("host code", 4)
+            (Category::StartUp, 200),
+            (Category::Kernels, 30),
+            (Category::HostFunctions, 7),
+            (Category::HostCode, 4)
         ]
     );
 }
@@ -62,7 +62,10 @@ fn the_path_takes_the_slower_branch_of_a_graph() {
         (op.start_ns, op.end_ns) = (start * MS, end * MS);
     }
     assert_eq!(operations(&s), ["root", "slow", "join"]);
-    assert_eq!(milliseconds(&s), [("kernels", 9), ("launch delay", 1)]);
+    assert_eq!(
+        milliseconds(&s),
+        [(Category::Kernels, 9), (Category::LaunchDelay, 1)]
+    );
 }
 
 #[test]
@@ -76,7 +79,10 @@ fn a_silent_thread_waited_for_the_one_that_worked_meanwhile() {
     s.thread = main;
     s.now_ns += 2 * MS;
     s.call("cudaStreamDestroy");
-    assert_eq!(milliseconds(&s), [("kernels", 40), ("host code", 2)]);
+    assert_eq!(
+        milliseconds(&s),
+        [(Category::Kernels, 40), (Category::HostCode, 2)]
+    );
 }
 
 #[test]
@@ -92,6 +98,6 @@ fn a_blocking_copy_is_passed_once() {
     assert_eq!(operations(&s), ["produce", "download", "download"]);
     assert_eq!(
         milliseconds(&s),
-        [("kernels", 9), ("copies and memsets", 4)]
+        [(Category::Kernels, 9), (Category::Copies, 4)]
     );
 }

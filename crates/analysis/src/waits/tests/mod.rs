@@ -2,7 +2,7 @@ mod causes;
 mod critical_path;
 mod random_programs;
 
-use super::find;
+use super::{Awaited, Category, Cause, find};
 use streamscope_trace::scenario::Scenario;
 use streamscope_trace::units::duration;
 use streamscope_trace::{OpId, StreamId, WorkKind};
@@ -36,11 +36,16 @@ fn stalls(s: Scenario) -> Vec<String> {
     let trace = s.finish();
     let stalls = find(&trace).stalls.into_iter().map(|stall| {
         let line = trace.stacks.site(stall.stack).map_or(0, |site| site.line);
-        let (cause, lost) = (stall.cause, duration(stall.lost_ns));
-        format!(
-            "{line}: {} {cause} {lost} for {}",
-            stall.call, stall.waited_for
-        )
+        let call = trace.name(trace.calls[stall.call].name);
+        let (cause, lost) = (stall.cause.id(), duration(stall.lost_ns));
+        let name = |op| trace.name(trace.work(op).name);
+        let awaited = match stall.waited_for {
+            Awaited::Work(op) => name(op).into(),
+            Awaited::WorkAndMore(op) => format!("{} and more", name(op)),
+            Awaited::OwnWork(op) => format!("its own {}", name(op)),
+            other => format!("{other:?}"),
+        };
+        format!("{line}: {call} {cause} {lost} for {awaited}")
     });
     stalls.collect()
 }

@@ -96,7 +96,7 @@ proptest! {
         prop_assert_eq!(path.total_ns(), trace.end_ns());
         prop_assert!(path.steps.windows(2).all(|pair| pair[0].end_ns == pair[1].start_ns));
         for (category, ns) in path.categories {
-            prop_assert!(!["launch delay", "CUDA calls"].contains(&category) || ns < MS / 2);
+            prop_assert!(![Category::LaunchDelay, Category::CudaCalls].contains(&category) || ns < MS / 2);
         }
     }
 

@@ -1,13 +1,13 @@
 //! The report for people. It holds colour codes, which the output stream strips where unwanted.
 
 use super::diagnostic::{Diagnostic, Label};
-use super::{Report, counted, percent};
+use crate::Report;
+use crate::phrases::{self, counted, percent};
+use crate::stalls::Worded;
 use annotate_snippets::Level;
 use annotate_snippets::renderer::{DEFAULT_EMPHASIS_STYLE as BOLD, DEFAULT_ERROR_STYLE as RED};
-use streamscope_analysis::Subject;
 use streamscope_analysis::hazards::{Finding, Severity};
-use streamscope_analysis::waits::Stall;
-use streamscope_trace::units::{duration, printable};
+use streamscope_trace::units::{duration, printable, shortened};
 use streamscope_trace::{NoticeKind, Origin};
 
 /// What is printed without `--all`.
@@ -117,26 +117,26 @@ impl Page<'_> {
             return;
         }
         // A call that claims to be asynchronous is worth knowing of even if it blocks briefly.
-        let is_notable = |stall: &&Stall| {
-            let is_long = stall.lost_ns >= MIN_STALL_NS || stall.call.contains("Async");
+        let is_notable = |(stall, words): &Worded| {
+            let is_long = stall.lost_ns >= MIN_STALL_NS || words.call.contains("Async");
             self.all || is_long && stall.lost_ns >= largest.lost_ns / 100
         };
         // Waits that the program asked for must not crowd out those that it did not.
         let notable = |deliberate: bool| {
-            let notable = stalls.iter().filter(is_notable);
-            notable.filter(move |stall| stall.is_deliberate() == deliberate)
+            let notable = self.report.stalls().filter(is_notable);
+            notable.filter(move |(stall, _)| stall.is_deliberate() == deliberate)
         };
         let mut shown: Vec<_> = notable(false).take(self.limit(MAX_STALLS)).collect();
         let room = (self.limit(MAX_STALLS) - shown.len()).max(1);
         shown.extend(notable(true).take(room));
-        shown.sort_by_key(|stall| -stall.lost_ns);
-        for stall in &shown {
+        shown.sort_by_key(|(stall, _)| -stall.lost_ns);
+        for &stall in &shown {
             let diagnostic = stall_diagnostic(self.report, stall);
             self.paragraphs.push(diagnostic.render(self.report));
         }
         if shown.len() < stalls.len() {
             let all_ns: i64 = stalls.iter().map(|stall| stall.lost_ns).sum();
-            let shown_ns: i64 = shown.iter().map(|stall| stall.lost_ns).sum();
+            let shown_ns: i64 = shown.iter().map(|(stall, _)| stall.lost_ns).sum();
             self.paragraphs.push(format!(
                 "Not shown without --all: {}, {} in all",
                 counted(stalls.len() - shown.len(), "stall"),
@@ -153,10 +153,14 @@ impl Page<'_> {
         }
         let total_ns = path.total_ns();
         let row = |&(name, ns): &(&str, i64)| {
-            format!("{:>8} {:>6}  {name}", duration(ns), percent(ns, total_ns))
+            let (time, share) = (duration(ns), percent(ns, total_ns));
+            format!("{time:>8} {share:>6}  {}", shortened(name))
         };
         let is_shown = |&&(_, ns): &&(&str, i64)| self.all || ns >= total_ns / 1000;
-        let mut lines: Vec<_> = path.categories.iter().filter(is_shown).map(row).collect();
+        let categories = path.categories.iter();
+        let categories =
+            Vec::from_iter(categories.map(|&(part, ns)| (phrases::category(part), ns)));
+        let mut lines: Vec<_> = categories.iter().filter(is_shown).map(row).collect();
         let works = path.works.iter().take(self.limit(MAX_PATH_WORKS));
         let works: Vec<_> = works.map(|&(name, ns)| (trace.name(name), ns)).collect();
         if works.iter().any(|work| is_shown(&work)) {
@@ -260,30 +264,18 @@ fn finding_diagnostic(finding: &Finding) -> Diagnostic<'_> {
     }
 }
 
-pub fn stall_title(stall: &Stall) -> String {
-    let verb = match stall.blocks_host() {
-        true => "blocked the host",
-        false => "held up a stream",
-    };
-    let (call, lost) = (&stall.call, duration(stall.lost_ns));
-    format!(
-        "`{call}` {verb} for {lost}, waiting for {}",
-        stall.waited_for
-    )
-}
-
-fn stall_diagnostic<'a>(report: &Report<'a>, stall: &'a Stall) -> Diagnostic<'a> {
+fn stall_diagnostic<'a>(report: &Report<'a>, (stall, words): Worded<'a>) -> Diagnostic<'a> {
     let trace = report.trace;
     let longest = duration(stall.longest.end_ns - stall.longest.start_ns);
     let mut labels = vec![Label {
         stack: stall.stack,
-        name: &stall.call,
+        name: &words.call,
         text: match stall.count {
             1 => format!("a wait of {longest}"),
             count => format!("{count} waits of up to {longest}"),
         },
     }];
-    if let Some(Subject::Op(id)) = stall.longest.culprit
+    if let Some(id) = stall.culprit()
         && let op = &trace.ops[id]
         && report.site(op.stack).frame != report.site(stall.stack).frame
     {
@@ -300,13 +292,13 @@ fn stall_diagnostic<'a>(report: &Report<'a>, stall: &'a Stall) -> Diagnostic<'a>
     };
     Diagnostic {
         level: Level::INFO.with_name("stall"),
-        id: stall.cause,
-        title: stall_title(stall),
+        id: stall.cause.id(),
+        title: words.title.clone(),
         labels,
         notes: vec![
-            ("why", stall.explanation.clone()),
+            ("why", words.explanation.clone()),
             ("GPU", gpu),
-            ("fix", stall.remedy.clone()),
+            ("fix", words.remedy.into()),
         ],
     }
 }

@@ -17,7 +17,7 @@ pub struct Site<'a> {
 }
 
 impl Report<'_> {
-    pub fn site(&self, stack: Option<StackId>) -> Site<'_> {
+    pub(crate) fn site(&self, stack: Option<StackId>) -> Site<'_> {
         let Some(frame) = self.trace.stacks.site(stack) else {
             return Site::default();
         };

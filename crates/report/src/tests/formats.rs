@@ -1,4 +1,5 @@
-use super::*;
+use super::MS;
+use crate::*;
 use anstream::adapter::strip_str;
 use serde_json::{Value, json};
 use streamscope_analysis::hazards::{FindingKind, Participant};
@@ -6,8 +7,6 @@ use streamscope_analysis::{Subject, waits};
 use streamscope_trace::StreamKind::NonBlocking;
 use streamscope_trace::scenario::Scenario;
 use streamscope_trace::{Ending, Memory, Notice, OpId, Origin, Outcome, Timing, WorkKind};
-
-const MS: i64 = 1_000_000;
 
 const SOURCE: [(u32, &str); 5] = [
     (38, "  cudaStreamWaitEvent(b, ready);"),
@@ -76,11 +75,8 @@ fn report<'a>(trace: &'a Trace, findings: Vec<Finding>, suppressions: &str) -> R
         ..Analysis::default()
     };
     analysis.hazards.findings = findings;
-    let options = ReportOptions {
-        suppressions: Some(Suppressions::parse(suppressions).unwrap()),
-        all: false,
-    };
-    Report::new(trace, analysis, &options)
+    let suppressions = Suppressions::parse(suppressions).unwrap();
+    Report::new(trace, analysis, &suppressions, PathBuf::new())
 }
 
 fn text_of(trace: &Trace, findings: Vec<Finding>) -> String {
@@ -237,7 +233,7 @@ fn explain_prints_one_section_or_lists_them() {
     for rule in streamscope_analysis::hazards::RULES {
         assert!(explain::find(rule.id).is_some(), "{}", rule.id);
     }
-    let error = explain::section("pageable").unwrap_err().to_string();
+    let error = explain::section("pageable").unwrap_err();
     assert!(
         error.contains("pageable-copy, host-to-host-copy"),
         "{error}"

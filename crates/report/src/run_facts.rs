@@ -1,8 +1,8 @@
 //! How the run ended, and what the trace lacks.
 
-use super::Report;
+use crate::Report;
+use crate::phrases::describe;
 use streamscope_analysis::Subject;
-use streamscope_analysis::waits::describe;
 use streamscope_trace::units::duration;
 use streamscope_trace::{
     CallId, Ending, GapCause, NoticeKind, OpId, Origin, Outcome, Timing, Trace,
@@ -112,7 +112,7 @@ impl Report<'_> {
     }
 
     /// One sentence for each thing that was going on at the end. Empty for a run that ended well.
-    pub fn ending_lines(&self) -> Vec<String> {
+    pub(crate) fn ending_lines(&self) -> Vec<String> {
         let trace = self.trace;
         let mut lines = Vec::from_iter(bad_ending(trace));
         for process in trace.processes.iter().filter(|_| trace.processes.len() > 1) {
@@ -153,7 +153,7 @@ impl Report<'_> {
     }
 
     /// One sentence for each loss and blind spot.
-    pub fn limit_lines(&self) -> Vec<String> {
+    pub(crate) fn limit_lines(&self) -> Vec<String> {
         let mut lines = self.analysis.hazards.coverage.limits.clone();
         if self.trace.run.origin == Origin::Record
             && let Some(first) = untimed_ops(self.trace).next()

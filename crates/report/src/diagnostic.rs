@@ -3,7 +3,7 @@
 use super::Report;
 use annotate_snippets::{Annotation, AnnotationKind, Element, Level, Renderer, Snippet};
 use std::ops::Range;
-use streamscope_trace::units::printable;
+use streamscope_trace::units::{printable, shortened};
 use streamscope_trace::{NameId, StackId};
 
 /// Lines further apart than this get a snippet each, since a snippet holds all lines between.
@@ -43,7 +43,7 @@ impl Diagnostic<'_> {
                 Some(line) => quoted.push(line),
                 None => {
                     let site = report.site(label.stack);
-                    let line = format!("`{}`{site}: {}", label.name, label.text);
+                    let line = format!("`{}`{site}: {}", shortened(label.name), label.text);
                     let line = printable(&line).into_owned();
                     unquoted.push(Level::NOTE.no_name().message(line));
                 }

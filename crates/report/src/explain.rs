@@ -3,8 +3,8 @@
 use streamscope_trace::units::printable;
 
 const PAGES: [&str; 2] = [
-    include_str!("../../../../docs/rules.md"),
-    include_str!("../../../../docs/stalls.md"),
+    include_str!("../../../docs/rules.md"),
+    include_str!("../../../docs/stalls.md"),
 ];
 
 /// Each `## id` section, with its heading. Headings in prose have a capital or a space.
@@ -20,14 +20,15 @@ fn sections() -> impl Iterator<Item = (&'static str, &'static str)> {
     })
 }
 
-pub fn find(id: &str) -> Option<&'static str> {
+pub(crate) fn find(id: &str) -> Option<&'static str> {
     sections().find(|section| section.0 == id).map(|s| s.1)
 }
 
-pub fn section(id: &str) -> anyhow::Result<&'static str> {
+/// The error lists what there is.
+pub fn section(id: &str) -> Result<&'static str, String> {
     find(id).ok_or_else(|| {
         let known: Vec<_> = sections().map(|(id, _)| id).collect();
-        anyhow::anyhow!(
+        format!(
             "no rule or cause of stalls is called `{}`; there are: {}",
             printable(id),
             known.join(", ")

@@ -1,8 +1,9 @@
 //! The JSON report. Every field here is a promise, and is listed in `docs/report.md`.
 
-use super::{Report, run_facts};
+use crate::stalls::Worded;
+use crate::{Report, phrases, run_facts};
 use serde::Serialize;
-use streamscope_analysis::{Subject, hazards, waits};
+use streamscope_analysis::hazards;
 use streamscope_trace::{Ending, NoticeKind, OpId, Origin, StackId};
 
 const SCHEMA: u32 = 1;
@@ -155,6 +156,7 @@ pub fn document<'a>(report: &'a Report) -> Document<'a> {
     let path = &waits.critical_path;
     let share = |(name, total_ns)| Share { name, total_ns };
     let works = (path.works.iter()).map(|&(name, ns)| (report.trace.name(name), ns));
+    let categories = (path.categories.iter()).map(|&(part, ns)| (phrases::category(part), ns));
     Document {
         schema: SCHEMA,
         run: run(report),
@@ -164,10 +166,10 @@ pub fn document<'a>(report: &'a Report) -> Document<'a> {
             .map(|f| finding(report, f))
             .collect(),
         suppressed: report.suppressed.findings.len(),
-        stalls: waits.stalls.iter().map(|s| stall(report, s)).collect(),
+        stalls: report.stalls().map(|s| stall(report, s)).collect(),
         critical_path: CriticalPath {
             total_ns: path.total_ns(),
-            categories: path.categories.iter().copied().map(share).collect(),
+            categories: categories.map(share).collect(),
             operations: works.map(share).collect(),
         },
         coverage: coverage(report),
@@ -244,11 +246,11 @@ fn finding<'a>(report: &'a Report, finding: &'a hazards::Finding) -> Finding<'a>
     }
 }
 
-fn stall<'a>(report: &'a Report, stall: &'a waits::Stall) -> Stall<'a> {
+fn stall<'a>(report: &'a Report, (stall, words): Worded<'a>) -> Stall<'a> {
     Stall {
-        call: &stall.call,
-        cause: stall.cause,
-        waited_for: &stall.waited_for,
+        call: &words.call,
+        cause: stall.cause.id(),
+        waited_for: &words.waited_for,
         lost_ns: stall.lost_ns,
         count: stall.count,
         blocked: if stall.blocks_host() {
@@ -258,13 +260,10 @@ fn stall<'a>(report: &'a Report, stall: &'a waits::Stall) -> Stall<'a> {
         },
         longest_ns: stall.longest.end_ns - stall.longest.start_ns,
         device_idle_ns: stall.device_idle_ns,
-        explanation: &stall.explanation,
-        remedy: &stall.remedy,
+        explanation: &words.explanation,
+        remedy: words.remedy,
         site: site(report, stall.stack),
-        culprit: match stall.longest.culprit {
-            Some(Subject::Op(op)) => Some(operation(report, op)),
-            _ => None,
-        },
+        culprit: stall.culprit().map(|op| operation(report, op)),
     }
 }
 

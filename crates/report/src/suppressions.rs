@@ -2,11 +2,11 @@
 
 use glob::Pattern;
 use serde::Deserialize;
-use std::path::PathBuf;
 use streamscope_analysis::hazards::{Finding, Participant, RULES};
 use streamscope_trace::Trace;
 
-#[derive(Clone, Deserialize)]
+/// The entries of a suppression file.
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Suppressions {
     #[serde(default, rename = "suppress")]
@@ -43,10 +43,6 @@ pub struct Suppressed {
 }
 
 impl Suppressions {
-    pub fn read(path: PathBuf) -> Result<Self, String> {
-        Self::parse(&std::fs::read_to_string(path).map_err(|error| error.to_string())?)
-    }
-
     pub fn parse(text: &str) -> Result<Self, String> {
         let file: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         for (number, entry) in (1..).zip(&file.entries) {
@@ -57,7 +53,7 @@ impl Suppressions {
     }
 
     /// Takes the matching findings out of `findings`.
-    pub fn apply(&self, trace: &Trace, findings: &mut Vec<Finding>) -> Suppressed {
+    pub(crate) fn apply(&self, trace: &Trace, findings: &mut Vec<Finding>) -> Suppressed {
         let is_unused = |entry: &Entry| !findings.iter().any(|f| entry.matches(trace, f));
         let numbered = (1..).zip(&self.entries);
         let unused = numbered.filter_map(|(number, entry)| is_unused(entry).then_some(number));

@@ -1,28 +1,14 @@
 //! The `report` command, and the report that follows a recording.
 
-mod diagnostic;
-mod explain;
-mod json;
-mod run_facts;
-mod sarif;
-mod site;
-mod summary;
-mod suppressions;
-#[cfg(test)]
-mod tests;
-mod text;
-
-pub use run_facts::{is_incomplete, untimed_ops};
-
 use anyhow::Context;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use streamscope_analysis::Analysis;
-use streamscope_analysis::hazards::{Finding, Severity};
-use streamscope_trace::{NoticeKind, Trace};
-use suppressions::{Suppressed, Suppressions};
+use streamscope_analysis::hazards::Severity;
+use streamscope_report::{Report, Suppressions, explain};
+use streamscope_trace::Trace;
+use streamscope_trace::units::printable_json;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +40,7 @@ pub struct Args {
 pub struct ReportOptions {
     /// Hide the findings that this TOML file matches
     // Read while the command line is parsed, so that a mistake in it does not cost a recording.
-    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(Suppressions::read))]
+    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(read_suppressions))]
     suppressions: Option<Suppressions>,
     /// Print every finding and stall, not only the first few
     #[arg(long)]
@@ -85,63 +71,36 @@ impl From<Threshold> for Severity {
     }
 }
 
-/// What every format is rendered from.
-struct Report<'a> {
-    trace: &'a Trace,
-    /// Without the suppressed findings.
-    analysis: Analysis,
-    suppressed: Suppressed,
-    /// Source files under this folder are named relative to it.
-    folder: PathBuf,
+fn read_suppressions(path: PathBuf) -> Result<Suppressions, String> {
+    Suppressions::parse(&std::fs::read_to_string(path).map_err(|error| error.to_string())?)
 }
 
-impl<'a> Report<'a> {
-    fn new(trace: &'a Trace, mut analysis: Analysis, options: &ReportOptions) -> Self {
-        let findings = &mut analysis.hazards.findings;
-        let suppressed = options.suppressions.as_ref();
-        Self {
-            trace,
-            suppressed: suppressed.map_or_else(Default::default, |s| s.apply(trace, findings)),
-            analysis,
-            folder: std::env::current_dir().unwrap_or_default(),
-        }
-    }
-
-    fn findings(&self) -> &[Finding] {
-        &self.analysis.hazards.findings
-    }
-
-    fn highest_severity(&self) -> Option<Severity> {
-        self.findings().iter().map(|finding| finding.severity).max()
-    }
-
-    fn notices(&self, kind: NoticeKind) -> impl Iterator<Item = &str> {
-        let notices = self.trace.run.notices.iter();
-        notices.filter(move |n| n.kind == kind).map(|n| &*n.text)
-    }
-
-    fn is_empty(&self) -> bool {
-        self.trace.calls.is_empty() && self.trace.ops.is_empty()
-    }
+fn report_on<'a>(trace: &'a Trace, options: &ReportOptions) -> Report<'a> {
+    Report::new(
+        trace,
+        streamscope_analysis::analyse(trace),
+        &options.suppressions.clone().unwrap_or_default(),
+        std::env::current_dir().unwrap_or_default(),
+    )
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     if let Some(rule) = &args.explain {
-        print(explain::section(rule)?)?;
+        print(explain::section(rule).map_err(anyhow::Error::msg)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     let trace = crate::input::open_with_bar(&args.files)?;
-    let report = Report::new(&trace, streamscope_analysis::analyse(&trace), &args.options);
+    let report = report_on(&trace, &args.options);
     match args.format {
-        Format::Text => print(&text::render(&report, args.options.all))?,
-        Format::Json => print_json(&json::document(&report))?,
-        Format::Sarif => print_json(&sarif::document(&report))?,
+        Format::Text => print(&report.text(args.options.all))?,
+        Format::Json => print_json(&report.json())?,
+        Format::Sarif => print_json(&report.sarif())?,
     }
     let Some(threshold) = args.fail_on else {
         return Ok(ExitCode::SUCCESS);
     };
     anyhow::ensure!(
-        !report.is_empty() || report.notices(NoticeKind::Failure).next().is_none(),
+        !report.has_failed(),
         "the recording failed, so --fail-on has nothing to judge"
     );
     let fails = report.highest_severity() >= Some(threshold.into());
@@ -150,8 +109,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 /// Prints the text report, and returns the highest severity among the findings not suppressed.
 pub fn print_to_stderr(trace: &Trace, options: &ReportOptions) -> anyhow::Result<Option<Severity>> {
-    let report = Report::new(trace, streamscope_analysis::analyse(trace), options);
-    write_unless_closed(anstream::stderr(), &text::render(&report, options.all))?;
+    let report = report_on(trace, options);
+    write_unless_closed(anstream::stderr(), &report.text(options.all))?;
     Ok(report.highest_severity())
 }
 
@@ -162,7 +121,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 
 pub fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
     let text = serde_json::to_string_pretty(document)? + "\n";
-    write_unless_closed(std::io::stdout(), &text)
+    write_unless_closed(std::io::stdout(), &printable_json(&text))
 }
 
 /// A reader that has left, as `head` does, is no failure.
@@ -170,23 +129,5 @@ fn write_unless_closed(mut output: impl Write, text: &str) -> anyhow::Result<()>
     match output.write_all(text.as_bytes()).and(output.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write the output"),
-    }
-}
-
-/// `1 error`, `2 errors`.
-fn counted(count: impl TryInto<u64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(u64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
-}
-
-/// `83%`, `0.4%`, `<0.1%`.
-fn percent(part: i64, whole: i64) -> String {
-    match 100.0 * part as f64 / whole.max(1) as f64 {
-        0.0 => "0%".into(),
-        ..0.1 => "<0.1%".into(),
-        share @ ..9.95 => format!("{share:.1}%"),
-        share => format!("{share:.0}%"),
     }
 }

@@ -1,8 +1,9 @@
 //! The answers that open the report: is it correct, where did the time go, what comes first.
 
-use super::{Report, counted, percent, run_facts};
+use crate::phrases::{self, counted, describe, percent};
+use crate::{Report, run_facts};
 use streamscope_analysis::hazards::Severity;
-use streamscope_analysis::waits::{CriticalPath, describe};
+use streamscope_analysis::waits::Category;
 use streamscope_trace::Origin;
 use streamscope_trace::units::duration;
 
@@ -11,12 +12,12 @@ const NOTABLE_PERCENT: i64 = 5;
 const NOTABLE_NS: i64 = 1_000_000;
 
 impl Report<'_> {
-    pub fn count(&self, severity: Severity) -> usize {
+    pub(crate) fn count(&self, severity: Severity) -> usize {
         let findings = self.findings().iter();
         findings.filter(|f| f.severity == severity).count()
     }
 
-    pub fn verdict(&self) -> String {
+    pub(crate) fn verdict(&self) -> String {
         let severities = [Severity::Error, Severity::Warning, Severity::Note];
         let mut parts: Vec<_> = (severities.into_iter())
             .filter(|&severity| self.count(severity) > 0)
@@ -41,7 +42,7 @@ impl Report<'_> {
         clauses.join("; ")
     }
 
-    pub fn time_spent(&self) -> String {
+    pub(crate) fn time_spent(&self) -> String {
         let waits = &self.analysis.waits;
         let total_ns = waits.critical_path.total_ns();
         if self.trace.run.origin == Origin::Check {
@@ -51,7 +52,9 @@ impl Report<'_> {
         let largest = waits.critical_path.categories.iter().take(3);
         let shares: Vec<_> = largest
             .filter(|&&(_, ns)| ns >= total_ns / 100)
-            .map(|&(category, ns)| format!("{} {category}", percent(ns, total_ns)))
+            .map(|&(category, ns)| {
+                format!("{} {}", percent(ns, total_ns), phrases::category(category))
+            })
             .collect();
         format!(
             "{}: {}; the GPU was busy for {} ({})",
@@ -62,7 +65,7 @@ impl Report<'_> {
         )
     }
 
-    pub fn first_step(&self) -> String {
+    pub(crate) fn first_step(&self) -> String {
         let hazard = self.findings().iter().find(|f| f.severity > Severity::Note);
         if let Some(finding) = hazard {
             let site = self.site(finding.operations.last().and_then(|op| op.stack));
@@ -80,13 +83,13 @@ impl Report<'_> {
         }
         let waits = &self.analysis.waits;
         let categories = waits.critical_path.categories.iter();
-        let mut steady = categories.filter(|(name, _)| *name != CriticalPath::START_UP);
+        let mut steady = categories.filter(|(name, _)| *name != Category::StartUp);
         let steady_ns: i64 = steady.clone().map(|&(_, ns)| ns).sum();
         let notable_ns = NOTABLE_NS.max(steady_ns / 100 * NOTABLE_PERCENT);
-        let stall = waits.stalls.iter().find(|stall| !stall.is_deliberate());
-        if let Some(stall) = stall.filter(|stall| stall.lost_ns >= notable_ns) {
+        let stall = self.stalls().find(|(stall, _)| !stall.is_deliberate());
+        if let Some((stall, words)) = stall.filter(|(stall, _)| stall.lost_ns >= notable_ns) {
             let (site, lost) = (self.site(stall.stack), duration(stall.lost_ns));
-            return format!("{}{site} cost {lost}: {}", stall.call, stall.remedy);
+            return format!("{}{site} cost {lost}: {}", words.call, words.remedy);
         }
         match steady.next().filter(|_| steady_ns >= NOTABLE_NS) {
             Some(&(category, _)) => self.advice_on(category),
@@ -94,21 +97,24 @@ impl Report<'_> {
         }
     }
 
-    fn advice_on(&self, category: &str) -> String {
+    fn advice_on(&self, category: Category) -> String {
         let path = &self.analysis.waits.critical_path;
         let (verb, costliest) = match category {
-            CriticalPath::HOST_CODE => {
+            Category::HostCode => {
                 return "the GPU waits for the program's own code: profile the host side".into();
             }
-            CriticalPath::LAUNCH_DELAY => {
+            Category::LaunchDelay => {
                 return "gaps between operations set the pace: fuse small kernels, or use a graph"
                     .into();
             }
-            CriticalPath::CUDA_CALLS => ("make fewer calls to", path.calls.first()),
+            Category::CudaCalls => ("make fewer calls to", path.calls.first()),
             _ => ("speed up", path.works.first()),
         };
         let advice = costliest.map(|&(name, ns)| {
-            let (name, share) = (self.trace.name(name), percent(ns, path.total_ns()));
+            let (name, share) = (
+                phrases::name(self.trace, name),
+                percent(ns, path.total_ns()),
+            );
             format!("{verb} `{name}`, which is {share} of the critical path")
         });
         advice.unwrap_or_default()
