@@ -3,12 +3,13 @@
 //! Collecting has a thread apart from the writer's, because it can hang: a crashed thread may hold
 //! one of NVIDIA's locks. The calls recorded so far still reach the file then.
 
-use crate::journal::Worker;
+use crate::worker::Worker;
 use cupti_sys::{CUgraphNode, LoadError};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+/// The source of calls and device records.
 pub trait BackEnd: Sync {
     /// How often [`BackEnd::collect`] should run.
     fn period(&self) -> Duration;
@@ -21,6 +22,9 @@ pub trait BackEnd: Sync {
 
     /// The program is about to destroy a context, or may be.
     fn before_context_ends(&self);
+
+    /// A child that was forked after CUDA started is about to run the exit handlers.
+    fn forked_child_exits(&self) {}
 }
 
 static ATTACHED: OnceLock<&'static dyn BackEnd> = OnceLock::new();
@@ -54,7 +58,7 @@ pub fn run(back_end: &'static dyn BackEnd) {
     let started = COLLECTOR.start("sscope-collect", back_end.period(), move || {
         // NVIDIA's libraries tear themselves down after our exit handler.
         if !has_ended {
-            has_ended = crate::endings::is_ending();
+            has_ended = crate::phase::is_ending();
             back_end.collect(has_ended);
         }
     });

@@ -6,6 +6,10 @@ use std::str::FromStr;
 use std::sync::LazyLock;
 use streamscope_format::{BackEnd, settings};
 
+/// The value of [`settings::APPEND`] by which a preloaded recorder shares its file with children.
+pub const APPEND_BY_PRELOAD: &str = "preload";
+
+/// What the user asked of this recording.
 pub struct Config {
     pub output: Option<PathBuf>,
     /// The launcher made the output file, and will show our notices.
@@ -36,8 +40,7 @@ pub fn config() -> &'static Config {
     static CONFIG: LazyLock<Config> = LazyLock::new(|| Config {
         // The program may change its folder later.
         output: env::var_os(settings::OUTPUT).and_then(|path| std::path::absolute(path).ok()),
-        is_launched: env::var_os(settings::APPEND)
-            .is_some_and(|value| value != crate::journal::APPEND_BY_PRELOAD),
+        is_launched: env::var_os(settings::APPEND).is_some_and(|value| value != APPEND_BY_PRELOAD),
         back_end: match env::var(settings::MODE).as_deref() {
             Ok("check") => BackEnd::Sanitizer,
             _ => BackEnd::Cupti,

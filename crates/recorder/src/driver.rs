@@ -4,7 +4,6 @@
 //! callbacks, where the driver holds no lock, and never ones that wait for the program's work.
 
 use cupti_sys::Driver;
-use std::ffi::{CStr, c_char};
 use std::sync::OnceLock;
 use streamscope_format::NoticeKind;
 
@@ -45,23 +44,3 @@ macro_rules! ask {
 }
 
 pub(crate) use {ask, cu};
-
-/// # Safety
-/// `text` is null or a C string that outlives the result.
-pub unsafe fn c_text<'a>(text: *const c_char) -> std::borrow::Cow<'a, str> {
-    if text.is_null() {
-        return "".into();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy()
-}
-
-/// # Safety
-/// `first` is null or points to `count` items that outlive the result.
-pub unsafe fn c_array<'a, T>(first: *const T, count: usize) -> &'a [T] {
-    if first.is_null() {
-        return &[];
-    }
-    // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts(first, count) }
-}

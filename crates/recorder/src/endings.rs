@@ -4,11 +4,9 @@
 //! leave signals like `SIGTERM` alone because programs act on finding a handler there: some then
 //! install none of their own, and some call it where they would have ended the process.
 
-use crate::{back_end, guard, heap, journal};
+use crate::{back_end, guard, heap, journal, phase};
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
-use streamscope_format::Ending;
 
 const CRASH_SIGNALS: [c_int; 5] = [
     libc::SIGABRT,
@@ -19,11 +17,6 @@ const CRASH_SIGNALS: [c_int; 5] = [
 ];
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 const SIGNAL_PATIENCE: Duration = Duration::from_millis(700);
-
-static IS_ENDING: AtomicBool = AtomicBool::new(false);
-/// An exit code, or a signal's number negated: a handler cannot take locks to say more.
-static ENDING: AtomicI64 = AtomicI64::new(NOT_ENDED);
-const NOT_ENDED: i64 = i64::MIN;
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -51,32 +44,21 @@ pub fn watch_exit() {
     unsafe { on_exit(at_exit, std::ptr::null_mut()) };
 }
 
-pub fn is_ending() -> bool {
-    IS_ENDING.load(SeqCst)
-}
-
-/// How the process ends, once the device's last records have been collected.
-pub fn ending() -> Option<Ending> {
-    match ENDING.load(SeqCst) {
-        NOT_ENDED => None,
-        signal @ ..0 => Some(Ending::Signal(-signal as i32)),
-        code => Some(Ending::Exit(Some(code as i32))),
-    }
-}
-
 fn finish(ending: i64, patience: Duration) {
     if !guard::is_disabled() {
-        IS_ENDING.store(true, SeqCst);
+        phase::begin_ending();
         back_end::collect_now(patience);
-        ENDING.store(ending, SeqCst);
+        phase::end_with(ending);
         journal::write_now(patience);
     }
 }
 
 pub extern "C" fn at_exit(code: c_int, _: *mut c_void) {
     if guard::is_disabled() {
-        crate::check::forked_child::silence_library();
-    } else if !is_ending() {
+        if let Some(back_end) = back_end::get() {
+            back_end.forked_child_exits();
+        }
+    } else if !phase::is_ending() {
         finish((code & 0xff).into(), EXIT_PATIENCE);
     }
 }
@@ -87,7 +69,7 @@ pub extern "C" fn at_exit(code: c_int, _: *mut c_void) {
 static ON_UNLOAD: extern "C" fn() = on_unload;
 
 extern "C" fn on_unload() {
-    if is_ending() && !guard::is_disabled() {
+    if phase::is_ending() && !guard::is_disabled() {
         journal::write_now(EXIT_PATIENCE);
     }
 }

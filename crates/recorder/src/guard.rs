@@ -5,10 +5,10 @@ use std::ffi::c_int;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use streamscope_format::NoticeKind;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 static DISABLED: AtomicBool = AtomicBool::new(false);
+static REPORT_BUG: OnceLock<fn(String)> = OnceLock::new();
 
 thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
@@ -16,12 +16,13 @@ thread_local! {
     static ERRNO: Cell<*mut c_int> = const { Cell::new(std::ptr::null_mut()) };
 }
 
-pub fn install() {
+/// `report_bug` is told of each panic that was caught.
+pub fn install(report_bug: fn(String)) {
     // The library has a standard library of its own, so a Rust program's hook is untouched.
     if !cfg!(test) {
         std::panic::set_hook(Box::new(|_| ()));
     }
-    crate::journal::watch_forks();
+    REPORT_BUG.get_or_init(|| report_bug);
 }
 
 /// Runs recorder code on a thread of the program. Does nothing when that thread is in the
@@ -66,7 +67,7 @@ fn note_panic(payload: Box<dyn std::any::Any + Send>) {
         .or(payload.downcast_ref::<&str>().copied())
         .unwrap_or("unknown");
     let text = format!("the recorder met a bug of its own and may have lost records: {message}");
-    let _ = catch_unwind(|| crate::journal::notice(NoticeKind::Limitation, text));
+    let _ = catch_unwind(|| REPORT_BUG.get().map(|report| report(text)));
 }
 
 /// For a forked child, which has none of our threads and cannot use its parent's CUDA.

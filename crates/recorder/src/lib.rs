@@ -3,6 +3,8 @@
 //! A back end ([`cupti`] or [`check`]) hears of each CUDA call and hands it to [`calls`], which
 //! decodes it and writes records to the [`journal`]. The recorder is a guest: every way in from
 //! the program goes through [`guard`], and no failure of ours may reach the program.
+//!
+//! Imports point one way. `tests/layers.rs` lists the layers, and holds each file to them.
 
 #![cfg(target_os = "linux")]
 
@@ -11,17 +13,22 @@ mod calls;
 mod check;
 mod clock;
 mod config;
+mod cuda;
 mod cupti;
 mod driver;
 mod endings;
+mod ffi;
+mod frameworks;
 mod guard;
 mod heap;
 mod journal;
 mod nvtx;
 mod per_thread;
+mod phase;
 mod python;
 mod stacks;
 mod window;
+mod worker;
 
 use config::config;
 use std::ffi::c_int;
@@ -37,7 +44,7 @@ pub extern "C" fn InitializeInjection() -> c_int {
 }
 
 fn start() {
-    if let Err(error) = journal::start() {
+    if let Err(error) = journal::start(|| _ = window::is_open()) {
         return guard::tell_user(&format!("not recording: {error}"));
     }
     let attached = driver::load().and_then(|()| match config().back_end {
@@ -54,7 +61,7 @@ fn start() {
         }
     }
     endings::watch();
-    python::attach();
+    frameworks::attach();
 }
 
 #[used]
@@ -62,7 +69,8 @@ fn start() {
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    guard::install();
+    guard::install(|text| journal::notice(NoticeKind::Limitation, text));
+    journal::watch_forks();
     guard::shield(announce_if_preloaded);
 }
 

@@ -4,7 +4,7 @@ use crate::config::config;
 use crate::{clock, guard, journal};
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
-use streamscope_format::{Action, GapReason, Record, Work};
+use streamscope_format::{GapReason, Record};
 
 static IS_WHOLE_RUN: LazyLock<bool> = LazyLock::new(|| {
     let config = config();
@@ -56,28 +56,6 @@ pub fn keep_spans_of(correlation: i64) {
 
 pub fn wants_span(correlation: i64) -> bool {
     *IS_WHOLE_RUN || correlation <= LATEST_CORRELATION.load(Relaxed) || update(0)
-}
-
-/// Whether later calls cannot be understood without this one, which is then kept in any case.
-pub fn outlasts(action: &Action) -> bool {
-    use Action::*;
-    matches!(
-        action,
-        CreateEvent { .. }
-            | DestroyEvent { .. }
-            | CreateStream { .. }
-            | DestroyStream { .. }
-            | DestroyContext { .. }
-            | Alloc { .. }
-            | Free { .. }
-            | Enqueue {
-                work: Work::Alloc { .. } | Work::Free { .. },
-                ..
-            }
-            | InstantiateGraph { .. }
-            | UpdateGraph { .. }
-            | DestroyGraph { .. }
-    )
 }
 
 fn update(trigger_change: i32) -> bool {

@@ -1,7 +1,9 @@
 //! Times host functions, by having the driver call a wrapper in their place.
 
-use super::graphs::capture;
-use crate::{check, clock, guard, journal, stacks, window};
+use super::invocation::decoders;
+use super::observer;
+use crate::cuda::captures;
+use crate::{clock, guard, journal, stacks, window};
 use cupti_sys::*;
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -67,8 +69,8 @@ unsafe extern "C" fn run_callback(stream: CUstream, status: CUresult, wrapped: *
         drop(unsafe { Box::from_raw(wrapped.cast::<Wrapped>()) });
     }
     let is_recorded = guard::shield(|| {
-        if check::is_active() {
-            check::watch::host_function_runs(token, true);
+        if let Some(observer) = observer::get() {
+            observer.host_function_runs(token, true);
         }
         let is_recorded = runs_once || window::is_open();
         if is_recorded {
@@ -87,8 +89,8 @@ unsafe extern "C" fn run_callback(stream: CUstream, status: CUresult, wrapped: *
         }
     }
     guard::shield(|| {
-        if check::is_active() {
-            check::watch::host_function_runs(token, false);
+        if let Some(observer) = observer::get() {
+            observer.host_function_runs(token, false);
         }
         if is_recorded == Some(true) {
             journal::emit(Record::HostFunctionEnd {
@@ -169,7 +171,7 @@ unsafe fn wrap_any_node(node: &mut *mut CUgraphNodeParams) -> Option<streamscope
 
 decoders! {
     fn launch(call, p: cuLaunchHostFunc_params) {
-        let runs_once = !capture::is_capturing(call.stream(p.hStream));
+        let runs_once = !captures::is_capturing(call.stream(p.hStream));
         call.enqueue(p.hStream, wrap(&mut p.fn_, &mut p.userData, runs_once)?)
     }
 

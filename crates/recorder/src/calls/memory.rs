@@ -1,58 +1,14 @@
-//! Allocations and memsets, and what kind of memory an address is.
+//! Allocations and memsets.
 
-use super::zones::note_range;
-use super::{Invocation, handles};
-use crate::driver::{ask, c_text, cu};
-use crate::{check, clock, journal};
+use super::invocation::{Invocation, decoders};
+use super::observer;
+use crate::cuda::handles;
+use crate::cuda::pointers::{Attributes, attributes, context_syncs_memops};
+use crate::cuda::zones::note_range;
+use crate::ffi::c_text;
+use crate::{clock, journal};
 use cupti_sys::*;
 use streamscope_format::{Action, Memory, Record, Region, Work};
-
-pub struct Attributes {
-    pub memory: Memory,
-    pub sync_memops: bool,
-    /// The allocation that holds the address.
-    pub range: Region,
-}
-
-pub fn attributes(address: u64) -> Attributes {
-    let mut wanted = [
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-        CU_POINTER_ATTRIBUTE_IS_MANAGED,
-        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
-        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-    ];
-    let mut values = [0u64; 5];
-    let mut outputs = values
-        .each_mut()
-        .map(|value| std::ptr::from_mut(value).cast());
-    // SAFETY: no attribute is wider than its zeroed output. An unknown address leaves the defaults.
-    let _ = unsafe {
-        cu!(cuPointerGetAttributes(
-            5,
-            wanted.as_mut_ptr(),
-            outputs.as_mut_ptr(),
-            address
-        ))
-    };
-    let [kind, is_managed, sync_memops, start, bytes] = values;
-    let memory = match kind as u32 {
-        _ if is_managed != 0 => Memory::Managed,
-        CU_MEMORYTYPE_DEVICE => Memory::Device,
-        CU_MEMORYTYPE_HOST => Memory::Pinned,
-        _ => Memory::Pageable,
-    };
-    Attributes {
-        memory,
-        sync_memops: sync_memops != 0,
-        range: Region::contiguous(start, bytes),
-    }
-}
-
-pub(super) fn context_syncs_memops() -> bool {
-    // SAFETY: it only writes the flags.
-    unsafe { ask!(|out| cuCtxGetFlags(out)) }.is_some_and(|flags| flags & CU_CTX_SYNC_MEMOPS != 0)
-}
 
 /// Rules M8 and M11 say when a synchronous memset is complete at return.
 pub(super) fn memset(target: Region, is_async: bool) -> Work {
@@ -85,8 +41,8 @@ thread_local! {
 }
 
 fn pinned(call: &Invocation, address: u64, bytes: u64, is_padded: bool) -> Option<Action> {
-    if check::is_active() {
-        check::watch::pinned(address, bytes, is_padded);
+    if let Some(observer) = observer::get() {
+        observer.pinned(address, bytes, is_padded);
     }
     allocated(call, address, bytes, Memory::Pinned)
 }
@@ -131,8 +87,8 @@ decoders! {
 
     fn pad_pinned(_call, p: cuMemAlloc_v2_params) {
         PINNED_BYTES_ASKED.set(p.bytesize as u64);
-        if check::is_active() {
-            p.bytesize = check::watch::padded(p.bytesize);
+        if let Some(observer) = observer::get() {
+            p.bytesize = observer.pinned_bytes(p.bytesize);
         }
         None
     }

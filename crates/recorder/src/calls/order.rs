@@ -1,7 +1,8 @@
 //! Events, syncs, stream memory operations, and work that only keeps its place in a stream.
 
-use super::{Invocation, handles};
-use crate::driver::c_array;
+use super::invocation::{Invocation, decoders};
+use crate::cuda::handles;
+use crate::ffi::c_array;
 use crate::{journal, window};
 use cupti_sys::*;
 use streamscope_format::{Action, Condition, Work};

@@ -2,16 +2,14 @@
 //!
 //! Entry points are told apart by name, which both back ends and all CUDA versions agree on.
 
-use super::graphs::{capture, executables, updates};
-use super::{Invocation, copies, handles, host_functions, kernels, memory, order};
-use crate::driver::c_text;
+use super::graphs::{executables, sites, updates};
+use super::invocation::Decoder;
+use super::{copies, host_functions, launches, memory, order, streams};
+use crate::ffi::c_text;
 use crate::{back_end, journal};
 use std::ffi::c_char;
 use std::sync::OnceLock;
 use streamscope_format::{Action, Api};
-
-/// Reads the parameters of the entry points that it is listed for, which is what makes it sound.
-pub(super) type Decoder = unsafe fn(&Invocation) -> Option<Action>;
 
 pub struct EntryPoint {
     pub(super) api: Api,
@@ -146,10 +144,10 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
     let after = |decoder: Decoder| Some((None, Some(decoder)));
     let both = |on_entry: Decoder, on_success: Decoder| Some((Some(on_entry), Some(on_success)));
     match name {
-        "cuLaunchKernel" => before(kernels::launch),
-        "cuLaunchKernelEx" => before(kernels::launch_with_attributes),
-        "cuLaunchCooperativeKernel" => before(kernels::launch_cooperative),
-        "cuModuleUnload" | "cuLibraryUnload" => after(kernels::unload),
+        "cuLaunchKernel" => before(launches::launch),
+        "cuLaunchKernelEx" => before(launches::launch_with_attributes),
+        "cuLaunchCooperativeKernel" => before(launches::launch_cooperative),
+        "cuModuleUnload" | "cuLibraryUnload" => after(launches::unload),
         "cuModuleLoad"
         | "cuModuleLoadData"
         | "cuModuleLoadDataEx"
@@ -229,10 +227,10 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuStreamAttachMemAsync" => before(order::attach_memory),
         "cuMemBatchDecompressAsync" => before(order::decompress),
 
-        "cuStreamCreate" | "cuStreamCreateWithPriority" => after(handles::create_stream),
-        "cuGreenCtxStreamCreate" => after(handles::create_green_stream),
-        "cuStreamDestroy" | "cuStreamDestroy_v2" => before(handles::destroy_stream),
-        "cuDevicePrimaryCtxRetain" => after(handles::retain_primary_context),
+        "cuStreamCreate" | "cuStreamCreateWithPriority" => after(streams::create),
+        "cuGreenCtxStreamCreate" => after(streams::create_green),
+        "cuStreamDestroy" | "cuStreamDestroy_v2" => before(streams::destroy),
+        "cuDevicePrimaryCtxRetain" => after(streams::retain_primary_context),
         "cuCtxDestroy"
         | "cuCtxDestroy_v2"
         | "cuCtxDetach"
@@ -277,22 +275,22 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuGraphHostNodeGetParams" => after(host_functions::reveal),
         "cuGraphHostNodeSetParams" => before(host_functions::set_node),
         "cuGraphNodeSetParams" | "cuGraphNodeSetParams_v2" => before(host_functions::set_any_node),
-        "cuGraphAddHostNode" => both(host_functions::add_node, capture::node_added),
-        "cuGraphAddNode" => both(host_functions::add_any_node, capture::node_added),
+        "cuGraphAddHostNode" => both(host_functions::add_node, sites::node_added),
+        "cuGraphAddNode" => both(host_functions::add_any_node, sites::node_added),
         "cuGraphAddNode_v2" | "cuGraphAddNode_v3" => {
-            both(host_functions::add_any_node_with_edges, capture::node_added)
+            both(host_functions::add_any_node_with_edges, sites::node_added)
         }
 
         "cuStreamBeginCapture"
         | "cuStreamBeginCapture_v2"
         | "cuStreamBeginCaptureToGraph"
-        | "cuStreamBeginRecaptureToGraph" => both(capture::prepare, capture::begin),
-        "cuStreamEndCapture" => after(capture::end),
-        "cuGraphAddChildGraphNode" => after(capture::child_added),
-        _ if name.starts_with("cuGraphAdd") && name.contains("Node") => after(capture::node_added),
-        "cuGraphClone" => after(capture::cloned),
-        "cuGraphDestroy" => before(capture::destroy_graph),
-        "cuGraphDestroyNode" => before(capture::destroy_node),
+        | "cuStreamBeginRecaptureToGraph" => both(sites::prepare_capture, sites::begin_capture),
+        "cuStreamEndCapture" => after(sites::end_capture),
+        "cuGraphAddChildGraphNode" => after(sites::child_added),
+        _ if name.starts_with("cuGraphAdd") && name.contains("Node") => after(sites::node_added),
+        "cuGraphClone" => after(sites::cloned),
+        "cuGraphDestroy" => before(sites::destroy_graph),
+        "cuGraphDestroyNode" => before(sites::destroy_node),
         "cuGraphInstantiate" | "cuGraphInstantiate_v2" => after(executables::instantiate),
         "cuGraphInstantiateWithFlags" => after(executables::instantiate_with_flags),
         "cuGraphInstantiateWithParams" => after(executables::instantiate_with_parameters),

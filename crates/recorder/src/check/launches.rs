@@ -2,16 +2,19 @@
 //! starts them, and collected when the call returns.
 
 use super::footprint::Footprint;
+use super::library::{as_own_work, library};
 use super::machine_code::{ConstantRead, Facts};
 use super::plans::{self, Planned, Seen};
 use super::workspace::{Outcome, Ticket, Workspace};
-use super::{library, patches, watch};
-use crate::calls::graphs::{capture, executables};
-use crate::calls::handles::StreamHandle;
+use super::{patches, watch};
+use crate::calls::graphs::executables;
 use crate::config::config;
-use crate::driver::{ask, c_text, cu};
+use crate::cuda::captures;
+use crate::cuda::handles::StreamHandle;
+use crate::driver::{ask, cu};
+use crate::ffi::c_text;
 use crate::per_thread::per_thread;
-use crate::{clock, endings, guard, journal, window};
+use crate::{clock, guard, journal, phase, window};
 use cupti_sys::{
     CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, CUgraphExec, CUgraphNode, CUmodule, call,
 };
@@ -65,7 +68,7 @@ fn workspace_of(context: CUcontext) -> Option<Arc<Workspace>> {
     known().unwrap_or_else(|| {
         let _one_at_a_time = guard::lock(&CREATING);
         known().unwrap_or_else(|| {
-            let workspace = super::as_own_work(|| ignoring_captures(Workspace::create)).map(Arc::new);
+            let workspace = as_own_work(|| ignoring_captures(Workspace::create)).map(Arc::new);
             if workspace.is_none() {
                 let text = "kernels are not measured, as `check` could not set up its tables, which need a 64th of the device's memory";
                 journal::notice(NoticeKind::Limitation, text);
@@ -96,7 +99,7 @@ pub fn prepare(
 ) {
     let reserve = || {
         // Once the process is ending, nobody reads the ring, and a full one would hold the stream.
-        if endings::is_ending() || !window::is_open() || capture::is_capturing(stream) {
+        if phase::is_ending() || !window::is_open() || captures::is_capturing(stream) {
             return None;
         }
         planned

@@ -2,63 +2,39 @@
 //! and the CPU touch from a patch in each kernel and from page protection.
 
 mod footprint;
-pub mod forked_child;
-pub mod launches;
+mod forked_child;
+mod launches;
+mod library;
 mod machine_code;
+mod observer;
 mod patches;
-pub mod plans;
+mod plans;
 mod regions;
 mod tensor_maps;
-pub mod watch;
+mod watch;
 mod workspace;
 
-use crate::back_end::{self, BackEnd};
-use crate::calls::{self, Invocation};
-use crate::driver::c_text;
-use crate::{clock, endings, guard, journal, stacks};
-use cupti_sys::{CU_GRAPH_NODE_TYPE_KERNEL, CUcontext, CUgraphNode, call, discover};
+use crate::back_end::BackEnd;
+use crate::calls::{self, Callback};
+use crate::{clock, endings, guard, journal};
+use cupti_sys::{CU_GRAPH_NODE_TYPE_KERNEL, CUcontext, CUgraphNode, call};
+use library::status_text;
 use sanitizer_sys::*;
-use std::cell::Cell;
 use std::ffi::c_void;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use streamscope_format::{Api, NoticeKind};
 use workspace::Workspace;
 
-const REMEDY: &str =
-    "install it with `pip install 'nvidia-cuda-sanitizer-api>=13.5'`, or name it with --sanitizer";
 /// How long an ending waits for the footprints of kernels that are still running.
 const LAST_KERNELS_PATIENCE: Duration = Duration::from_millis(500);
 
-static LIBRARY: OnceLock<Sanitizer> = OnceLock::new();
-
-thread_local! {
-    static IS_OWN_WORK: Cell<bool> = const { Cell::new(false) };
-}
-
 struct SanitizerBackEnd;
 
-fn library() -> Option<&'static Sanitizer> {
-    LIBRARY.get()
-}
-
-#[inline]
-pub fn is_active() -> bool {
-    library().is_some()
-}
-
-/// Modules that `body` loads are ours, and stay unpatched.
-fn as_own_work<R>(body: impl FnOnce() -> R) -> R {
-    let before = IS_OWN_WORK.replace(true);
-    let result = body();
-    IS_OWN_WORK.set(before);
-    result
-}
-
 pub fn attach() -> Result<&'static dyn BackEnd, String> {
-    let library = choose_library()?;
-    let sanitizer = LIBRARY.get_or_init(|| library);
+    let sanitizer = library::load()?;
+    calls::observer::set(&observer::Checker);
     let mut subscriber = std::ptr::null_mut();
     let domains = [
         SANITIZER_CB_DOMAIN_DRIVER_API,
@@ -90,30 +66,6 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
         forked_child::remember_library(function as usize);
     }
     Ok(&SanitizerBackEnd)
-}
-
-fn choose_library() -> Result<Sanitizer, String> {
-    let loaded = stacks::loaded_named("libsanitizer-public.so");
-    let candidates = loaded.into_iter().chain(discover::sanitizer_candidates());
-    let load = |path: &_| {
-        Ok(Some(Sanitizer::load(path)?).filter(|library| library.sanitizerSubscribe.is_ok()))
-    };
-    Ok(back_end::first_usable("NVIDIA's Sanitizer API", candidates, load, REMEDY)?.0)
-}
-
-fn status_text(status: SanitizerResult) -> String {
-    let mut text = std::ptr::null();
-    // SAFETY: the library writes a pointer to a static string.
-    unsafe {
-        let is_known = library().is_some_and(|sanitizer| {
-            call!(sanitizer, sanitizerGetResultString(status, &mut text)).is_ok()
-        });
-        if is_known {
-            c_text(text).into()
-        } else {
-            format!("error {status}")
-        }
-    }
 }
 
 unsafe extern "C" fn on_callback(
@@ -156,7 +108,7 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
     static LAST_CORRELATION: AtomicU32 = AtomicU32::new(0);
     // SAFETY: the caller's promise.
     unsafe {
-        let Some(invocation) = Invocation::of(
+        let Some(callback) = Callback::of(
             api,
             id,
             data.functionName,
@@ -166,7 +118,7 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
             return;
         };
         if data.callbackSite == SANITIZER_API_ENTER {
-            calls::enter(&invocation, |outer| {
+            calls::enter(&callback, |outer| {
                 outer.unwrap_or_else(|| {
                     LAST_CORRELATION
                         .fetch_add(1, Relaxed)
@@ -177,7 +129,7 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
             let action = journal::with_log(|log| Some(log.open_calls.last()?.call.action.clone()));
             action.iter().for_each(watch::before);
         } else {
-            calls::exit(&invocation, data.functionReturnValue);
+            calls::exit(&callback, data.functionReturnValue);
             if let Some(call) = journal::with_log(|log| log.last_returned.take()) {
                 watch::after(&call.action);
                 launches::finish(call.correlation);
@@ -192,7 +144,7 @@ unsafe fn on_resource(id: u32, data: *const c_void) {
     // SAFETY: the caller's promise.
     unsafe {
         match id {
-            SANITIZER_CBID_RESOURCE_MODULE_LOADED if !IS_OWN_WORK.get() => {
+            SANITIZER_CBID_RESOURCE_MODULE_LOADED if !library::is_own_work() => {
                 patches::patch(&*data.cast())
             }
             SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING => {
@@ -245,6 +197,10 @@ impl BackEnd for SanitizerBackEnd {
 
     fn span_key(&self, node: CUgraphNode) -> u64 {
         node as u64
+    }
+
+    fn forked_child_exits(&self) {
+        forked_child::silence_library();
     }
 
     fn before_context_ends(&self) {

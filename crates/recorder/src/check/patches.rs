@@ -1,8 +1,8 @@
 //! Splices the patch into each module that the program loads.
 
+use super::library::{as_own_work, library, status_text};
 use super::machine_code::{self, Facts};
-use super::{library, status_text};
-use crate::driver::c_array;
+use crate::ffi::c_array;
 use crate::{guard, journal};
 use cupti_sys::{CUcontext, CUmodule, call};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -116,7 +116,7 @@ unsafe fn splice(context: CUcontext, module: CUmodule) -> Result<(), SanitizerRe
     // SAFETY: the caller's promise; the image and the names are static.
     unsafe {
         if !patched().contexts.contains(&(context as usize)) {
-            super::as_own_work(|| {
+            as_own_work(|| {
                 call!(
                     sanitizer,
                     sanitizerAddPatches(PATCH.as_ptr().cast(), context)

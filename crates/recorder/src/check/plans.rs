@@ -6,10 +6,10 @@
 
 use super::tensor_maps::{self, Tensor};
 use super::watch;
-use crate::calls::kernels::Launch;
-use crate::calls::memory;
-use crate::calls::zones::Zones;
 use crate::config::config;
+use crate::cuda::kernels::Launch;
+use crate::cuda::pointers;
+use crate::cuda::zones::Zones;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use streamscope_format::Memory;
@@ -46,7 +46,7 @@ pub unsafe fn plan(launch: &Launch) -> Planned {
     let allocation_at = |address| {
         let attributes = Zones::now()
             .may_hold(address)
-            .then(|| memory::attributes(address))?;
+            .then(|| pointers::attributes(address))?;
         (attributes.memory != Memory::Pageable).then_some(attributes.range)
     };
     let planned = launch.with_signature(|signature| {

@@ -4,8 +4,8 @@
 //! up on those records for good. A busy program always has one. But the buffers are ours, and a
 //! plain flush does fill in the times of finished work, so we also read the withheld ones in place.
 
-use super::LIBRARY;
 use super::buffers::{Lent, Pool};
+use super::library::LIBRARY;
 use crate::{clock, guard, journal, window};
 use cupti_sys::*;
 use std::sync::Mutex;

@@ -2,24 +2,21 @@
 
 mod activity;
 mod buffers;
+mod library;
 
-use crate::back_end::{self, BackEnd};
-use crate::calls::{self, Invocation};
-use crate::driver::c_text;
+use crate::back_end::BackEnd;
+use crate::calls::{self, Callback};
+use crate::ffi::c_text;
 use crate::per_thread::per_thread;
-use crate::{endings, guard, journal, stacks};
+use crate::{endings, guard, journal};
 use cupti_sys::*;
+use library::{LIBRARY, choose_library, status_text, version_text};
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
-use std::path::PathBuf;
-use std::sync::OnceLock;
 use std::time::Duration;
 use streamscope_format::{Api, NoticeKind};
 
 const MAX_CALLBACK_ID: u32 = 2048;
-const REMEDY: &str = "install it with `pip install nvidia-cuda-cupti` (for CUDA 12: nvidia-cuda-cupti-cu12), or name it with --cupti";
-
-static LIBRARY: OnceLock<Cupti> = OnceLock::new();
 
 struct CuptiBackEnd;
 
@@ -40,44 +37,6 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
         format!("CUPTI {} ({path})", version_text(cupti)),
     );
     Ok(&CuptiBackEnd)
-}
-
-/// The user's choice, else the program's own, else the newest that the driver can serve.
-fn choose_library() -> Result<(Cupti, PathBuf), String> {
-    let is_chosen = std::env::var_os(streamscope_format::settings::CUPTI).is_some();
-    let driver_major = crate::driver::get()
-        .and_then(|driver| driver.version().ok())
-        .map_or(i32::MAX, |version| version / 1000);
-    let fits_driver = |path: &PathBuf| {
-        path.extension()
-            .and_then(|major| major.to_str()?.parse().ok())
-            .is_none_or(|major: i32| major <= driver_major)
-    };
-    let candidates = match stacks::loaded_named("libcupti.so") {
-        Some(loaded) if !is_chosen => vec![loaded],
-        _ => discover::cupti_candidates()
-            .into_iter()
-            .filter(|path| is_chosen || fits_driver(path))
-            .collect(),
-    };
-    let load = |path: &_| Ok(Some(Cupti::load(path)?).filter(|cupti| cupti.cuptiSubscribe.is_ok()));
-    back_end::first_usable("CUPTI", candidates, load, REMEDY)
-}
-
-fn version_text(cupti: &Cupti) -> String {
-    match cupti.version().unwrap_or(0) {
-        version @ 130_000.. => format!("{}.{}", version / 10_000, version / 100 % 100),
-        version => format!("12, API version {version}"),
-    }
-}
-
-fn status_text(cupti: &Cupti, status: CUptiResult) -> String {
-    let mut text = std::ptr::null();
-    // SAFETY: CUPTI writes a pointer to a static string.
-    unsafe {
-        call!(cupti, cuptiGetResultString(status, &mut text))
-            .map_or_else(|_| format!("error {status}"), |()| c_text(text).into())
-    }
 }
 
 /// # Safety
@@ -140,7 +99,7 @@ unsafe extern "C" fn on_callback(
 unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
     // SAFETY: the caller's promise.
     unsafe {
-        let Some(invocation) = Invocation::of(
+        let Some(callback) = Callback::of(
             api,
             id,
             data.functionName,
@@ -150,9 +109,9 @@ unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
             return;
         };
         if data.callbackSite == CUPTI_API_ENTER {
-            calls::enter(&invocation, |_| data.correlationId.into());
+            calls::enter(&callback, |_| data.correlationId.into());
         } else {
-            calls::exit(&invocation, data.functionReturnValue);
+            calls::exit(&callback, data.functionReturnValue);
             if HAS_CLONES.get() {
                 forget_clones();
             }

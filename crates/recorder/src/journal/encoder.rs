@@ -2,8 +2,8 @@
 
 use super::shared::shared;
 use super::thread_log::{FULL_BYTES, WAKE_BYTES};
-use super::worker::Worker;
 use super::writer;
+use crate::worker::Worker;
 use std::time::Duration;
 
 static ENCODER: Worker = Worker::new();

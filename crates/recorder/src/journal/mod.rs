@@ -5,20 +5,27 @@
 //! threads.
 
 mod encoder;
+mod forks;
 mod notebook;
 mod notes;
 mod output;
 mod ring;
 mod shared;
 mod thread_log;
-mod worker;
 mod writer;
 
+pub use forks::watch_forks;
 pub use notebook::{
     Notebook, act, emit, emit_later, outermost_call, thread_id, with_log, with_notebook,
 };
 pub use notes::{Note, Origin};
-pub use output::{APPEND_BY_PRELOAD, share_output_with_children};
-pub use shared::{define, intern, intern_module, intern_stack, notice, watch_forks};
-pub use worker::Worker;
-pub use writer::{is_started, start, write_now};
+pub use output::share_output_with_children;
+pub use shared::{define, intern, intern_module, intern_stack, is_started, notice};
+pub use writer::write_now;
+
+/// Opens the file and starts our threads. `each_period` runs before each gathering of the logs.
+pub fn start(each_period: fn()) -> Result<(), String> {
+    writer::start(each_period)?;
+    encoder::start();
+    Ok(())
+}

@@ -2,13 +2,13 @@
 //!
 //! The encoder's thread works through them. If it falls behind, the thread does so itself.
 
-use super::notes::{Note, Origin};
+use super::notes::{Note, Origin, outlasts};
 use super::ring::{Producer, ring};
-use super::shared::shared;
+use super::shared::{is_started, shared};
 use super::thread_log::{FULL_BYTES, SharedLog, ThreadLog, WAKE_BYTES};
 use super::{encoder, writer};
+use crate::clock;
 use crate::per_thread::per_thread;
-use crate::{clock, window};
 use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
@@ -123,7 +123,7 @@ impl Notebook {
 
     fn act(&mut self, action: Action) {
         // So that the device spans of the calls still to come in this one are wanted.
-        self.outermost.is_kept |= window::outlasts(&action);
+        self.outermost.is_kept |= outlasts(&action);
         self.jot(Note::Action(Box::new(action)));
     }
 
@@ -181,7 +181,7 @@ impl Notebook {
     #[cold]
     fn await_writer(&self) {
         writer::wake();
-        let patience = if writer::is_started() {
+        let patience = if is_started() {
             FULL_PATIENCE
         } else {
             Duration::ZERO

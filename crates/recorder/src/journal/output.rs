@@ -1,13 +1,10 @@
 //! The trace file, which other processes of the run append to as well.
 
-use crate::config::config;
+use crate::config::{APPEND_BY_PRELOAD, config};
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use streamscope_format::{ChunkKind, ChunkWriter, FileHeader, GapReason, settings};
-
-/// The value of [`settings::APPEND`] by which a preloaded recorder shares its file with children.
-pub const APPEND_BY_PRELOAD: &str = "preload";
 
 pub struct Output {
     path: PathBuf,

@@ -1,12 +1,10 @@
 //! What all threads share: definitions of strings, modules and stacks, and the list of logs.
 
-use super::notebook;
 use super::thread_log::SharedLog;
 use crate::guard;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use std::cell::Cell;
 use std::hash::Hash;
-use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use streamscope_format::{Frame, NoticeKind, Record, SectionWriter};
 
@@ -58,6 +56,13 @@ pub(super) fn shared() -> MutexGuard<'static, Shared> {
     guard::lock(&SHARED)
 }
 
+pub(super) static HAS_WRITER: AtomicBool = AtomicBool::new(false);
+
+/// Whether records reach the file. Until CUDA starts they only pile up.
+pub fn is_started() -> bool {
+    HAS_WRITER.load(SeqCst)
+}
+
 /// Writes a record that belongs to no thread, ahead of every thread's records of the same chunk.
 pub fn define(record: Record) {
     shared().definitions.push(record);
@@ -69,7 +74,7 @@ pub fn notice(kind: NoticeKind, text: impl Into<String>) {
 }
 
 pub fn intern(text: &str) -> u32 {
-    shared().intern(text, super::writer::is_started())
+    shared().intern(text, is_started())
 }
 
 impl Shared {
@@ -131,34 +136,6 @@ pub fn intern_module(path: String, build_id: Vec<u8>) -> u32 {
         .definitions
         .push(Record::Module { id, path, build_id });
     id
-}
-
-thread_local! {
-    static HELD_OVER_FORK: Cell<Option<ManuallyDrop<MutexGuard<'static, Shared>>>> = const { Cell::new(None) };
-}
-
-/// A child forked after CUDA started cannot use CUDA, and must not write its parent's records.
-/// One forked earlier may start a recording of its own, so our lock must not be held in it.
-pub fn watch_forks() {
-    extern "C" fn before() {
-        if !super::writer::is_started() {
-            HELD_OVER_FORK.set(Some(ManuallyDrop::new(shared())));
-        }
-    }
-    extern "C" fn in_parent() {
-        drop(HELD_OVER_FORK.take().map(ManuallyDrop::into_inner));
-    }
-    extern "C" fn in_child() {
-        if let Some(mut shared) = HELD_OVER_FORK.take().map(ManuallyDrop::into_inner) {
-            std::mem::forget(std::mem::take(&mut shared.logs));
-            notebook::abandon();
-        }
-        if super::writer::is_started() {
-            guard::disable();
-        }
-    }
-    // SAFETY: the library is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
 #[cfg(test)]

@@ -1,10 +1,10 @@
 //! One thread's records since the last chunk, and the calls that it is in.
 
-use super::notes::{Draft, Note, OpenCall};
+use super::notes::{Note, Origin, outlasts};
 use super::ring::Consumer;
 use crate::{clock, guard};
 use std::sync::{Mutex, MutexGuard, TryLockError};
-use streamscope_format::{Call, Record, SectionWriter};
+use streamscope_format::{Action, Api, Call, Kernel, Pointer, Record, SectionWriter, Work};
 
 /// The writer is woken early at this size.
 pub(super) const WAKE_BYTES: usize = 1 << 20;
@@ -19,7 +19,7 @@ pub struct ThreadLog {
     pub(super) id: u32,
     pub(super) records: SectionWriter,
     pub(super) overflow: Option<Overflow>,
-    pub(super) draft: Draft,
+    draft: Draft,
 }
 
 pub(super) struct Overflow {
@@ -48,6 +48,170 @@ impl ThreadLog {
             since_ns,
             dropped: 0,
         });
+    }
+}
+
+/// A call that has not returned.
+pub struct OpenCall {
+    pub call: Call,
+    /// It began inside the window, or something in it must be known afterwards.
+    pub is_kept: bool,
+}
+
+/// What the notes so far say about the next record.
+#[derive(Default)]
+struct Draft {
+    origin: Option<Origin>,
+    action: Option<Action>,
+    address: u64,
+    bytes: u64,
+}
+
+impl Draft {
+    fn fill_in(&mut self, change: impl FnOnce(&mut Kernel)) {
+        if let Some(Action::Enqueue {
+            work: Work::Kernel(kernel),
+            ..
+        }) = &mut self.action
+        {
+            change(kernel);
+        }
+    }
+}
+
+impl ThreadLog {
+    fn apply(&mut self, note: Note) {
+        let draft = &mut self.draft;
+        match note {
+            Note::Origin {
+                correlation,
+                stack,
+                is_kept,
+            } => {
+                draft.origin = Some(Origin {
+                    correlation,
+                    stack,
+                    is_kept,
+                })
+            }
+            Note::Action(action) => draft.action = Some(*action),
+            Note::Kernel {
+                stream,
+                name,
+                dynamic_shared_bytes,
+                programmatic,
+            } => {
+                let work = Work::Kernel(Kernel {
+                    name,
+                    grid: [0; 3],
+                    block: [0; 3],
+                    dynamic_shared_bytes,
+                    programmatic,
+                    early_event: 0,
+                    pointers: Default::default(),
+                });
+                draft.action = Some(Action::Enqueue { stream, work });
+            }
+            Note::Grid(grid) => draft.fill_in(|kernel| kernel.grid = grid),
+            Note::Block(block) => draft.fill_in(|kernel| kernel.block = block),
+            Note::EarlyEvent(event) => draft.fill_in(|kernel| kernel.early_event = event),
+            Note::Pointer {
+                parameter,
+                embedded,
+                address,
+            } => draft.fill_in(|kernel| {
+                kernel.pointers.push(Pointer {
+                    parameter,
+                    embedded,
+                    address,
+                })
+            }),
+            Note::Enter { api, name, time_ns } => self.open_call(api, name, time_ns),
+            Note::Return {
+                depth,
+                was_captured,
+                result,
+                time_ns,
+            } => self.close_call(depth.into(), was_captured, result, time_ns),
+            Note::Address(address) => draft.address = address,
+            Note::Bytes(bytes) => draft.bytes = bytes,
+            Note::BlockAlloc {
+                framework,
+                stack,
+                time_ns,
+            } => {
+                let Draft { address, bytes, .. } = *draft;
+                self.push(Record::BlockAlloc {
+                    framework,
+                    address,
+                    bytes,
+                    stack,
+                    time_ns,
+                });
+            }
+            Note::BlockFree { stack, time_ns } => {
+                let address = draft.address;
+                self.push(Record::BlockFree {
+                    address,
+                    stack,
+                    time_ns,
+                });
+            }
+            Note::Record(record) => self.push(*record),
+        }
+    }
+
+    fn open_call(&mut self, api: Api, name: u32, time_ns: i64) {
+        let origin = self.draft.origin.take();
+        let inherited = self.open_calls.first().map(|outermost| Origin {
+            correlation: outermost.call.correlation,
+            stack: 0,
+            is_kept: outermost.is_kept,
+        });
+        let Origin {
+            correlation,
+            stack,
+            is_kept,
+        } = origin.or(inherited).unwrap_or_default();
+        let call = Call {
+            api,
+            depth: self.open_calls.len() as u8,
+            name,
+            stack,
+            result: 0,
+            action: self.draft.action.take().unwrap_or(Action::None),
+            correlation,
+            start_ns: time_ns,
+            end_ns: time_ns,
+        };
+        self.open_calls.push(OpenCall { call, is_kept });
+    }
+
+    fn close_call(&mut self, depth: usize, was_captured: bool, result: u32, time_ns: i64) {
+        let outcome = self.draft.action.take();
+        let Some(OpenCall {
+            mut call,
+            mut is_kept,
+        }) = self.open_calls.drain(depth..).next()
+        else {
+            return;
+        };
+        (call.result, call.end_ns) = (result, time_ns);
+        if result != 0 || was_captured {
+            call.action = Action::None;
+        } else if let Some(action) = outcome {
+            call.action = action;
+        }
+        if !is_kept && outlasts(&call.action) {
+            is_kept = true;
+            self.open_calls
+                .iter_mut()
+                .for_each(|open| open.is_kept = true);
+        }
+        if is_kept {
+            self.write(|records| records.push_call(&call));
+        }
+        self.last_returned = Some(call);
     }
 }
 

@@ -1,12 +1,13 @@
 //! The thread that turns the logs into chunks.
 
 use super::output::Output;
-use super::shared::shared;
+use super::shared::{HAS_WRITER, shared};
 use super::thread_log::{Backlog, SharedLog, ThreadLog};
-use super::worker::Worker;
 use crate::config::config;
-use crate::{clock, endings, guard, window};
+use crate::worker::Worker;
+use crate::{clock, guard, phase};
 use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 use streamscope_format::{Call, GapReason, NoticeKind, Process, Record, Section, SectionWriter};
@@ -28,7 +29,7 @@ const RANK_VARIABLES: [&str; 5] = [
 
 static WRITER: Worker = Worker::new();
 
-pub fn start() -> Result<(), String> {
+pub(super) fn start(each_period: fn()) -> Result<(), String> {
     let process = describe_process();
     let source = RandomState::new().hash_one((process.pid, process.unix_ns, &process.host));
     let mut writer = Writer {
@@ -40,14 +41,14 @@ pub fn start() -> Result<(), String> {
         has_ended: false,
     };
     writer.add([Record::Process(process)]);
-    super::encoder::start();
     WRITER
-        .start("sscope-write", PERIOD, move || writer.run())
-        .map_err(|error| format!("cannot start a thread: {error}"))
-}
-
-pub fn is_started() -> bool {
-    WRITER.is_started()
+        .start("sscope-write", PERIOD, move || {
+            each_period();
+            writer.run();
+        })
+        .map_err(|error| format!("cannot start a thread: {error}"))?;
+    HAS_WRITER.store(true, SeqCst);
+    Ok(())
 }
 
 pub fn wake() {
@@ -94,8 +95,7 @@ struct Stop {
 
 impl Writer {
     fn run(&mut self) {
-        window::is_open();
-        let (ending, now_ns) = (endings::ending(), clock::now_ns());
+        let (ending, now_ns) = (phase::ending(), clock::now_ns());
         let logs = shared().logs.clone();
         for log in &logs {
             if let Some(mut backlog) = lock_briefly(log) {
@@ -195,7 +195,7 @@ fn lock_briefly(log: &SharedLog) -> Option<MutexGuard<'_, Backlog>> {
             locked = log.try_lock();
             locked.is_some()
         });
-        if is_locked || endings::is_ending() {
+        if is_locked || phase::is_ending() {
             return locked;
         }
     }

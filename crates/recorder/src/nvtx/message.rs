@@ -4,7 +4,7 @@
 //! it sound to follow their pointers.
 
 use crate::config::config;
-use crate::driver::{c_array, c_text};
+use crate::ffi::{c_array, c_text};
 use crate::journal;
 use std::borrow::Cow;
 use std::ffi::c_char;

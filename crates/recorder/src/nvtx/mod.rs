@@ -6,13 +6,12 @@
 mod message;
 mod names;
 mod ranges;
+mod room;
 
 use crate::guard::shield;
-use crate::journal;
 use message::{Ascii, Attributes, Label, Message, Resource, Wide};
 use std::ffi::{c_int, c_uint, c_void};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use streamscope_format::NoticeKind;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const CALLBACKS_TABLE: u32 = 1;
 const CORE: c_int = 1;
@@ -31,30 +30,12 @@ pub struct Callbacks {
     get_module: unsafe extern "C" fn(c_int, *mut *const *mut *const (), *mut c_uint) -> c_int,
 }
 
-/// Bounds the memory of a program that never starts CUDA, and so has no thread to write its records.
-const MAX_EARLY_CALLS: u64 = 200_000;
-
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
-
-/// Whether this call may be recorded.
-fn has_room() -> bool {
-    static EARLY_CALLS: AtomicU64 = AtomicU64::new(0);
-    if journal::is_started() {
-        return true;
-    }
-    let calls = EARLY_CALLS.fetch_add(1, Relaxed);
-    if calls == MAX_EARLY_CALLS {
-        let text = "some NVTX ranges from before CUDA started are missing, as there were too many";
-        journal::notice(NoticeKind::Limitation, text);
-    }
-    calls < MAX_EARLY_CALLS
-}
 
 /// To be called before anything inside the window is recorded on this thread.
 #[inline]
 pub fn catch_up() {
     if IS_IN_USE.load(Relaxed) {
-        names::catch_up();
         ranges::catch_up();
     }
 }
@@ -106,7 +87,7 @@ impl Callbacks {
         // SAFETY: NVTX gives an array of pointers to the places where it keeps its functions.
         unsafe {
             if (self.get_module)(module, &mut table, &mut length) != 0 {
-                let places = crate::driver::c_array(table, length as usize);
+                let places = crate::ffi::c_array(table, length as usize);
                 for &(id, function) in functions {
                     if let Some(place) = places.get(id).and_then(|place| place.as_mut()) {
                         *place = function;

@@ -1,7 +1,7 @@
 //! The names that a program gives to its threads and streams.
 
 use super::message::Label;
-use crate::calls::handles;
+use crate::cuda::handles;
 use crate::{guard, journal};
 use cupti_sys::CUstream;
 use std::cell::Cell;
@@ -27,7 +27,7 @@ pub fn name_thread(os_id: u32, name: &str) {
         NAMINGS.fetch_add(1, Relaxed);
     }
     drop(unclaimed);
-    if super::has_room() {
+    if super::room::has_room() {
         catch_up();
     }
 }

@@ -94,12 +94,13 @@ fn switch_window(label: Label, begins: bool) {
 }
 
 fn is_recording() -> bool {
-    (window::is_open() && super::has_room())
-        .then(super::catch_up)
+    (window::is_open() && super::room::has_room())
+        .then(catch_up)
         .is_some()
 }
 
 pub fn catch_up() {
+    super::names::catch_up();
     if IS_ANY_HELD.load(Relaxed) && IS_ANY_HELD.swap(false, Relaxed) {
         CATCH_UPS.fetch_add(1, Relaxed);
         guard::lock(&STARTED).values_mut().for_each(Range::release);

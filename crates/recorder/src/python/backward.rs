@@ -39,11 +39,11 @@ pub struct Pass {
 
 impl Pass {
     /// None for a pass inside another, as checkpointing makes: its own frames are on its thread.
-    pub fn begin() -> Option<Self> {
+    pub fn begin(site: impl FnOnce() -> Option<u32>) -> Option<Self> {
         if is_autograd_thread() {
             return None;
         }
-        let site = super::capture().unwrap_or(0);
+        let site = site().unwrap_or(0);
         change_passes(|passes| passes.push(site));
         Some(Self { site })
     }

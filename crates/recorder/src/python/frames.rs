@@ -8,7 +8,7 @@ use super::api::{self, Api};
 use super::layout::*;
 use super::shutdown::{self, Reading};
 use super::text::Text;
-use crate::driver::{c_array, c_text};
+use crate::ffi::{c_array, c_text};
 use crate::journal;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;

@@ -1,34 +1,13 @@
-//! Python programs: their stacks, and what their frameworks do without calling CUDA.
+//! Python's interpreter, and the stacks of its threads.
 
-mod api;
+pub mod api;
 mod backward;
-mod blocks;
-mod cupy;
 mod frames;
-mod hard_exit;
-mod imports;
 mod layout;
 mod shutdown;
 mod stack;
 mod text;
-mod torch;
 
-pub use blocks::catch_up;
+pub use backward::Pass;
+pub use frames::attach;
 pub use stack::capture;
-
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-/// Hooks the interpreter and the frameworks that are loaded by now.
-///
-/// A framework may be imported long after CUDA started. But it must allocate from CUDA before it
-/// has a block to hand out, so calling this before each allocation is early enough.
-pub fn attach() {
-    static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
-    let loads = imports::libraries_ever_loaded();
-    if LOADS_SEEN.load(Relaxed) != loads && LOADS_SEEN.swap(loads, Relaxed) != loads {
-        frames::attach();
-        hard_exit::attach();
-        torch::attach();
-        cupy::attach();
-    }
-}

@@ -26,7 +26,7 @@ impl Text<'_> {
             };
             let length: usize = field(object, OBJECT_LENGTH);
             Self {
-                bytes: crate::driver::c_array(data as *const u8, length * width),
+                bytes: crate::ffi::c_array(data as *const u8, length * width),
                 width,
             }
         }

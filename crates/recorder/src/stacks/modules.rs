@@ -1,6 +1,6 @@
 //! Turns addresses into places in the files that are loaded.
 
-use crate::driver::c_array;
+use crate::ffi::c_array;
 use crate::{guard, journal};
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;

@@ -1,7 +1,9 @@
 //! Copies with attributes, whose members are unordered and may read their source early (rule M10).
 
-use super::{Extent, Operand, Plan};
-use crate::driver::{ask, c_array};
+use super::plan::{Extent, Operand, Plan};
+use crate::calls::invocation::decoders;
+use crate::driver::ask;
+use crate::ffi::c_array;
 use cupti_sys::*;
 use streamscope_format::{SourceOrder, Work};
 

@@ -1,7 +1,8 @@
 //! Executable graphs, from instantiation to destruction.
 
 use super::snapshot::{FlatNode, Snapshot};
-use crate::check::{self, launches::Graph, plans::Planned};
+use crate::calls::invocation::decoders;
+use crate::calls::observer::{self, KernelNode};
 use crate::{back_end, guard};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
@@ -44,16 +45,18 @@ impl Executable {
     }
 
     /// In the order in which their nodes were made.
-    fn planned_kernels(&self) -> Vec<Planned> {
-        let mut kernels: Vec<_> = self.nodes.iter().filter(|flat| flat.is_enabled).collect();
-        kernels.sort_by_key(|flat| &flat.birth);
-        let planned = |flat: &FlatNode| {
-            let mut planned = flat.planned.clone()?;
-            planned.node = Some(flat.node.span_key).filter(|&key| key != 0)?;
-            planned.clone = self.clones.get(&planned.node).copied();
-            Some(planned)
+    fn kernels(&self) -> Vec<KernelNode> {
+        let mut nodes: Vec<_> = self.nodes.iter().filter(|flat| flat.is_enabled).collect();
+        nodes.sort_by_key(|flat| &flat.birth);
+        let kernel = |flat: &FlatNode| {
+            let span_key = Some(flat.node.span_key).filter(|&key| key != 0)?;
+            Some(KernelNode {
+                span_key,
+                clone: self.clones.get(&span_key).copied(),
+                plan: flat.plan.clone()?,
+            })
         };
-        kernels.into_iter().filter_map(planned).collect()
+        nodes.into_iter().filter_map(kernel).collect()
     }
 
     pub(super) fn instantiation(&self) -> Action {
@@ -80,7 +83,7 @@ pub fn works_besides_kernels(id: u32) -> Vec<Work> {
         .filter(|executable| executable.id == id)
         .flat_map(|executable| &executable.nodes);
     nodes
-        .filter(|flat| flat.is_enabled && flat.planned.is_none())
+        .filter(|flat| flat.is_enabled && flat.plan.is_none())
         .map(|flat| flat.node.work.clone())
         .collect()
 }
@@ -123,13 +126,13 @@ decoders! {
     }
 
     fn launch(call, p: cuGraphLaunch_params) {
-        if check::is_active() {
-            let plan = |executable: &Executable| (executable.planned_kernels(), executable.nodes.len());
+        if let Some(observer) = observer::get() {
+            let plan = |executable: &Executable| (executable.kernels(), executable.nodes.len());
             let (kernels, nodes) = executables().get(&(p.hGraph as usize)).map(plan).unwrap_or_default();
-            check::launches::prepare(call.context, call.stream(p.hStream), kernels, Some(Graph { executable: p.hGraph, nodes }));
+            observer.before_graph(call.context, call.stream(p.hStream), p.hGraph, kernels, nodes);
         }
         let executable = executables().get(&(p.hGraph as usize)).map(|executable| executable.id);
-        Some(call.stream(p.hStream).submit(|stream| {
+        Some(call.submit(p.hStream, |stream| {
             executable.map_or(Action::Unmodelled, |executable| Action::LaunchGraph { executable, stream })
         }))
     }

@@ -3,7 +3,8 @@
 //! However a graph came to be, we ask the driver for its nodes and edges when it is instantiated.
 //! Only what the driver cannot tell is tracked on the way there: the site of each node.
 
-pub mod capture;
 pub mod executables;
+pub(super) mod sites;
 mod snapshot;
+mod topology;
 pub(super) mod updates;

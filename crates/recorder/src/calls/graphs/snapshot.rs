@@ -1,15 +1,13 @@
 //! Reads a graph out of the driver, as a flat list in which each node follows its dependencies.
 
-use super::capture;
-use crate::calls::kernels::Launch;
-use crate::calls::{copies, current_stack, host_functions, memory, order};
-use crate::check::{self, plans::Planned};
-use crate::driver::{ask, cu};
+use super::sites;
+use super::topology::{child_of, edges_of, nodes_of, topological_order};
+use crate::calls::invocation::current_stack;
+use crate::calls::observer::{self, Plan};
+use crate::calls::{copies, host_functions, memory, order};
+use crate::cuda::kernels::Launch;
+use crate::driver::ask;
 use cupti_sys::*;
-use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::ptr::null_mut;
 use streamscope_format::{Node, Region, Work};
 
 /// A node of the trace, with what ties it to the driver's.
@@ -22,7 +20,7 @@ pub struct FlatNode {
     pub(super) birth: Vec<usize>,
     pub is_enabled: bool,
     /// For a kernel under `check`.
-    pub(super) planned: Option<Planned>,
+    pub(super) plan: Option<Plan>,
 }
 
 /// What a driver node does, in the order in which it does it.
@@ -103,100 +101,6 @@ impl Content {
     }
 }
 
-/// # Safety
-/// The graph is live.
-pub(super) unsafe fn nodes_of(graph: CUgraph) -> Vec<CUgraphNode> {
-    // SAFETY: the array is as long as the count that we pass.
-    unsafe {
-        let mut count = ask!(|out| cuGraphGetNodes(graph, null_mut(), out)).unwrap_or(0);
-        let mut nodes = vec![null_mut(); count];
-        if count == 0 || cu!(cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count)).is_err() {
-            count = 0;
-        }
-        nodes.truncate(count);
-        nodes
-    }
-}
-
-/// # Safety
-/// The node is live.
-pub(super) unsafe fn child_of(node: CUgraphNode) -> Option<CUgraph> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        ask!(|out| cuGraphNodeGetType(node, out))
-            .filter(|&kind| kind == CU_GRAPH_NODE_TYPE_GRAPH)?;
-        ask!(|out| cuGraphChildGraphNodeGetGraph(node, out))
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Edge {
-    from: usize,
-    to: usize,
-    is_programmatic: bool,
-}
-
-/// # Safety
-/// The graph is live, and `nodes` are its nodes.
-unsafe fn edges_of(graph: CUgraph, nodes: &[CUgraphNode]) -> Option<Vec<Edge>> {
-    let positions: FxHashMap<_, _> = nodes.iter().zip(0..).collect();
-    // SAFETY: the arrays are as long as the count that we pass.
-    unsafe {
-        let mut count =
-            ask!(|out| cuGraphGetEdges_v2(graph, null_mut(), null_mut(), null_mut(), out))?;
-        let (mut from, mut to) = (vec![null_mut(); count], vec![null_mut(); count]);
-        let mut data = vec![std::mem::zeroed::<CUgraphEdgeData>(); count];
-        if count > 0 {
-            cu!(cuGraphGetEdges_v2(
-                graph,
-                from.as_mut_ptr(),
-                to.as_mut_ptr(),
-                data.as_mut_ptr(),
-                &mut count
-            ))
-            .ok()?;
-        }
-        let edge = |((from, to), data): ((_, _), &CUgraphEdgeData)| {
-            let is_programmatic = (data.from_port, data.to_port, data.type_) != (0, 0, 0);
-            Some(Edge {
-                from: *positions.get(from)?,
-                to: *positions.get(to)?,
-                is_programmatic,
-            })
-        };
-        from.iter()
-            .zip(&to)
-            .zip(&data)
-            .take(count)
-            .map(edge)
-            .collect()
-    }
-}
-
-/// As near to the order of creation as the edges allow, so that like graphs come out alike.
-fn topological_order(nodes: usize, edges: &[Edge]) -> Vec<usize> {
-    let (mut waiting, mut successors) = (vec![0usize; nodes], vec![Vec::new(); nodes]);
-    for edge in edges {
-        waiting[edge.to] += 1;
-        successors[edge.from].push(edge.to);
-    }
-    let mut ready: BinaryHeap<_> = (0..nodes)
-        .filter(|&node| waiting[node] == 0)
-        .map(Reverse)
-        .collect();
-    let next = || {
-        let Reverse(node) = ready.pop()?;
-        for &successor in &successors[node] {
-            waiting[successor] -= 1;
-            if waiting[successor] == 0 {
-                ready.push(Reverse(successor));
-            }
-        }
-        Some(node)
-    };
-    std::iter::from_fn(next).collect()
-}
-
 #[derive(Default)]
 pub(super) struct Snapshot {
     pub nodes: Vec<FlatNode>,
@@ -270,7 +174,7 @@ impl Snapshot {
                         .chain(entry.filter(|_| edges.is_empty()))
                         .collect(),
                     programmatic: edges.iter().any(|edge| edge.is_programmatic),
-                    stack: capture::site_of(handle).unwrap_or(outer.stack),
+                    stack: sites::site_of(handle).unwrap_or(outer.stack),
                 };
                 let content =
                     Content::ask(handle).unwrap_or_else(|| order::opaque("graph node").into());
@@ -290,8 +194,8 @@ impl Snapshot {
             Some(match content {
                 Content::Kernel(launch) => {
                     let position = self.push(&mut place, Work::Kernel(launch.decode()));
-                    self.nodes[position as usize].planned =
-                        check::is_active().then(|| check::plans::plan(&launch));
+                    self.nodes[position as usize].plan =
+                        observer::get().map(|observer| observer.plan(&launch));
                     position
                 }
                 Content::Works(works) => {
@@ -327,23 +231,8 @@ impl Snapshot {
             handle: place.handle,
             birth: place.birth.clone(),
             is_enabled: true,
-            planned: None,
+            plan: None,
         });
         position
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn nodes_keep_their_order_unless_an_edge_forbids_it() {
-        let edges = [(3, 1), (0, 4), (1, 4)].map(|(from, to)| Edge {
-            from,
-            to,
-            is_programmatic: false,
-        });
-        assert_eq!(topological_order(5, &edges), [0, 2, 3, 1, 4]);
     }
 }

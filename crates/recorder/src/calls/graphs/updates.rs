@@ -2,8 +2,9 @@
 
 use super::executables::{Executable, executables};
 use super::snapshot::{Content, FlatNode, Place, Snapshot};
-use crate::calls::kernels::Launch;
-use crate::calls::{copies, current_stack, host_functions, order};
+use crate::calls::invocation::{current_stack, decoders};
+use crate::calls::{copies, host_functions, order};
+use crate::cuda::kernels::Launch;
 use cupti_sys::*;
 use streamscope_format::{Action, NodeUpdate, Work};
 
@@ -27,7 +28,7 @@ impl Executable {
     fn overwrite(&mut self, first: usize, fresh: Vec<FlatNode>, keeps_sites: bool) -> Action {
         let mut nodes = Vec::new();
         for ((position, old), new) in self.nodes.iter_mut().enumerate().skip(first).zip(fresh) {
-            old.planned = new.planned;
+            old.plan = new.plan;
             let stack = if keeps_sites {
                 old.node.stack
             } else {

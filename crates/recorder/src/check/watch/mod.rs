@@ -11,8 +11,8 @@ mod fault;
 mod pending;
 
 use super::workspace::Outcome;
-use crate::calls::graphs::capture;
-use crate::calls::handles::{self, StreamHandle};
+use crate::cuda::captures;
+use crate::cuda::handles::{self, StreamHandle};
 use crate::{clock, guard, journal};
 use pending::{Protection, Watches};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -207,7 +207,7 @@ pub(super) fn await_kernels(stream: StreamHandle, outcomes: &[Arc<OnceLock<Outco
     static VAIN_WAITS: AtomicU32 = AtomicU32::new(0);
     let Some(stream) = stream
         .resolve()
-        .filter(|_| !outcomes.is_empty() && !capture::is_any_under_way())
+        .filter(|_| !outcomes.is_empty() && !captures::is_any_under_way())
     else {
         return;
     };

@@ -1,8 +1,8 @@
 //! Listens in on three calls between PyTorch's libraries. None of them needs the GIL.
 
-use super::backward::Pass;
 use super::blocks;
 use super::imports::Library;
+use crate::python::{self, Pass};
 use crate::{back_end, guard, journal};
 use cupti_sys::{CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, CUptiResult};
 use std::ffi::{CStr, c_void};
@@ -124,7 +124,7 @@ unsafe extern "C-unwind" fn execute(
     accumulate: bool,
     outputs: *const Vector,
 ) -> Vector {
-    let _pass = guard::shield(Pass::begin);
+    let _pass = guard::shield(|| Pass::begin(python::capture));
     type Original = unsafe extern "C-unwind" fn(
         *mut c_void,
         *const Vector,

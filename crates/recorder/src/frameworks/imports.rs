@@ -3,7 +3,7 @@
 //! Such calls go through a slot that the loader fills in. A C++ function's name spells out its
 //! parameters, so a version of the library that passes others has no such slot, and is left alone.
 
-use crate::driver::c_array;
+use crate::ffi::c_array;
 use object::elf;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;

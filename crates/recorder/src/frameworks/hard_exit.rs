@@ -1,8 +1,8 @@
 //! Saves the trace at `os._exit`, which is how every forked child of `multiprocessing` ends.
 
-use super::api;
 use super::imports::Library;
 use crate::endings;
+use crate::python::api;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 

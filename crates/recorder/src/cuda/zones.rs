@@ -17,7 +17,7 @@ fn zone_of(address: u64) -> u32 {
     (address >> ZONE_BITS) as u32
 }
 
-pub(super) fn note_range(address: u64, bytes: u64) {
+pub fn note_range(address: u64, bytes: u64) {
     for zone in zone_of(address)..=zone_of(address.saturating_add(bytes)).min(ZONES - 1) {
         USED[zone as usize / 64].fetch_or(1 << (zone % 64), Relaxed);
         LOWEST.fetch_min(zone, Relaxed);

@@ -1,9 +1,9 @@
 //! Hears of the blocks of CuPy's memory pools, through a `cupy.cuda.MemoryHook`.
 
-use super::api::{self, Api, Method, Object};
 use super::blocks;
 use super::imports::Library;
 use crate::guard;
+use crate::python::api::{self, Api, Method, Object};
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -1,6 +1,5 @@
 //! Gives contexts and streams ids that, unlike their handles, are never reused.
 
-use super::graphs::capture;
 use crate::driver::{self, ask, cu};
 use crate::per_thread::per_thread;
 use crate::{guard, journal};
@@ -8,7 +7,7 @@ use cupti_sys::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard};
-use streamscope_format::{Action, Record, Stream, StreamKind};
+use streamscope_format::{Record, Stream, StreamKind};
 
 const LEGACY: usize = 1;
 const PER_THREAD: usize = 2;
@@ -55,7 +54,7 @@ pub struct StreamHandle {
 
 impl StreamHandle {
     #[inline]
-    pub(super) fn new(stream: CUstream, context: CUcontext, is_per_thread: bool) -> Self {
+    pub fn new(stream: CUstream, context: CUcontext, is_per_thread: bool) -> Self {
         let stream = match stream as usize {
             0 if is_per_thread => PER_THREAD,
             0 => LEGACY,
@@ -71,25 +70,19 @@ impl StreamHandle {
         }
     }
 
+    fn of_created(stream: CUstream) -> Self {
+        Self {
+            stream: stream as usize,
+            context: 0,
+        }
+    }
+
     pub fn raw(self) -> CUstream {
         self.stream as CUstream
     }
 
     pub fn is_legacy(self) -> bool {
         self.stream == LEGACY
-    }
-
-    /// The action of a call that puts work into this stream.
-    #[inline]
-    pub(super) fn submit(self, action: impl FnOnce(u32) -> Action) -> Action {
-        self.id_for_work().map_or(Action::Unmodelled, action)
-    }
-
-    /// The stream's id, for a call that is putting work into it.
-    #[inline]
-    pub(super) fn id_for_work(self) -> Option<u32> {
-        capture::note_submission(self);
-        Some(self.resolve()?.id)
     }
 
     #[inline]
@@ -194,10 +187,7 @@ pub fn known_stream(stream: CUstream) -> Option<u32> {
     Some(
         registry()
             .streams
-            .get(&StreamHandle {
-                stream: stream as usize,
-                context: 0,
-            })?
+            .get(&StreamHandle::of_created(stream))?
             .id,
     )
 }
@@ -217,7 +207,7 @@ pub fn context_id(context: CUcontext) -> Option<u32> {
     context_id_with_parent(context, false)
 }
 
-pub(super) fn green_context_id(green: CUgreenCtx) -> Option<u32> {
+pub fn green_context_id(green: CUgreenCtx) -> Option<u32> {
     // SAFETY: the driver checks the handle.
     context_id_with_parent(unsafe { ask!(|out| cuCtxFromGreenCtx(out, green))? }, true)
 }
@@ -267,7 +257,7 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
 }
 
 /// A primary context keeps its handle over a reset, but nothing that was in it.
-pub(super) fn forget_context(context: CUcontext) -> Option<u32> {
+pub fn forget_context(context: CUcontext) -> Option<u32> {
     let mut registry = registry();
     let id = registry.contexts.remove(&(context as usize))?;
     registry.streams.retain(|_, stream| stream.context != id);
@@ -275,37 +265,19 @@ pub(super) fn forget_context(context: CUcontext) -> Option<u32> {
     Some(id)
 }
 
-fn created(stream: CUstream, context: u32) -> Option<Action> {
-    let handle = StreamHandle {
-        stream: stream as usize,
-        context: 0,
-    };
-    if registry().streams.remove(&handle).is_some() {
-        DESTROYED.fetch_add(1, SeqCst);
-    }
-    Some(Action::CreateStream {
-        stream: handle.register(context).id,
-    })
+pub fn add_stream(stream: CUstream, context: u32) -> u32 {
+    remove_stream(stream);
+    StreamHandle::of_created(stream).register(context).id
 }
 
-decoders! {
-    fn create_stream(call, p: cuStreamCreate_params) {
-        created(*p.phStream, context_id(call.context)?)
-    }
+pub fn remove_stream(stream: CUstream) -> Option<u32> {
+    let stream = registry()
+        .streams
+        .remove(&StreamHandle::of_created(stream))?;
+    DESTROYED.fetch_add(1, SeqCst);
+    Some(stream.id)
+}
 
-    fn create_green_stream(_call, p: cuGreenCtxStreamCreate_params) {
-        created(*p.phStream, green_context_id(p.greenCtx)?)
-    }
-
-    /// On entry, because another thread may be given the same handle before this call returns.
-    fn destroy_stream(_call, p: cuStreamQuery_params) {
-        let stream = registry().streams.remove(&StreamHandle { stream: p.hStream as usize, context: 0 })?;
-        DESTROYED.fetch_add(1, SeqCst);
-        Some(Action::DestroyStream { stream: stream.id })
-    }
-
-    fn retain_primary_context(_call, p: cuDevicePrimaryCtxRetain_params) {
-        registry().primaries.insert(p.dev, *p.pctx as usize);
-        None
-    }
+pub fn set_primary(device: CUdevice, context: CUcontext) {
+    registry().primaries.insert(device, context as usize);
 }

@@ -1,27 +1,27 @@
-//! Kernel launches, and the pointers among their arguments.
+//! Kernels' signatures, and the pointers among a launch's arguments.
 
-use super::Invocation;
 use super::zones::Zones;
-use crate::check;
-use crate::driver::{ask, c_array, c_text, cu};
-use crate::journal::{self, Note, Notebook};
+use crate::driver::{ask, cu};
+use crate::ffi::{c_array, c_text};
+use crate::journal;
 use crate::per_thread::per_thread;
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use streamscope_format::{Action, Kernel, Pointer};
+use streamscope_format::{Kernel, Pointer};
 
 /// The keys of a launch's `extra` list.
 const EXTRA_END: usize = 0;
 const EXTRA_BUFFER: usize = 1;
 const EXTRA_BUFFER_SIZE: usize = 2;
-const UNKNOWN_NAME: &str = "kernel";
+pub const UNKNOWN_NAME: &str = "kernel";
 const WORD: usize = size_of::<u64>();
 
+/// A kernel's name and the layout of its arguments.
 pub struct Signature {
-    name_id: u32,
+    pub name_id: u32,
     pub name: Box<str>,
     /// Those that are large enough to hold a pointer.
     parameters: SmallVec<[Parameter; 8]>,
@@ -59,13 +59,8 @@ impl Signatures {
     }
 }
 
-pub(super) fn forget_all() {
+pub fn forget_all() {
     UNLOADED.fetch_add(1, SeqCst);
-}
-
-pub(super) fn unload(_: &Invocation) -> Option<Action> {
-    forget_all();
-    None
 }
 
 impl Signature {
@@ -113,12 +108,12 @@ impl Signature {
 
 /// A launch or a kernel node, as the driver is given it.
 pub struct Launch {
-    function: CUfunction,
+    pub function: CUfunction,
     pub grid: [u32; 3],
-    block: [u32; 3],
-    dynamic_shared_bytes: u32,
-    values: *mut *mut c_void,
-    extra: *mut *mut c_void,
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    pub values: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
 }
 
 /// NVIDIA's launch structs share the names of these fields, but not a layout.
@@ -135,8 +130,10 @@ macro_rules! launch {
     };
 }
 
+pub(crate) use launch;
+
 impl Launch {
-    pub(super) fn of_old_node(node: &CUDA_KERNEL_NODE_PARAMS_v1) -> Self {
+    pub fn of_old_node(node: &CUDA_KERNEL_NODE_PARAMS_v1) -> Self {
         launch!(node, node.func, node.kernelParams, node.extra)
     }
 
@@ -222,7 +219,7 @@ impl Launch {
     /// # Safety
     /// As for [`Self::for_each_argument`].
     #[inline(always)]
-    unsafe fn for_each_pointer(&self, signature: &Signature, mut visit: impl FnMut(Pointer)) {
+    pub unsafe fn for_each_pointer(&self, signature: &Signature, mut visit: impl FnMut(Pointer)) {
         let zones = Zones::now();
         let scan = |index: usize, offset: usize, bytes: &[u8]| {
             let aligned = bytes
@@ -242,7 +239,7 @@ impl Launch {
 
     /// # Safety
     /// The launch's pointers are live.
-    pub(super) unsafe fn decode(&self) -> Kernel {
+    pub unsafe fn decode(&self) -> Kernel {
         let mut pointers = SmallVec::new();
         let name = self.with_signature(|signature| {
             // SAFETY: the caller's promise.
@@ -258,106 +255,5 @@ impl Launch {
             early_event: 0,
             pointers,
         }
-    }
-
-    /// The commonest action by far is jotted in parts, and not returned.
-    ///
-    /// # Safety
-    /// The launch's pointers are live.
-    #[inline]
-    unsafe fn enqueue(
-        &self,
-        call: &Invocation,
-        stream: CUstream,
-        attributes: &[CUlaunchAttribute],
-    ) -> Option<Action> {
-        let stream = call.stream(stream);
-        if check::is_active() {
-            std::hint::cold_path();
-            // SAFETY: the caller's promise.
-            let planned = unsafe { check::plans::plan(self) };
-            check::launches::prepare(call.context, stream, vec![planned], None);
-        }
-        let Some(stream) = stream.id_for_work() else {
-            return Some(Action::Unmodelled);
-        };
-        let (programmatic, early_event) = overlaps_allowed_by(attributes);
-        let jot_shape = |notebook: &mut Notebook, name| {
-            let dynamic_shared_bytes = self.dynamic_shared_bytes;
-            notebook.jot(Note::Kernel {
-                stream,
-                name,
-                dynamic_shared_bytes,
-                programmatic,
-            });
-            notebook.jot(Note::Grid(self.grid));
-            notebook.jot(Note::Block(self.block));
-            if early_event != 0 {
-                notebook.jot(Note::EarlyEvent(early_event));
-            }
-        };
-        let jot_all = |signature: &Signature| {
-            journal::with_notebook(|notebook| {
-                jot_shape(notebook, signature.name_id);
-                let jot = |Pointer {
-                               parameter,
-                               embedded,
-                               address,
-                           }| {
-                    notebook.jot(Note::Pointer {
-                        parameter,
-                        embedded,
-                        address,
-                    })
-                };
-                // SAFETY: the caller's promise.
-                unsafe { self.for_each_pointer(signature, jot) };
-            })
-        };
-        if self.with_signature(jot_all).is_none() {
-            std::hint::cold_path();
-            let name = journal::intern(UNKNOWN_NAME);
-            journal::with_notebook(|notebook| jot_shape(notebook, name));
-        }
-        None
-    }
-}
-
-/// A launch's [`Kernel::programmatic`] and [`Kernel::early_event`].
-#[inline]
-fn overlaps_allowed_by(attributes: &[CUlaunchAttribute]) -> (bool, u64) {
-    let (mut programmatic, mut early_event) = (false, 0);
-    for CUlaunchAttribute { id, value, .. } in attributes {
-        // SAFETY: an attribute's id tells which member is live.
-        unsafe {
-            match *id {
-                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
-                    programmatic = value.programmaticStreamSerializationAllowed != 0;
-                }
-                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => {
-                    early_event = value.programmaticEvent.event as u64
-                }
-                CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
-                    early_event = value.launchCompletionEvent.event as u64
-                }
-                _ => {}
-            }
-        }
-    }
-    (programmatic, early_event)
-}
-
-decoders! {
-    fn launch(call, p: cuLaunchKernel_params) {
-        launch!(p, p.f, p.kernelParams, p.extra).enqueue(call, p.hStream, &[])
-    }
-
-    fn launch_cooperative(call, p: cuLaunchCooperativeKernel_params) {
-        launch!(p, p.f, p.kernelParams, std::ptr::null_mut()).enqueue(call, p.hStream, &[])
-    }
-
-    fn launch_with_attributes(call, p: cuLaunchKernelEx_params) {
-        let config = p.config.as_ref()?;
-        launch!(config, p.f, p.kernelParams, p.extra).enqueue(call, config.hStream, c_array(config.attrs, config.numAttrs as usize))
     }
 }

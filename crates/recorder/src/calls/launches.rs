@@ -1,0 +1,114 @@
+//! Kernel launches.
+
+use super::invocation::{Invocation, decoders, id_for_work};
+use super::observer;
+use crate::cuda::kernels::{self, Launch, Signature, UNKNOWN_NAME};
+use crate::ffi::c_array;
+use crate::journal::{self, Note, Notebook};
+use cupti_sys::*;
+use streamscope_format::{Action, Pointer};
+
+pub(super) fn unload(_: &Invocation) -> Option<Action> {
+    kernels::forget_all();
+    None
+}
+
+/// The commonest action by far is jotted in parts, and not returned.
+///
+/// # Safety
+/// The launch's pointers are live.
+#[inline]
+unsafe fn enqueue(
+    launch: &Launch,
+    call: &Invocation,
+    stream: CUstream,
+    attributes: &[CUlaunchAttribute],
+) -> Option<Action> {
+    let stream = call.stream(stream);
+    if let Some(observer) = observer::get() {
+        std::hint::cold_path();
+        // SAFETY: the caller's promise.
+        unsafe { observer.before_kernel(call.context, stream, launch) };
+    }
+    let Some(stream) = id_for_work(stream) else {
+        return Some(Action::Unmodelled);
+    };
+    let (programmatic, early_event) = overlaps_allowed_by(attributes);
+    let jot_shape = |notebook: &mut Notebook, name| {
+        let dynamic_shared_bytes = launch.dynamic_shared_bytes;
+        notebook.jot(Note::Kernel {
+            stream,
+            name,
+            dynamic_shared_bytes,
+            programmatic,
+        });
+        notebook.jot(Note::Grid(launch.grid));
+        notebook.jot(Note::Block(launch.block));
+        if early_event != 0 {
+            notebook.jot(Note::EarlyEvent(early_event));
+        }
+    };
+    let jot_all = |signature: &Signature| {
+        journal::with_notebook(|notebook| {
+            jot_shape(notebook, signature.name_id);
+            let jot = |Pointer {
+                           parameter,
+                           embedded,
+                           address,
+                       }| {
+                notebook.jot(Note::Pointer {
+                    parameter,
+                    embedded,
+                    address,
+                })
+            };
+            // SAFETY: the caller's promise.
+            unsafe { launch.for_each_pointer(signature, jot) };
+        })
+    };
+    if launch.with_signature(jot_all).is_none() {
+        std::hint::cold_path();
+        let name = journal::intern(UNKNOWN_NAME);
+        journal::with_notebook(|notebook| jot_shape(notebook, name));
+    }
+    None
+}
+
+/// A launch's [`Kernel::programmatic`] and [`Kernel::early_event`].
+#[inline]
+fn overlaps_allowed_by(attributes: &[CUlaunchAttribute]) -> (bool, u64) {
+    let (mut programmatic, mut early_event) = (false, 0);
+    for CUlaunchAttribute { id, value, .. } in attributes {
+        // SAFETY: an attribute's id tells which member is live.
+        unsafe {
+            match *id {
+                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
+                    programmatic = value.programmaticStreamSerializationAllowed != 0;
+                }
+                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => {
+                    early_event = value.programmaticEvent.event as u64
+                }
+                CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
+                    early_event = value.launchCompletionEvent.event as u64
+                }
+                _ => {}
+            }
+        }
+    }
+    (programmatic, early_event)
+}
+
+decoders! {
+    fn launch(call, p: cuLaunchKernel_params) {
+        enqueue(&kernels::launch!(p, p.f, p.kernelParams, p.extra), call, p.hStream, &[])
+    }
+
+    fn launch_cooperative(call, p: cuLaunchCooperativeKernel_params) {
+        enqueue(&kernels::launch!(p, p.f, p.kernelParams, std::ptr::null_mut()), call, p.hStream, &[])
+    }
+
+    fn launch_with_attributes(call, p: cuLaunchKernelEx_params) {
+        let config = p.config.as_ref()?;
+        enqueue(&kernels::launch!(config, p.f, p.kernelParams, p.extra), call, config.hStream, c_array(config.attrs, config.numAttrs as usize))
+    }
+}

@@ -1,0 +1,26 @@
+//! The making and ending of streams and contexts.
+
+use super::invocation::decoders;
+use crate::cuda::handles;
+use cupti_sys::*;
+use streamscope_format::Action;
+
+decoders! {
+    fn create(call, p: cuStreamCreate_params) {
+        Some(Action::CreateStream { stream: handles::add_stream(*p.phStream, handles::context_id(call.context)?) })
+    }
+
+    fn create_green(_call, p: cuGreenCtxStreamCreate_params) {
+        Some(Action::CreateStream { stream: handles::add_stream(*p.phStream, handles::green_context_id(p.greenCtx)?) })
+    }
+
+    /// On entry, because another thread may be given the same handle before this call returns.
+    fn destroy(_call, p: cuStreamQuery_params) {
+        Some(Action::DestroyStream { stream: handles::remove_stream(p.hStream)? })
+    }
+
+    fn retain_primary_context(_call, p: cuDevicePrimaryCtxRetain_params) {
+        handles::set_primary(p.dev, *p.pctx);
+        None
+    }
+}

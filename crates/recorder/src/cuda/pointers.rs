@@ -1,0 +1,53 @@
+//! What kind of memory an address is.
+
+use crate::driver::{ask, cu};
+use cupti_sys::*;
+use streamscope_format::{Memory, Region};
+
+/// What the driver knows of an address.
+pub struct Attributes {
+    pub memory: Memory,
+    pub sync_memops: bool,
+    /// The allocation that holds the address.
+    pub range: Region,
+}
+
+pub fn attributes(address: u64) -> Attributes {
+    let mut wanted = [
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    ];
+    let mut values = [0u64; 5];
+    let mut outputs = values
+        .each_mut()
+        .map(|value| std::ptr::from_mut(value).cast());
+    // SAFETY: no attribute is wider than its zeroed output. An unknown address leaves the defaults.
+    let _ = unsafe {
+        cu!(cuPointerGetAttributes(
+            5,
+            wanted.as_mut_ptr(),
+            outputs.as_mut_ptr(),
+            address
+        ))
+    };
+    let [kind, is_managed, sync_memops, start, bytes] = values;
+    let memory = match kind as u32 {
+        _ if is_managed != 0 => Memory::Managed,
+        CU_MEMORYTYPE_DEVICE => Memory::Device,
+        CU_MEMORYTYPE_HOST => Memory::Pinned,
+        _ => Memory::Pageable,
+    };
+    Attributes {
+        memory,
+        sync_memops: sync_memops != 0,
+        range: Region::contiguous(start, bytes),
+    }
+}
+
+pub fn context_syncs_memops() -> bool {
+    // SAFETY: it only writes the flags.
+    unsafe { ask!(|out| cuCtxGetFlags(out)) }.is_some_and(|flags| flags & CU_CTX_SYNC_MEMOPS != 0)
+}
