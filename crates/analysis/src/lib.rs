@@ -21,16 +21,22 @@ pub enum Subject {
 pub struct Analysis {
     pub hazards: hazards::Hazards,
     pub waits: waits::Waits,
+    pub links: order::Links,
 }
 
 pub fn analyse(trace: &streamscope_trace::Trace) -> Analysis {
+    let graph = &order::Graph::of(trace);
     std::thread::scope(|scope| {
-        let waits = scope.spawn(|| waits::find(trace));
-        let hazards = hazards::find(trace);
-        let waits = waits
+        let waits = scope.spawn(|| (waits::find(trace), order::Links::of(graph)));
+        let hazards = hazards::find(trace, graph);
+        let (waits, links) = waits
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Analysis { hazards, waits }
+        Analysis {
+            hazards,
+            waits,
+            links,
+        }
     })
 }
 

@@ -317,7 +317,7 @@ impl Case<'_> {
             Some(Caveat::Blind(node)) => {
                 let subject = match self.graph.step(node) {
                     Step::Op { op, .. } => Subject::Op(op),
-                    Step::Blind { event } => Subject::HostEvent(event as usize),
+                    Step::Blind { event, .. } => Subject::HostEvent(event as usize),
                     _ => unreachable!("only operations and host events are blind"),
                 };
                 relate(
@@ -342,12 +342,17 @@ impl Case<'_> {
 
     fn blocking_call(&self) -> Option<Subject> {
         let first = self.conflict.earlier.node;
-        let end = self.conflict.later.node.min(first.saturating_add(NEARBY));
+        let end = self
+            .conflict
+            .later
+            .node
+            .min(first.saturating_add(self.graph.reach(NEARBY)));
         let after = self.graph.descendants(first, end, None);
         (first..end).find_map(|node| match self.graph.step(node) {
             Step::Learn {
                 call,
                 basis: Basis::Driver,
+                ..
             } if after.contains(node) => call.map(|call| Subject::Call(self.trace.outermost(call))),
             _ => None,
         })

@@ -1,4 +1,4 @@
-//! The pass that finds the unordered overlaps of one process.
+//! The pass that finds the unordered overlaps within each process.
 
 use super::Severity;
 use super::conflict::{Conflict, Party, Pattern, is_write};
@@ -8,69 +8,90 @@ use super::host_functions::Runs;
 use super::judge::{Judge, Suspect};
 use super::lives::{Change, Lives};
 use super::owners::region_of;
+use super::scope::Scope;
 use super::shadow::{CellId, Hit, MODES, Search, Shadow, Viewpoint};
 use super::syncs::Syncs;
 use super::tally::Tally;
 use crate::Subject;
 use crate::order::graph::{Graph, Node, Role, Step};
 use crate::order::returns::{frees_source_at_return, is_async_on_host, reads_source_early};
+use crate::order::submitted_ns;
 use crate::order::walk::{Stamp, Walk};
-use crate::order::{Scope, submitted_ns};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::ops::Range;
 use streamscope_trace::{
-    Access, AllocationId, Allocator, Evidence, HostEventKind, Mode, OpId, Region, Trace, WorkKind,
+    Access, AccessesId, AllocationId, Allocator, Evidence, HostEventKind, Mode, OpId, ProcessId,
+    Region, Table, Trace, WorkKind,
 };
 
 /// One access is compared with at most this many unordered ones of each mode, so that thousands of
 /// operations that all race with each other do not cost millions of pairs.
 const MOST_HITS: usize = 32;
 
-pub fn run<'t>(
-    trace: &'t Trace,
-    scope: &Scope,
-    graph: &'t Graph,
-    gaps: &'t Gaps,
-    runs: &'t Runs,
+/// A process whose accesses are judged.
+pub struct Checked {
+    pub scope: Scope,
+    pub gaps: Gaps,
+    pub runs: Runs,
+}
+
+/// Returns what was found in each of `checked`.
+pub fn run(
+    trace: &Trace,
+    graph: &Graph,
+    checked: &[Checked],
     unseen: &mut Unseen,
-) -> (Tally, Syncs) {
-    let (shadow, cells) = Cells::of(trace, scope, runs);
-    let mut detector = Detector {
-        trace,
-        graph,
-        runs,
-        shadow,
-        judge: Judge::new(trace, gaps),
-        lives: Lives::new(trace, scope),
-        hits: Vec::new(),
-        found: Vec::new(),
-        not_judged: Vec::new(),
-    };
-    let (mut tally, mut syncs) = (Tally::default(), Syncs::new(gaps));
+) -> Vec<(Tally, Syncs)> {
+    if checked.is_empty() {
+        return Vec::new();
+    }
+    let mut passes: Table<ProcessId, _> = trace.processes.iter().map(|_| None).collect();
+    for Checked { scope, gaps, runs } in checked {
+        let (shadow, cells) = Cells::of(trace, scope, runs);
+        let detector = Detector {
+            trace,
+            graph,
+            runs,
+            shadow,
+            judge: Judge::new(trace, gaps),
+            lives: Lives::new(trace, scope),
+            hits: Vec::new(),
+            found: Vec::new(),
+            not_judged: Vec::new(),
+        };
+        passes[scope.process] = Some((detector, cells, Tally::default(), Syncs::new(gaps)));
+    }
     let mut walk = Walk::new(graph);
     while let Some((node, step)) = walk.advance() {
+        let Some((detector, cells, tally, syncs)) = &mut passes[walk.process()] else {
+            continue;
+        };
         syncs.visit(trace, &mut walk, node, step);
         match step {
             Step::Op { op, lane, role } => {
                 unseen.blind_waits +=
                     u64::from(role == Role::Blind && trace.work(op).kind != WorkKind::Opaque);
-                detector.op(&walk, op, Stamp { node, lane }, &cells);
+                detector.op(&walk, op, Stamp { node, lane }, cells);
             }
-            Step::Memory { event } => detector.host_event(&walk, node, event as usize),
+            Step::Memory { event, .. } => detector.host_event(&walk, node, event as usize),
             _ => continue,
         }
-        detector.settle(&mut tally, unseen);
+        detector.settle(tally, unseen);
     }
-    unseen.pairs_across_gaps += detector.judge.pairs_across_gaps;
-    (tally, syncs)
+    let passes = passes.into_iter().flatten();
+    let results = passes.map(|(detector, _, tally, syncs)| {
+        unseen.pairs_across_gaps += detector.judge.pairs_across_gaps;
+        (tally, syncs)
+    });
+    results.collect()
 }
 
 /// The shadow's cell for each access of each operation.
 struct Cells {
     cells: Vec<CellId>,
     /// Where each interned list of accesses begins in `cells`.
-    starts: Vec<Option<u32>>,
+    starts: FxHashMap<AccessesId, u32>,
     /// By the index of the host event, for CPU accesses in host functions.
     trapped: FxHashMap<usize, u32>,
 }
@@ -94,9 +115,9 @@ fn known(region: Region, mode: Mode) -> Access {
 
 impl Cells {
     fn of(trace: &Trace, scope: &Scope, runs: &Runs) -> (Shadow, Self) {
-        let (mut accesses, mut starts) = (Vec::new(), vec![None; trace.accesses.len()]);
+        let (mut accesses, mut starts) = (Vec::new(), FxHashMap::default());
         for id in scope.ops.iter().filter_map(|&op| trace.ops[op].accesses) {
-            starts[id.index()].get_or_insert_with(|| {
+            starts.entry(id).or_insert_with(|| {
                 let start = accesses.len() as u32;
                 accesses.extend_from_slice(&trace.accesses[id]);
                 start
@@ -117,9 +138,7 @@ impl Cells {
     }
 
     fn of_op(&self, trace: &Trace, op: OpId) -> &[CellId] {
-        let start = trace.ops[op]
-            .accesses
-            .and_then(|id| self.starts[id.index()]);
+        let start = trace.ops[op].accesses.map(|id| self.starts[&id]);
         start.map_or(&[], |start| {
             &self.cells[start as usize..][..trace.accesses_of(op).len()]
         })

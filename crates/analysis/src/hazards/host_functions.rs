@@ -1,15 +1,17 @@
 //! What host functions did while they ran, and runs that hung in one.
 
 use super::gaps::Gaps;
+use super::scope::Scope;
 use super::tally::Site;
 use super::words::{self, op_phrase, participant, stream_of};
 use super::{Finding, FindingKind, Severity, rules};
 use crate::Subject;
 use crate::order::graph::{Graph, Role, Step};
-use crate::order::{Scope, submitted_ns};
+use crate::order::submitted_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 use streamscope_trace::{
-    CallId, Ending, HostEventKind, OpId, Outcome, ThreadId, Timing, Trace, WorkKind, units,
+    CallId, Ending, HostEventKind, OpId, Outcome, ProcessId, ThreadId, Timing, Trace, WorkKind,
+    units,
 };
 
 /// A run that is stopped sooner than this after a host function began says nothing about it.
@@ -166,10 +168,14 @@ enum Progress {
 }
 
 /// The host function that never began though its stream had reached it, the surest first.
-fn ready_function(trace: &Trace, graph: &Graph) -> Option<(Progress, i64, OpId)> {
-    let mut states: Vec<(Progress, i64)> = Vec::with_capacity(graph.steps.len());
+fn ready_function(
+    trace: &Trace,
+    graph: &Graph,
+    process: ProcessId,
+) -> Option<(Progress, i64, OpId)> {
+    let mut states: Vec<(Progress, i64)> = Vec::with_capacity(graph.end() as usize);
     let mut ready = Vec::new();
-    for (node, &step) in (0..).zip(&graph.steps) {
+    for (node, step) in graph.nodes() {
         let earlier = graph
             .predecessors(node)
             .iter()
@@ -183,7 +189,7 @@ fn ready_function(trace: &Trace, graph: &Graph) -> Option<(Progress, i64, OpId)>
                 (Timing::Timed, _) => (progress, since_ns) = (Progress::Done, trace.ops[op].end_ns),
                 (Timing::Running, _) => progress = Progress::Pending,
                 (_, WorkKind::HostFunction) => {
-                    if progress != Progress::Pending {
+                    if progress != Progress::Pending && graph.process_of(node) == process {
                         ready.push((progress, since_ns, op));
                     }
                     progress = Progress::Pending;
@@ -242,8 +248,8 @@ pub fn hang(trace: &Trace, scope: &Scope, graph: &Graph, gaps: &Gaps) -> Option<
     );
     let label = format!("still running on {} after {ran}", stream_of(trace, running));
     let mut operations = vec![participant(trace, Subject::Op(running), label)];
-    let ready =
-        ready_function(trace, graph).filter(|&(_, since_ns, _)| end_ns - since_ns >= SUSPECT_NS);
+    let ready = ready_function(trace, graph, scope.process)
+        .filter(|&(_, since_ns, _)| end_ns - since_ns >= SUSPECT_NS);
     let (rule, severity, message, fix) = match ready {
         Some((progress, since_ns, stuck)) => {
             let label = format!("is ready on {}, but stuck behind it", stream_of(trace, stuck));

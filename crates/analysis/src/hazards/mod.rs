@@ -1,6 +1,6 @@
 //! Which operations conflict without being ordered, and which calls break a rule.
 //!
-//! [`detect`] walks each process's order graph with the accesses that may still be under way in a
+//! [`detect`] walks the graph with the accesses that may still be under way in a
 //! [`shadow`]. [`judge`] grades each unordered overlap, [`tally`] keeps one per pair of sites, and
 //! only those are put into words by [`describe`] and [`remedy`].
 
@@ -19,6 +19,7 @@ mod overlap;
 mod owners;
 mod remedy;
 mod rules;
+mod scope;
 mod shadow;
 mod syncs;
 mod tally;
@@ -30,24 +31,27 @@ pub use finding::*;
 pub use rules::{RULES, Rule};
 
 use crate::Subject;
-use crate::order::{self, graph::Graph};
+use crate::order::{self, Graph};
 use std::cmp::Reverse;
 use streamscope_trace::{Origin, Trace};
 
-pub fn find(trace: &Trace) -> Hazards {
+pub fn find(trace: &Trace, graph: &Graph) -> Hazards {
     let mut findings = failures::find(trace);
     let mut unseen = coverage::Unseen::default();
-    if trace.run.origin != Origin::Import {
-        for scope in order::scopes(trace).iter().filter(|s| !s.ops.is_empty()) {
-            let graph = Graph::of(trace, scope);
-            let gaps = gaps::Gaps::of(trace, scope.process);
-            let runs = host_functions::Runs::of(trace, scope);
-            let (tally, syncs) = detect::run(trace, scope, &graph, &gaps, &runs, &mut unseen);
-            findings.extend(describe::all(trace, scope.process, &graph, tally));
-            findings.extend(syncs.findings(trace, &graph));
-            findings.extend(runs.calls_inside(trace, &gaps));
-            findings.extend(host_functions::hang(trace, scope, &graph, &gaps));
-        }
+    let checked: Vec<_> = (scope::all(trace).into_iter())
+        .filter(|scope| trace.run.origin != Origin::Import && !scope.ops.is_empty())
+        .map(|scope| detect::Checked {
+            gaps: gaps::Gaps::of(trace, scope.process),
+            runs: host_functions::Runs::of(trace, &scope),
+            scope,
+        })
+        .collect();
+    let found = detect::run(trace, graph, &checked, &mut unseen);
+    for (detect::Checked { scope, gaps, runs }, (tally, syncs)) in checked.iter().zip(found) {
+        findings.extend(describe::all(trace, scope.process, graph, tally));
+        findings.extend(syncs.findings(trace, graph));
+        findings.extend(runs.calls_inside(trace, gaps));
+        findings.extend(host_functions::hang(trace, scope, graph, gaps));
     }
     let mut findings = tally::merge_by_sites(trace, findings);
     findings.sort_by_key(|finding| (Reverse(finding.severity), first_seen_ns(trace, finding)));

@@ -70,6 +70,7 @@ impl Syncs {
             Step::Learn {
                 call: Some(id),
                 basis: basis @ (Basis::Sync | Basis::Return),
+                ..
             } => {
                 let call = &trace.calls[id];
                 let is_new = walk.await_on(call.thread);
@@ -82,7 +83,7 @@ impl Syncs {
                     );
                 }
             }
-            Step::Blind { event } => {
+            Step::Blind { event, .. } => {
                 self.blind_from_ns = self
                     .blind_from_ns
                     .min(trace.host_events[event as usize].time_ns);
@@ -171,7 +172,7 @@ fn unrecorded(trace: &Trace, graph: &Graph, uses: Uses) -> Option<Finding> {
         return None;
     };
     let is_record = |&op: &OpId| trace.work(op).kind == WorkKind::RecordEvent(event);
-    let later = (uses.node..graph.end()).take(NEARBY as usize);
+    let later = (uses.node..graph.end()).take(graph.reach(NEARBY) as usize);
     let record = later
         .filter_map(|node| graph.step(node).op())
         .find(is_record);

@@ -1,7 +1,7 @@
 //! Everything that is ordered with one operation.
 
 use super::graph::{Graph, Step};
-use super::{scopes, submitted_ns};
+use super::submitted_ns;
 use streamscope_trace::{CallId, OpId, ProcessId, Table, Trace};
 
 /// Where something stands to the chosen operation, by guaranteed order alone.
@@ -13,10 +13,12 @@ pub enum Relation {
     Itself,
 }
 
+/// How all operations and calls stand to one operation.
 #[derive(Debug, Clone)]
 pub struct Surroundings {
     ops: Table<OpId, Relation>,
-    process: ProcessId,
+    /// Which processes have the operation's clock.
+    shares_host: Table<ProcessId, bool>,
     call: Option<CallId>,
     submitted_ns: i64,
     /// When the host first knew that the operation had finished.
@@ -25,9 +27,9 @@ pub struct Surroundings {
 
 /// Takes time in proportion to the trace, and keeps a byte for each operation.
 pub fn around(trace: &Trace, op: OpId) -> Surroundings {
-    let process = trace.process_of(trace.ops[op].stream);
-    let graph = Graph::of(trace, &scopes(trace)[process]);
-    let position = graph.steps.iter().position(|step| step.op() == Some(op));
+    let graph = Graph::of(trace);
+    let host = graph.host_of(trace.process_of(trace.ops[op].stream));
+    let position = graph.nodes().position(|(_, step)| step.op() == Some(op));
     let chosen = position.expect("every operation has a node") as u32;
     let (before, after) = (
         graph.ancestors(chosen),
@@ -36,7 +38,7 @@ pub fn around(trace: &Trace, op: OpId) -> Surroundings {
 
     let mut ops: Table<OpId, Relation> = vec![Relation::Unordered; trace.ops.len()].into();
     let mut known_ns = None;
-    for (node, &step) in (0..).zip(&graph.steps) {
+    for (node, step) in graph.nodes() {
         match step {
             Step::Op { op, .. } if node == chosen => ops[op] = Relation::Itself,
             Step::Op { op, .. } if after.contains(node) => ops[op] = Relation::After,
@@ -51,7 +53,11 @@ pub fn around(trace: &Trace, op: OpId) -> Surroundings {
     }
     Surroundings {
         ops,
-        process,
+        shares_host: (trace
+            .processes
+            .keys()
+            .map(|process| graph.host_of(process) == host))
+        .collect(),
         call: trace.ops[op].call.map(|call| trace.outermost(call)),
         submitted_ns: submitted_ns(trace, op),
         known_ns,
@@ -70,7 +76,7 @@ impl Surroundings {
         let is_own = self.call.map(|own| &trace.calls[own]).is_some_and(|own| {
             own.thread == call.thread && own.start_ns <= call.start_ns && call.end_ns <= own.end_ns
         });
-        if trace.threads[call.thread].process != self.process {
+        if !self.shares_host[trace.threads[call.thread].process] {
             Relation::Unordered
         } else if is_own {
             Relation::Itself

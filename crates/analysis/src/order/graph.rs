@@ -1,17 +1,22 @@
-//! The happens-before graph of one process.
+//! The dependency graph of a run: all of its threads, processes and devices.
 //!
-//! Every edge leads to a later node. One kind of edge is implied and not stored: host locks are
-//! invisible, so the threads of a process share what they learn, and a [`Step::Learn`] precedes
-//! every later node.
+//! Every edge leads to a later node, and nodes come in the order of their calls. Two kinds of edge
+//! are implied, since storing them would double the graph:
+//!
+//! - An operation follows the call that submitted it, and a call the one before it on its thread.
+//! - What one thread has learnt, every later call on its host may rely on, for host locks are not
+//!   seen. So a [`Step::Learn`] precedes every later node of that host.
 
-use streamscope_trace::{CallId, OpId};
+use streamscope_trace::{CallId, OpId, ProcessId, Table};
 
+/// A position in the graph.
 pub type Node = u32;
 
 /// A chain of operations, each guaranteed to follow the one before: a stream, a path through an
 /// executable graph, or one position of a stream's batches.
 pub type Lane = u32;
 
+/// What a node stands for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     Op {
@@ -20,22 +25,36 @@ pub enum Step {
         role: Role,
     },
     /// It stands for its predecessors.
-    Join,
+    Join {
+        process: ProcessId,
+    },
     /// From here on the host knows that the predecessors have finished.
     Learn {
+        process: ProcessId,
         call: Option<CallId>,
+        basis: Basis,
+    },
+    /// The call would have learnt that, but the trace ends before it returns.
+    Stuck {
+        process: ProcessId,
+        call: CallId,
         basis: Basis,
     },
     /// A host event that touches, allocates or frees memory.
     Memory {
+        process: ProcessId,
         event: u32,
     },
     /// A host event that may have waited for anything.
     Blind {
+        process: ProcessId,
         event: u32,
     },
 }
 
+const _: () = assert!(size_of::<Step>() == 12);
+
+/// What an operation waits for, beyond its place in a stream or graph.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Plain,
@@ -47,6 +66,7 @@ pub enum Role {
     Blind,
 }
 
+/// How the host comes to know that work has finished.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Basis {
     /// A call whose purpose is to wait.
@@ -57,6 +77,40 @@ pub enum Basis {
     Observation,
     /// Today's drivers block here, and nothing promises it.
     Driver,
+}
+
+/// The rule that an edge stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EdgeKind {
+    /// Earlier work of a stream (S1).
+    Stream,
+    /// The record that a wait binds to (E2, E4).
+    Event,
+    /// The barrier of the legacy stream (S2), or of a peer copy (M9).
+    Legacy,
+    /// A dependency between nodes, or between launches of one executable (G1, G2).
+    Graph,
+    /// The write that ends a wait for a value (V1).
+    Value,
+    /// Work that a call waits for, or finds finished (H1, H2).
+    Host,
+}
+
+/// One predecessor of a node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edge {
+    pub from: Node,
+    pub kind: EdgeKind,
+}
+
+impl EdgeKind {
+    pub(super) fn edge_from(self, from: Node) -> Edge {
+        Edge { from, kind: self }
+    }
+
+    pub(super) fn edge_from_any(self, node: Option<Node>) -> Option<Edge> {
+        node.map(|node| self.edge_from(node))
+    }
 }
 
 impl Step {
@@ -72,32 +126,56 @@ impl Step {
     }
 }
 
+/// What must finish before what.
 #[derive(Debug, Default)]
 pub struct Graph {
-    pub steps: Vec<Step>,
-    pub lanes: Lane,
-    /// Where each node's predecessors end in `edges`.
+    steps: Vec<Step>,
+    /// Where each node's predecessors end in `sources` and `kinds`.
     edge_ends: Vec<u32>,
-    edges: Vec<Node>,
+    sources: Vec<Node>,
+    kinds: Vec<EdgeKind>,
+    lanes: Vec<ProcessId>,
+    /// Processes that share a clock have the same number.
+    hosts: Table<ProcessId, usize>,
 }
 
 impl Graph {
-    pub fn reserve(&mut self, nodes: usize) {
-        self.steps.reserve(nodes);
-        self.edge_ends.reserve(nodes);
-        self.edges.reserve(2 * nodes);
+    pub(super) fn new(hosts: Table<ProcessId, usize>, nodes: usize) -> Self {
+        Self {
+            steps: Vec::with_capacity(nodes),
+            edge_ends: Vec::with_capacity(nodes),
+            sources: Vec::with_capacity(2 * nodes),
+            kinds: Vec::with_capacity(2 * nodes),
+            lanes: Vec::new(),
+            hosts,
+        }
     }
 
-    pub fn push(&mut self, step: Step, after: &[Node]) -> Node {
-        self.edges.extend_from_slice(after);
-        self.edge_ends.push(self.edges.len() as u32);
+    /// The same lanes and hosts, for the nodes to be added in another order.
+    pub(super) fn without_nodes(&self) -> Self {
+        Self {
+            lanes: self.lanes.clone(),
+            ..Self::new(self.hosts.clone(), self.steps.len())
+        }
+    }
+
+    pub(super) fn push(&mut self, step: Step, after: &[Edge]) -> Node {
+        for edge in after {
+            self.sources.push(edge.from);
+            self.kinds.push(edge.kind);
+        }
+        self.edge_ends.push(self.sources.len() as u32);
         self.steps.push(step);
         self.end() - 1
     }
 
-    pub fn new_lane(&mut self) -> Lane {
-        self.lanes += 1;
-        self.lanes - 1
+    pub(super) fn new_lane(&mut self, process: ProcessId) -> Lane {
+        self.lanes.push(process);
+        self.lanes() - 1
+    }
+
+    pub(crate) fn lanes(&self) -> Lane {
+        self.lanes.len() as Lane
     }
 
     /// One past the last node.
@@ -109,15 +187,55 @@ impl Graph {
         self.steps[node as usize]
     }
 
-    pub fn predecessors(&self, node: Node) -> &[Node] {
-        let node = node as usize;
-        let start = node.checked_sub(1).map_or(0, |last| self.edge_ends[last]);
-        &self.edges[start as usize..self.edge_ends[node] as usize]
+    /// Each node comes after all of its predecessors.
+    pub fn nodes(&self) -> impl Iterator<Item = (Node, Step)> {
+        (0..).zip(self.steps.iter().copied())
     }
 
-    pub fn successor_counts(&self) -> Vec<u32> {
+    pub fn process_of(&self, node: Node) -> ProcessId {
+        match self.step(node) {
+            Step::Op { lane, .. } => self.lanes[lane as usize],
+            Step::Join { process }
+            | Step::Learn { process, .. }
+            | Step::Stuck { process, .. }
+            | Step::Memory { process, .. }
+            | Step::Blind { process, .. } => process,
+        }
+    }
+
+    pub(crate) fn processes(&self) -> usize {
+        self.hosts.len()
+    }
+
+    /// Less than the number of processes.
+    pub(crate) fn host_of(&self, process: ProcessId) -> usize {
+        self.hosts[process]
+    }
+
+    /// How far a search must reach to pass about `count` nodes of each process.
+    pub(crate) fn reach(&self, count: Node) -> Node {
+        count.saturating_mul(self.processes() as Node)
+    }
+
+    fn edge_range(&self, node: Node) -> std::ops::Range<usize> {
+        let node = node as usize;
+        let start = node.checked_sub(1).map_or(0, |last| self.edge_ends[last]);
+        start as usize..self.edge_ends[node] as usize
+    }
+
+    pub fn predecessors(&self, node: Node) -> &[Node] {
+        &self.sources[self.edge_range(node)]
+    }
+
+    pub fn edges(&self, node: Node) -> impl DoubleEndedIterator<Item = Edge> + Clone {
+        let range = self.edge_range(node);
+        let pairs = self.sources[range.clone()].iter().zip(&self.kinds[range]);
+        pairs.map(|(&from, &kind)| Edge { from, kind })
+    }
+
+    pub(super) fn successor_counts(&self) -> Vec<u32> {
         let mut counts = vec![0; self.steps.len()];
-        for &node in &self.edges {
+        for &node in &self.sources {
             counts[node as usize] += 1;
         }
         counts
@@ -125,28 +243,38 @@ impl Graph {
 
     /// What is guaranteed to follow `first`, among the nodes before `end`, if the graph also had
     /// the edge `added`.
-    pub fn descendants(&self, first: Node, end: Node, added: Option<[Node; 2]>) -> Descendants {
+    pub(crate) fn descendants(
+        &self,
+        first: Node,
+        end: Node,
+        added: Option<[Node; 2]>,
+    ) -> Descendants {
         let mut found = Descendants {
             first,
             reached: vec![true],
         };
-        let mut host_knows = false;
+        let mut host_knows = vec![false; self.processes()];
         for node in first + 1..end {
             let extra = added.and_then(|[from, to]| (to == node).then_some(from));
             let mut after = self.predecessors(node).iter().copied().chain(extra);
-            let reached = host_knows || after.any(|earlier| found.contains(earlier));
-            host_knows |= reached && self.step(node).is_guaranteed_learning();
+            let host_knows = &mut host_knows[self.host_of(self.process_of(node))];
+            let reached = *host_knows || after.any(|earlier| found.contains(earlier));
+            *host_knows |= reached && self.step(node).is_guaranteed_learning();
             found.reached.push(reached);
         }
         found
     }
 
     /// For each node up to `last`, whether it is `last` or guaranteed to precede it.
-    pub fn ancestors(&self, last: Node) -> Vec<bool> {
+    pub(crate) fn ancestors(&self, last: Node) -> Vec<bool> {
         let mut reached = vec![false; last as usize + 1];
+        reached[last as usize] = true;
+        let mut has_later_node = vec![false; self.processes()];
         for node in (0..=last).rev() {
-            if node == last || reached[node as usize] || self.step(node).is_guaranteed_learning() {
-                reached[node as usize] = true;
+            let has_later_node = &mut has_later_node[self.host_of(self.process_of(node))];
+            reached[node as usize] |= *has_later_node && self.step(node).is_guaranteed_learning();
+            if reached[node as usize] {
+                *has_later_node = true;
                 for &earlier in self.predecessors(node) {
                     reached[earlier as usize] = true;
                 }
@@ -157,7 +285,7 @@ impl Graph {
 }
 
 /// A node and what follows it.
-pub struct Descendants {
+pub(crate) struct Descendants {
     first: Node,
     reached: Vec<bool>,
 }

@@ -1,13 +1,13 @@
-//! Order through memory: a write-value precedes the wait-value that it satisfies.
+//! Order through memory: a write-value precedes the wait-value that it satisfies (V1).
 //!
 //! The write may be submitted after the wait. It is the only edge that runs against submission
 //! order, and the graph is renumbered for it.
 
-use super::graph::{Graph, Lane, Node, Role, Step};
+use super::graph::{Edge, EdgeKind, Graph, Lane, Node, Role, Step};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use streamscope_trace::{Access, Condition, Mode};
+use streamscope_trace::{Access, Condition, Mode, ProcessId, Table};
 
 /// A condition, its operand, and the width of the word in bytes.
 type Test = (Condition, u64, u8);
@@ -32,6 +32,7 @@ struct Flag {
     waiting: Vec<(Node, Lane, Test)>,
 }
 
+/// The words of one process that streams write or wait on.
 #[derive(Default)]
 pub struct Flags {
     flags: BTreeMap<u64, Flag>,
@@ -80,31 +81,37 @@ impl Flags {
             }
         }
     }
+}
 
-    /// Moves each wait, and all that depends on it, behind its later write.
-    pub fn add_late_edges(self, graph: Graph) -> Graph {
-        if self.late.is_empty() {
-            return graph;
-        }
-        let mut sorter = Sorter {
-            sorted: Graph::default(),
-            placed: vec![None; graph.steps.len()],
-            blocked_on: FxHashMap::default(),
-            held: Vec::new(),
-            late: self.late,
-            graph: &graph,
-        };
-        sorter.sorted.lanes = graph.lanes;
-        for node in 0..graph.end() {
-            // The host saw the wait end before the write was submitted: something else ended it.
-            if matches!(graph.step(node), Step::Learn { .. }) && sorter.blocker(node).is_some() {
-                sorter.release_held();
-            }
-            sorter.offer(node);
-        }
-        sorter.release_held();
-        sorter.sorted
+/// Moves each wait, and all that depends on it, behind its later write.
+pub fn add_late_edges(graph: Graph, flags: Table<ProcessId, Flags>) -> Graph {
+    let late: FxHashMap<_, _> = flags.into_iter().flat_map(|flags| flags.late).collect();
+    if late.is_empty() {
+        return graph;
     }
+    let mut sorter = Sorter {
+        sorted: graph.without_nodes(),
+        placed: vec![None; graph.end() as usize],
+        held: vec![Held::default(); graph.processes()].into(),
+        late,
+        graph: &graph,
+    };
+    for (node, step) in graph.nodes() {
+        // The host saw the wait end before the write was submitted: something else ended it.
+        if matches!(step, Step::Learn { .. }) && sorter.blocker(node).is_some() {
+            sorter.release_held(graph.process_of(node));
+        }
+        sorter.offer(node);
+    }
+    (0..graph.processes()).for_each(|process| sorter.release_held(process.into()));
+    sorter.sorted
+}
+
+/// The nodes of one process that could not be placed when their turn came.
+#[derive(Clone, Default)]
+struct Held {
+    nodes: Vec<Node>,
+    by_blocker: FxHashMap<Node, Vec<Node>>,
 }
 
 struct Sorter<'g> {
@@ -113,8 +120,7 @@ struct Sorter<'g> {
     sorted: Graph,
     /// Each node's number in `sorted`.
     placed: Vec<Option<Node>>,
-    blocked_on: FxHashMap<Node, Vec<Node>>,
-    held: Vec<Node>,
+    held: Table<ProcessId, Held>,
 }
 
 impl Sorter<'_> {
@@ -130,25 +136,26 @@ impl Sorter<'_> {
     }
 
     fn offer(&mut self, node: Node) {
+        let process = self.graph.process_of(node);
         if self.blocker(node).is_some() {
-            self.held.push(node);
+            self.held[process].nodes.push(node);
         }
         let mut candidates = BinaryHeap::from([Reverse(node)]);
         while let Some(Reverse(node)) = candidates.pop() {
             if let Some(blocker) = self.blocker(node) {
-                self.blocked_on.entry(blocker).or_default().push(node);
+                let blocked = self.held[process].by_blocker.entry(blocker);
+                blocked.or_default().push(node);
             } else {
                 self.place(node);
-                let unblocked = self.blocked_on.remove(&node).unwrap_or_default();
-                candidates.extend(unblocked.into_iter().map(Reverse));
+                let unblocked = self.held[process].by_blocker.remove(&node);
+                candidates.extend(unblocked.into_iter().flatten().map(Reverse));
             }
         }
     }
 
     /// Gives up the late edges that are still open. Their waits stay blind.
-    fn release_held(&mut self) {
-        self.blocked_on.clear();
-        for node in std::mem::take(&mut self.held) {
+    fn release_held(&mut self, process: ProcessId) {
+        for node in std::mem::take(&mut self.held[process]).nodes {
             if self.placed[node as usize].is_none() {
                 self.place(node);
             }
@@ -157,17 +164,14 @@ impl Sorter<'_> {
 
     fn place(&mut self, node: Node) {
         let placed = |earlier: &Node| self.placed[*earlier as usize];
-        let mut after: Vec<Node> = self
-            .graph
-            .predecessors(node)
-            .iter()
-            .filter_map(placed)
+        let mut after: Vec<Edge> = (self.graph.edges(node))
+            .filter_map(|edge| edge.kind.edge_from_any(placed(&edge.from)))
             .collect();
         let mut step = self.graph.step(node);
         if let Some(write) = self.late.get(&node).and_then(placed)
             && let Step::Op { role, .. } = &mut step
         {
-            after.push(write);
+            after.push(EdgeKind::Value.edge_from(write));
             *role = Role::Plain;
         }
         self.placed[node as usize] = Some(self.sorted.push(step, &after));

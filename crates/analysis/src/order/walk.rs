@@ -5,7 +5,7 @@ pub use super::clock::Stamp;
 use super::graph::{Basis, Graph, Node, Role, Step};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
-use streamscope_trace::ThreadId;
+use streamscope_trace::{ProcessId, Table, ThreadId};
 
 /// What precedes a node through stored edges. What the host knows is kept apart, once.
 #[derive(Clone)]
@@ -13,6 +13,14 @@ struct Past {
     clock: Clock,
     /// The latest blind operation in it.
     blind: Option<Stamp>,
+}
+
+/// What the threads of one host have learnt.
+#[derive(Clone)]
+struct Host {
+    known: Clock,
+    /// What they have waited for only because drivers happen to block.
+    in_practice: Clock,
 }
 
 pub struct Walk<'g> {
@@ -24,21 +32,26 @@ pub struct Walk<'g> {
     nothing: Past,
     current: Past,
     last_edge_was_news: bool,
-    host: Clock,
-    /// What the host has waited for only because drivers happen to block.
-    host_in_practice: Clock,
-    /// The node at which the host last learnt of a blind step, and that step.
-    host_blind: Option<[Node; 2]>,
+    /// The current node's process, and its host's position in `hosts`.
+    process: ProcessId,
+    host: usize,
+    hosts: Vec<Host>,
+    /// The node at which a process last learnt of a blind step, and that step.
+    process_blind: Table<ProcessId, Option<[Node; 2]>>,
     lane_blind: Vec<Option<Stamp>>,
     awaited_by: FxHashMap<ThreadId, Clock>,
 }
 
 impl<'g> Walk<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        let clock = Clock::new(graph.lanes);
+        let clock = Clock::new(graph.lanes());
         let nothing = Past {
             clock: clock.clone(),
             blind: None,
+        };
+        let host = Host {
+            known: clock.clone(),
+            in_practice: clock,
         };
         Self {
             graph,
@@ -48,10 +61,11 @@ impl<'g> Walk<'g> {
             current: nothing.clone(),
             nothing,
             last_edge_was_news: false,
-            host: clock.clone(),
-            host_in_practice: clock,
-            host_blind: None,
-            lane_blind: vec![None; graph.lanes as usize],
+            process: 0.into(),
+            host: 0,
+            hosts: vec![host; graph.processes()],
+            process_blind: vec![None; graph.processes()].into(),
+            lane_blind: vec![None; graph.lanes() as usize],
             awaited_by: FxHashMap::default(),
         }
     }
@@ -59,7 +73,9 @@ impl<'g> Walk<'g> {
     /// Moves to the next node, about which the other methods then answer.
     pub fn advance(&mut self) -> Option<(Node, Step)> {
         let node = self.next;
-        let step = *self.graph.steps.get(node as usize)?;
+        let step = (node < self.graph.end()).then(|| self.graph.step(node))?;
+        self.process = self.graph.process_of(node);
+        self.host = self.graph.host_of(self.process);
         self.next += 1;
         let left = std::mem::replace(&mut self.current, self.nothing.clone());
         if node > 0 && self.successors[node as usize - 1] > 0 {
@@ -79,17 +95,22 @@ impl<'g> Walk<'g> {
             }
             Step::Learn { basis, .. } => {
                 if let Some(blind) = self.current.blind.filter(|&blind| !self.host_knows(blind)) {
-                    self.host_blind = Some([node, blind.node]);
+                    self.process_blind[self.process] = Some([node, blind.node]);
                 }
+                let host = &mut self.hosts[self.host];
                 match basis {
-                    Basis::Driver => self.host_in_practice.join(&self.current.clock),
-                    _ => self.host.join(&self.current.clock),
+                    Basis::Driver => host.in_practice.join(&self.current.clock),
+                    _ => host.known.join(&self.current.clock),
                 };
             }
-            Step::Blind { .. } => self.host_blind = Some([node, node]),
-            Step::Join | Step::Memory { .. } => {}
+            Step::Blind { .. } => self.process_blind[self.process] = Some([node, node]),
+            Step::Join { .. } | Step::Stuck { .. } | Step::Memory { .. } => {}
         }
         Some((node, step))
+    }
+
+    pub fn process(&self) -> ProcessId {
+        self.process
     }
 
     fn absorb(&mut self, earlier: Node) {
@@ -107,16 +128,16 @@ impl<'g> Walk<'g> {
     /// The operation is this node, or guaranteed to precede it.
     #[inline]
     pub fn knows(&self, stamp: Stamp) -> bool {
-        self.current.clock.knows(stamp) || self.host.knows(stamp)
+        self.current.clock.knows(stamp) || self.host_knows(stamp)
     }
 
     #[inline]
     pub fn host_knows(&self, stamp: Stamp) -> bool {
-        self.host.knows(stamp)
+        self.hosts[self.host].known.knows(stamp)
     }
 
     pub fn host_knows_in_practice(&self, stamp: Stamp) -> bool {
-        self.host_in_practice.knows(stamp)
+        self.hosts[self.host].in_practice.knows(stamp)
     }
 
     /// The last predecessor brought something that the others had not.
@@ -135,7 +156,7 @@ impl<'g> Walk<'g> {
     /// A blind step that might order this node and an earlier operation, in either direction.
     pub fn blind_step_since(&self, earlier: Stamp) -> Option<Node> {
         let theirs = self.lane_blind[earlier.lane as usize];
-        let on_host = self.host_blind.filter(|[at, _]| *at > earlier.node);
+        let on_host = self.process_blind[self.process].filter(|[at, _]| *at > earlier.node);
         let holds_us = self.current.blind.filter(|&blind| {
             !self.host_knows(blind) && (blind.node > earlier.node || theirs != Some(blind))
         });

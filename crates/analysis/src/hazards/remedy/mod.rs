@@ -11,7 +11,7 @@ use crate::Subject;
 use crate::order::graph::{Basis, Descendants, Node, Step};
 use streamscope_trace::{EventId, Framework, OpId, StackId, Trace, WorkKind};
 
-/// How many nodes are searched for an explanation, so that many findings stay cheap.
+/// How many nodes of a process are searched for an explanation, so that many findings stay cheap.
 pub const NEARBY: Node = 4096;
 /// How far outside the two operations a wait or record is still taken to be meant for them.
 const MARGIN: Node = 64;
@@ -103,10 +103,14 @@ impl<'a> Scene<'a> {
     fn new(case: &'a Case<'a>, first: OpId) -> Self {
         let (trace, graph, Conflict { earlier, later, .. }) =
             (case.trace, case.graph, case.conflict);
-        let end = later.node.min(earlier.node.saturating_add(NEARBY));
-        let end = graph.end().min(end.saturating_add(MARGIN));
+        let end = later
+            .node
+            .min(earlier.node.saturating_add(graph.reach(NEARBY)));
+        let end = graph.end().min(end.saturating_add(graph.reach(MARGIN)));
         let (mut records, mut waits) = (Vec::new(), Vec::new());
-        for node in earlier.node.saturating_sub(MARGIN)..end {
+        let nearby = earlier.node.saturating_sub(graph.reach(MARGIN))..end;
+        let process = graph.process_of(earlier.node);
+        for node in nearby.filter(|&node| graph.process_of(node) == process) {
             let step = graph.step(node);
             let Some(op) = step.op() else {
                 // A wait that a sync separates from both operations belongs to an earlier round.
@@ -146,7 +150,7 @@ impl<'a> Scene<'a> {
     /// With an edge from `from` to the later party, the graph orders the two.
     fn is_proof(&self, from: Node) -> bool {
         let (first, last) = (self.earlier.node, self.later.node);
-        last - first <= NEARBY
+        last - first <= self.case.graph.reach(NEARBY)
             && self
                 .case
                 .graph

@@ -7,8 +7,8 @@ mod order_rules;
 mod random;
 mod wording;
 
-use super::{Finding, RULES, find};
-use crate::order::{Relation, around};
+use super::{Finding, Hazards, RULES};
+use crate::order::{Graph, Relation, around};
 use streamscope_trace::StreamKind::{Blocking, NonBlocking};
 use streamscope_trace::scenario::{Scenario, access, reads, writes};
 use streamscope_trace::*;
@@ -20,6 +20,10 @@ const RACE: [&str; 1] = ["error race unordered-access"];
 const MAYBE_RACE: [&str; 1] = ["warning race unordered-access"];
 const HOST_RACE: [&str; 1] = ["error host-race unordered-host-access"];
 const BY_DRIVER: [&str; 1] = ["note race driver-dependent-order"];
+
+fn find(trace: &Trace) -> Hazards {
+    super::find(trace, &Graph::of(trace))
+}
 
 /// A scenario with two non-blocking streams and a buffer on the device.
 struct Program {

@@ -441,11 +441,11 @@ fn d1_d2_legacy_streams_of_two_contexts_are_unordered_and_of_a_green_one_undocum
 }
 
 #[test]
-fn processes_share_neither_addresses_nor_order() {
+fn processes_share_no_addresses_and_only_the_order_of_their_hosts_clock() {
     let (mut p, a, _) = program();
     let first = p.produce(a);
     p.sync_stream(a);
-    p.produce(a);
+    let pending = p.produce(a);
     let process = p.trace.processes.push_and_get_key(Process::default());
     let (context, thread) = (p.new_context(), p.new_thread("child"));
     (
@@ -455,7 +455,8 @@ fn processes_share_neither_addresses_nor_order() {
     (p.context, p.thread) = (context, thread);
     let theirs = p.stream(NonBlocking);
     let second = p.produce(theirs);
-    assert!(!p.precedes(first, second));
+    assert!(p.precedes(first, second));
+    assert!(!p.precedes(pending, second));
     assert_eq!(p.verdicts(), NONE);
 }
 

@@ -1,7 +1,7 @@
 //! What the host learns from its calls, and when.
 
-use super::{Builder, Nodes, Returning, Snapshot};
-use crate::order::graph::{Basis, Node, Step};
+use super::{Builder, Edges, Returning, Snapshot};
+use crate::order::graph::{Basis, EdgeKind, Node, Step};
 use crate::order::returns::at_return;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
@@ -9,31 +9,35 @@ use streamscope_trace::{
     AllocationId, Allocator, CallId, ContextId, HostEventKind, OpId, Outcome, StreamId, StreamKind,
 };
 
+fn awaited(nodes: impl IntoIterator<Item = Node>) -> Edges {
+    (nodes.into_iter().map(|node| EdgeKind::Host.edge_from(node))).collect()
+}
+
 impl Builder<'_> {
     pub(super) fn block_on(&mut self, op: OpId, node: Node) {
         let (call, state) = (self.trace.ops[op].call, at_return(self.trace, op));
         if state.done {
-            return self.learn_at_return(call, Basis::Return, Nodes::from_slice(&[node]));
+            return self.learn_at_return(call, Basis::Return, awaited([node]));
         }
         if state.earlier_work_done {
-            self.learn_at_return(call, Basis::Return, self.graph.predecessors(node).into());
+            self.learn_at_return(call, Basis::Return, self.work_before(node));
         }
         if state.done_in_practice {
-            self.learn_at_return(call, Basis::Driver, Nodes::from_slice(&[node]));
+            self.learn_at_return(call, Basis::Driver, awaited([node]));
         }
     }
 
-    fn learn_at_return(&mut self, call: Option<CallId>, basis: Basis, after: Nodes) {
-        let end_ns = match call.map(|call| &self.trace.calls[call]) {
-            Some(call) if call.outcome == Outcome::UNFINISHED => return,
-            Some(call) => call.end_ns,
-            None => i64::MIN,
-        };
+    fn work_before(&self, node: Node) -> Edges {
+        awaited(self.graph.predecessors(node).iter().copied())
+    }
+
+    fn learn_at_return(&mut self, call: Option<CallId>, basis: Basis, after: Edges) {
         self.returning.push(Reverse(Returning {
-            end_ns,
+            end_ns: call.map_or(i64::MIN, |call| self.trace.calls[call].end_ns),
             call,
             basis,
             after,
+            process: self.process,
         }));
     }
 
@@ -44,15 +48,39 @@ impl Builder<'_> {
             .is_some_and(|next| next.0.end_ns <= now_ns)
             && let Some(Reverse(returned)) = self.returning.pop()
         {
-            let Returning { call, basis, .. } = returned;
-            self.graph
-                .push(Step::Learn { call, basis }, &returned.after);
+            let (process, basis) = (returned.process, returned.basis);
+            let step = match returned.call {
+                Some(call) if self.trace.calls[call].outcome == Outcome::UNFINISHED => {
+                    Step::Stuck {
+                        process,
+                        call,
+                        basis,
+                    }
+                }
+                call => Step::Learn {
+                    process,
+                    call,
+                    basis,
+                },
+            };
+            self.graph.push(step, &returned.after);
         }
     }
 
     pub(super) fn host_event(&mut self, index: u32) {
         let event = &self.trace.host_events[index as usize];
-        let call = event.call;
+        let (call, process) = (event.call, self.trace.threads[event.thread].process);
+        let (blind, memory) = (
+            Step::Blind {
+                process,
+                event: index,
+            },
+            Step::Memory {
+                process,
+                event: index,
+            },
+        );
+        self.process = process;
         self.return_calls(event.time_ns);
         let basis = |polled| {
             if polled {
@@ -64,7 +92,7 @@ impl Builder<'_> {
         match event.kind {
             HostEventKind::SyncStream { stream, polled } => {
                 let tail = self.streams[stream].tail;
-                self.learn_at_return(call, basis(polled), tail.into_iter().collect());
+                self.learn_at_return(call, basis(polled), awaited(tail));
                 let implied = self.implied_by_idle(stream);
                 if !implied.is_empty() {
                     self.learn_at_return(call, Basis::Driver, implied);
@@ -72,16 +100,14 @@ impl Builder<'_> {
             }
             HostEventKind::SyncEvent { event, polled } => {
                 if self.trace.events[event].shared {
-                    self.graph.push(Step::Blind { event: index }, &[]);
+                    self.graph.push(blind, &[]);
                 }
                 if let Some(&Snapshot { node, is_early }) = self.events.get(&event) {
-                    let recorded = [node];
-                    let after = if is_early {
-                        self.graph.predecessors(node)
-                    } else {
-                        &recorded
+                    let after = match is_early {
+                        true => self.work_before(node),
+                        false => Edges::from_slice(&[EdgeKind::Event.edge_from(node)]),
                     };
-                    self.learn_at_return(call, basis(polled), after.into());
+                    self.learn_at_return(call, basis(polled), after);
                 }
             }
             HostEventKind::SyncContext(context) => {
@@ -99,56 +125,55 @@ impl Builder<'_> {
             }
             HostEventKind::ContextWaitEvent { context, event } => {
                 if self.trace.events[event].shared {
-                    self.graph.push(Step::Blind { event: index }, &[]);
+                    self.graph.push(blind, &[]);
                 }
                 let recorded = self.events.get(&event).map(|snapshot| snapshot.node);
                 for member in self.family(context) {
-                    let gate = &mut self.contexts[member].gate;
-                    let after: Nodes = gate.iter().copied().chain(recorded).collect();
-                    *gate = Some(self.graph.push(Step::Join, &after));
+                    let after = self.contexts[member].gate.into_iter().chain(recorded);
+                    let after: Edges = after.map(|node| EdgeKind::Event.edge_from(node)).collect();
+                    self.contexts[member].gate = Some(self.new_join(&after));
                 }
             }
             HostEventKind::Free(allocation) => {
-                self.graph.push(Step::Memory { event: index }, &[]);
+                self.graph.push(memory, &[]);
                 if self.free_blocks(allocation, call) {
-                    let work = self.work_of(self.trace.contexts.keys().collect());
+                    let work = self.work_of(self.contexts_of[process][..].into());
                     self.learn_at_return(call, Basis::Driver, work);
                 }
             }
             HostEventKind::Alloc(_) | HostEventKind::CpuAccess { .. } => {
-                self.graph.push(Step::Memory { event: index }, &[]);
+                self.graph.push(memory, &[]);
             }
             HostEventKind::HostFunctionBegin(op) => {
                 if let Some(&node) = self.host_functions.get(&op) {
-                    let earlier = self.graph.predecessors(node).into();
-                    self.learn_at_return(None, Basis::Observation, earlier);
+                    self.learn_at_return(None, Basis::Observation, self.work_before(node));
                 }
             }
             HostEventKind::HostFunctionEnd(op) => {
                 if let Some(node) = self.host_functions.remove(&op) {
-                    self.learn_at_return(None, Basis::Observation, Nodes::from_slice(&[node]));
+                    self.learn_at_return(None, Basis::Observation, awaited([node]));
                 }
             }
-            HostEventKind::Unmodelled => _ = self.graph.push(Step::Blind { event: index }, &[]),
+            HostEventKind::Unmodelled => _ = self.graph.push(blind, &[]),
             HostEventKind::LoadModule => {}
         }
     }
 
     /// The work that new work of `stream` would wait for through the legacy stream. Drivers make
-    /// a sync wait for it too, which no document says.
-    fn implied_by_idle(&mut self, stream: StreamId) -> Nodes {
+    /// a sync wait for it too, which no document says (H5).
+    fn implied_by_idle(&mut self, stream: StreamId) -> Edges {
         let info = &self.trace.streams[stream];
         let context = &self.contexts[info.context];
-        let mut after = Nodes::new();
+        let mut after = Edges::new();
         if info.kind != StreamKind::NonBlocking && context.legacy > self.streams[stream].tail {
-            after.extend(context.legacy);
+            after.extend(EdgeKind::Legacy.edge_from_any(context.legacy));
         }
         if info.kind == StreamKind::Legacy {
-            let mut blocking = Nodes::new();
+            let mut blocking = Edges::new();
             self.take_blocking_work(info.context, &mut blocking);
             let joined = (!blocking.is_empty()).then(|| self.join(&blocking));
             self.contexts[info.context].joined_blocking = joined;
-            after.extend(joined);
+            after.extend(EdgeKind::Legacy.edge_from_any(joined));
         }
         after
     }
@@ -165,27 +190,29 @@ impl Builder<'_> {
 
     /// A context and its green contexts.
     fn family(&self, context: ContextId) -> SmallVec<[ContextId; 4]> {
-        let members = self.trace.contexts.iter_enumerated();
-        members
-            .filter(|(id, member)| *id == context || member.parent == Some(context))
-            .map(|(id, _)| id)
+        let all = self.contexts_of[self.process].iter().copied();
+        all.filter(|&id| id == context || self.trace.contexts[id].parent == Some(context))
             .collect()
     }
 
-    /// Nodes that stand for all work so far in these contexts.
-    fn work_of(&mut self, contexts: SmallVec<[ContextId; 4]>) -> Nodes {
-        let mut work = Nodes::new();
+    /// Edges from nodes that stand for all work so far in these contexts.
+    fn work_of(&mut self, contexts: SmallVec<[ContextId; 4]>) -> Edges {
+        let mut work = Edges::new();
         for context in contexts {
             let state = &mut self.contexts[context];
             if !state.unjoined.is_empty() {
-                let mut tails: Nodes = state.joined.into_iter().collect();
+                let mut tails: Edges = EdgeKind::Stream
+                    .edge_from_any(state.joined)
+                    .into_iter()
+                    .collect();
                 for stream in state.unjoined.drain(..) {
                     self.streams[stream].is_unjoined = false;
-                    tails.extend(self.streams[stream].tail);
+                    tails.extend(EdgeKind::Stream.edge_from_any(self.streams[stream].tail));
                 }
-                state.joined = Some(self.graph.push(Step::Join, &tails));
+                self.contexts[context].joined = Some(self.new_join(&tails));
             }
-            work.extend(state.joined.into_iter().chain(state.gate));
+            let state = &self.contexts[context];
+            work.extend(awaited(state.joined.into_iter().chain(state.gate)));
         }
         work
     }

@@ -2,57 +2,53 @@
 
 mod host;
 
-use super::graph::{Basis, Graph, Lane, Node, Role, Step};
+use super::graph::{Basis, Edge, EdgeKind, Graph, Lane, Node, Role, Step};
 use super::returns::is_serialising;
-use super::values::Flags;
-use super::{Scope, submitted_ns};
+use super::submitted_ns;
+use super::values::{self, Flags};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
 use std::sync::Arc;
 use streamscope_trace::{
-    CallId, ContextId, EventId, ExecutableId, GraphLaunch, NodeEdges, OpId, StreamId, StreamKind,
-    Table, Trace, WorkKind,
+    CallId, ContextId, EventId, ExecutableId, GraphLaunch, NodeEdges, OpId, ProcessId, StreamId,
+    StreamKind, Table, Trace, WorkKind,
 };
 
-type Nodes = SmallVec<[Node; 4]>;
+type Edges = SmallVec<[Edge; 4]>;
 
 impl Graph {
-    pub(crate) fn of(trace: &Trace, scope: &Scope) -> Self {
+    /// Takes time and memory in proportion to the trace's operations and host events.
+    pub fn of(trace: &Trace) -> Self {
         let mut builder = Builder::new(trace);
-        builder
-            .graph
-            .reserve(scope.ops.len() + scope.host_events.len());
-        let mut events = scope.host_events.iter().copied().peekable();
+        let mut events = (0..).zip(&trace.host_events).peekable();
         let mut launches = trace.graph_launches.iter().peekable();
-        let mut ops = &scope.ops[..];
-        while let Some(&op) = ops.first() {
+        let mut next = 0;
+        while next < trace.ops.len() {
+            let op = OpId::from(next);
             let submitted = (submitted_ns(trace, op), trace.ops[op].call);
-            let is_earlier = |&index: &u32| {
-                let event = &trace.host_events[index as usize];
-                (event.time_ns, event.call) <= submitted
-            };
-            while let Some(index) = events.next_if(is_earlier) {
+            while let Some((index, _)) =
+                events.next_if(|(_, event)| (event.time_ns, event.call) <= submitted)
+            {
                 builder.host_event(index);
             }
             builder.return_calls(submitted.0);
-            while launches.next_if(|launch| launch.first_op < op).is_some() {}
-            let taken = if let Some(launch) = launches.next_if(|launch| launch.first_op == op) {
+            builder.process = trace.process_of(trace.ops[op].stream);
+            next += if let Some(launch) = launches.next_if(|launch| launch.first_op == op) {
                 builder.graph_launch(launch);
                 launch.nodes.len()
             } else {
-                let joining = ops[1..].iter().take_while(|&&op| trace.ops[op].joins_batch);
-                let members = &ops[..1 + joining.count()];
-                builder.batch(members);
-                members.len()
+                let later = trace.ops.raw[next + 1..].iter();
+                let members = 1 + later.take_while(|op| op.joins_batch).count();
+                builder.batch(op, members);
+                members
             };
-            ops = &ops[taken..];
         }
-        events.for_each(|index| builder.host_event(index));
+        events.for_each(|(index, _)| builder.host_event(index));
         builder.return_calls(i64::MAX);
-        builder.flags.add_late_edges(builder.graph)
+        values::add_late_edges(builder.graph, builder.flags)
     }
 }
 
@@ -79,10 +75,11 @@ struct ContextState {
     gate: Option<Node>,
 }
 
+/// What an event stands for since it was last recorded (E1).
 #[derive(Clone, Copy)]
 struct Snapshot {
     node: Node,
-    /// The event fires while the kernel at `node` still runs.
+    /// The event fires while the kernel at `node` still runs (P2).
     is_early: bool,
 }
 
@@ -92,7 +89,8 @@ struct Returning {
     end_ns: i64,
     call: Option<CallId>,
     basis: Basis,
-    after: Nodes,
+    after: Edges,
+    process: ProcessId,
 }
 
 /// Launches of one executable follow each other, so they can share lanes.
@@ -105,42 +103,58 @@ struct Plan {
 struct Builder<'t> {
     trace: &'t Trace,
     graph: Graph,
+    /// That of the operation or host event being added.
+    process: ProcessId,
     streams: Table<StreamId, StreamState>,
     contexts: Table<ContextId, ContextState>,
+    contexts_of: Table<ProcessId, Vec<ContextId>>,
     events: FxHashMap<EventId, Snapshot>,
     executables: FxHashMap<ExecutableId, (Rc<Plan>, Node)>,
     host_functions: FxHashMap<OpId, Node>,
     returning: BinaryHeap<Reverse<Returning>>,
-    flags: Flags,
+    flags: Table<ProcessId, Flags>,
+}
+
+/// Numbers each host by its first process.
+fn hosts(trace: &Trace) -> Table<ProcessId, usize> {
+    let mut first = FxHashMap::default();
+    let processes = trace.processes.iter().enumerate();
+    (processes.map(|(index, process)| *first.entry(&process.host).or_insert(index))).collect()
 }
 
 impl<'t> Builder<'t> {
     fn new(trace: &'t Trace) -> Self {
+        let mut contexts_of: Table<_, _> = vec![Vec::new(); trace.processes.len()].into();
+        for (id, context) in trace.contexts.iter_enumerated() {
+            contexts_of[context.process].push(id);
+        }
         Self {
             trace,
-            graph: Graph::default(),
+            graph: Graph::new(hosts(trace), trace.ops.len() + trace.host_events.len()),
+            process: 0.into(),
             streams: vec![StreamState::default(); trace.streams.len()].into(),
             contexts: vec![ContextState::default(); trace.contexts.len()].into(),
+            contexts_of,
             events: FxHashMap::default(),
             executables: FxHashMap::default(),
             host_functions: FxHashMap::default(),
             returning: BinaryHeap::new(),
-            flags: Flags::default(),
+            flags: trace.processes.iter().map(|_| Flags::default()).collect(),
         }
     }
 
-    /// What the next work of `stream` follows.
-    fn enter(&mut self, stream: StreamId) -> Nodes {
+    /// What the next work of `stream` follows (S1, S2, S3, E4).
+    fn enter(&mut self, stream: StreamId) -> Edges {
         let info = &self.trace.streams[stream];
         let (tail, context) = (self.streams[stream].tail, &self.contexts[info.context]);
         let legacy = context
             .legacy
             .filter(|_| info.kind != StreamKind::NonBlocking);
-        let mut after = Nodes::new();
-        after.extend(tail);
-        for barrier in [context.gate, legacy] {
+        let mut after = Edges::new();
+        after.extend(EdgeKind::Stream.edge_from_any(tail));
+        for (kind, barrier) in [(EdgeKind::Event, context.gate), (EdgeKind::Legacy, legacy)] {
             if barrier > tail {
-                after.extend(barrier);
+                after.extend(kind.edge_from_any(barrier));
             }
         }
         if info.kind == StreamKind::Legacy {
@@ -149,11 +163,11 @@ impl<'t> Builder<'t> {
         after
     }
 
-    fn take_blocking_work(&mut self, context: ContextId, after: &mut Nodes) {
-        after.extend(self.contexts[context].joined_blocking.take());
+    fn take_blocking_work(&mut self, context: ContextId, after: &mut Edges) {
+        after.extend(EdgeKind::Legacy.edge_from_any(self.contexts[context].joined_blocking.take()));
         for stream in self.contexts[context].ahead_of_legacy.drain(..) {
             self.streams[stream].is_ahead_of_legacy = false;
-            after.extend(self.streams[stream].tail);
+            after.extend(EdgeKind::Legacy.edge_from_any(self.streams[stream].tail));
         }
     }
 
@@ -175,27 +189,26 @@ impl<'t> Builder<'t> {
         }
     }
 
-    /// The operations of one call that are unordered among themselves: nearly always one.
-    fn batch(&mut self, members: &[OpId]) {
-        let stream = self.trace.ops[members[0]].stream;
+    /// The operations of one call that are unordered among themselves (M10): nearly always one.
+    fn batch(&mut self, first: OpId, members: usize) {
+        let stream = self.trace.ops[first].stream;
         let mut after = self.enter(stream);
-        let serialised = self.serialised_contexts(members[0]);
+        let serialised = self.serialised_contexts(first);
         for &context in serialised.iter().flatten() {
-            after.extend(self.contexts[context].legacy);
+            after.extend(EdgeKind::Legacy.edge_from_any(self.contexts[context].legacy));
             self.take_blocking_work(context, &mut after);
         }
-        while self.streams[stream].lanes.len() < members.len() {
-            self.streams[stream].lanes.push(self.graph.new_lane());
+        while self.streams[stream].lanes.len() < members {
+            let lane = self.graph.new_lane(self.process);
+            self.streams[stream].lanes.push(lane);
         }
-        let mut nodes = Nodes::new();
-        for (position, &op) in members.iter().enumerate() {
-            let node = self.op(
-                op,
-                self.streams[stream].lanes[position],
-                Nodes::from_slice(&after),
-            );
+        let mut nodes = Edges::new();
+        for position in 0..members {
+            let op = OpId::from(first.index() + position);
+            let lane = self.streams[stream].lanes[position];
+            let node = self.op(op, lane, Edges::from_slice(&after));
             self.block_on(op, node);
-            nodes.push(node);
+            nodes.push(EdgeKind::Stream.edge_from(node));
         }
         let tail = self.join(&nodes);
         self.leave(stream, tail);
@@ -214,32 +227,44 @@ impl<'t> Builder<'t> {
         }
     }
 
-    fn join(&mut self, nodes: &[Node]) -> Node {
-        match nodes {
-            [only] => *only,
-            _ => self.graph.push(Step::Join, nodes),
+    fn join(&mut self, after: &[Edge]) -> Node {
+        match after {
+            [only] => only.from,
+            _ => self.new_join(after),
         }
     }
 
+    fn new_join(&mut self, after: &[Edge]) -> Node {
+        let process = self.process;
+        self.graph.push(Step::Join { process }, after)
+    }
+
+    /// G1 and G2.
     fn graph_launch(&mut self, launch: &GraphLaunch) {
         let mut after = self.enter(launch.stream);
         let previous = self.executables.remove(&launch.executable);
-        after.extend(previous.as_ref().map(|&(_, exit)| exit));
+        let previous_exit = previous.as_ref().map(|&(_, exit)| exit);
+        if previous_exit != self.streams[launch.stream].tail {
+            after.extend(EdgeKind::Graph.edge_from_any(previous_exit));
+        }
         let plan = match previous {
             Some((plan, _)) if plan.edges == launch.nodes => plan,
             _ => Rc::new(self.plan(&launch.nodes)),
         };
-        let entry = self.join(&after);
+        let entry = match after[..] {
+            [only] => only,
+            _ => EdgeKind::Graph.edge_from(self.new_join(&after)),
+        };
         let first = self.graph.end();
+        let from_node = |at: &u32| EdgeKind::Graph.edge_from(first + at);
         for ((op, edges), &lane) in launch.ops().zip(&*launch.nodes).zip(&plan.lanes) {
-            let mut after: Nodes = edges.after.iter().map(|at| first + at).collect();
-            if after.is_empty() {
-                after.push(entry);
-            }
+            let after = match &edges.after[..] {
+                [] => smallvec![entry],
+                positions => positions.iter().map(from_node).collect(),
+            };
             self.op(op.into(), lane, after);
         }
-        let sinks: Nodes = plan.sinks.iter().map(|at| first + at).collect();
-        let exit = self.join(&sinks);
+        let exit = self.join(&plan.sinks.iter().map(from_node).collect::<Edges>());
         self.leave(launch.stream, exit);
         self.executables.insert(launch.executable, (plan, exit));
     }
@@ -256,7 +281,7 @@ impl<'t> Builder<'t> {
                     ends_lane[at] = false;
                     lanes[at]
                 }
-                None => self.graph.new_lane(),
+                None => self.graph.new_lane(self.process),
             });
         }
         let positions = 0..edges.len() as u32;
@@ -268,9 +293,9 @@ impl<'t> Builder<'t> {
     }
 
     /// Adds exactly one node.
-    fn op(&mut self, op: OpId, lane: Lane, mut after: Nodes) -> Node {
+    fn op(&mut self, op: OpId, lane: Lane, mut after: Edges) -> Node {
         let node = self.graph.end();
-        let mut role = Role::Plain;
+        let (mut role, flags) = (Role::Plain, &mut self.flags[self.process]);
         let mut record = |event, is_early| self.events.insert(event, Snapshot { node, is_early });
         match self.trace.work(op).kind {
             WorkKind::RecordEvent(event) => _ = record(event, false),
@@ -281,14 +306,14 @@ impl<'t> Builder<'t> {
             }
             WorkKind::WaitEvent(event) => {
                 let snapshot = self.events.get(&event);
-                after.extend(snapshot.map(|snapshot| snapshot.node));
+                after.extend(snapshot.map(|snapshot| EdgeKind::Event.edge_from(snapshot.node)));
                 role = match snapshot {
                     _ if self.trace.events[event].shared => Role::Blind,
                     Some(_) => Role::BoundWait,
                     None => Role::UnboundWait,
                 };
             }
-            WorkKind::WriteValue { address, value, .. } => self.flags.write(node, address, value),
+            WorkKind::WriteValue { address, value, .. } => flags.write(node, address, value),
             WorkKind::WaitValue {
                 address,
                 value,
@@ -296,15 +321,15 @@ impl<'t> Builder<'t> {
                 condition,
             } => {
                 let test = (condition, value, bytes);
-                match self.flags.wait(node, lane, address, test) {
-                    Some(write) => after.push(write),
+                match flags.wait(node, lane, address, test) {
+                    Some(write) => after.push(EdgeKind::Value.edge_from(write)),
                     None => role = Role::Blind,
                 }
             }
             WorkKind::HostFunction => _ = self.host_functions.insert(op, node),
             WorkKind::Opaque => role = Role::Blind,
             WorkKind::Copy(_) | WorkKind::Memset { .. } => {
-                self.flags.overwrite(self.trace.accesses_of(op));
+                flags.overwrite(self.trace.accesses_of(op));
             }
             WorkKind::Alloc(_) | WorkKind::Free(_) | WorkKind::Empty => {}
         }
