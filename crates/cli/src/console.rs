@@ -9,7 +9,6 @@ pub fn error(message: impl Display) {
     print(AnsiColor::Red.on_default(), "error", message);
 }
 
-#[cfg(target_os = "linux")]
 pub fn warning(message: impl Display) {
     print(AnsiColor::Yellow.on_default(), "warning", message);
 }

@@ -1,5 +1,8 @@
 //! The `streamscope` command.
 
+// These macros panic when the output is full.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod console;
 mod demo;
 mod doctor;

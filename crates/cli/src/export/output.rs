@@ -1,12 +1,12 @@
 //! An export is written beside its destination, and takes that name only once it is whole.
 
+use crate::input::is_recording;
 use anyhow::{Context, bail, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use streamscope_format::FileHeader;
 use streamscope_interchange::parquet;
 use tempfile::TempDir;
 
@@ -75,12 +75,6 @@ fn is_stdout(path: &Path) -> bool {
 fn is_gzipped(path: &Path) -> bool {
     path.extension()
         .is_some_and(|ending| ending.eq_ignore_ascii_case("gz"))
-}
-
-fn is_recording(path: &Path) -> bool {
-    let mut head = [0; FileHeader::BYTES];
-    let read = File::open(path).and_then(|mut file| file.read_exact(&mut head));
-    read.is_ok() && FileHeader::parse(&head) != Err(streamscope_format::HeaderError::NotATrace)
 }
 
 impl Output {
@@ -191,6 +185,7 @@ impl Output {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use streamscope_format::FileHeader;
 
     fn refusal(output: anyhow::Result<Output>) -> String {
         format!("{:#}", output.err().unwrap())

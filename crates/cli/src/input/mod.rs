@@ -1,24 +1,24 @@
 //! Opens the files that a command is given.
 
+mod file;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Context, anyhow, bail};
+pub use file::is_recording;
+
+use anyhow::Context;
+use file::Input;
 use indicatif::{ProgressBar, ProgressStyle};
 use memmap2::Mmap;
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::ops::Deref;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use streamscope_format::{FileHeader, HeaderError};
 use streamscope_interchange::chrome;
 use streamscope_trace::Trace;
 use streamscope_trace::load::{TraceFile, load_all};
 
-/// Enough to tell formats apart, leading white space included.
-const HEAD_BYTES: u64 = 4096;
 /// A load that is quicker than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -37,10 +37,11 @@ pub fn open(paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> anyhow::Resul
         traces.push(load_recordings(recordings, &|share| report(share * done))?);
     }
     for input in imports {
-        let content = input.head.as_slice().chain(input.file);
+        let Input { path, bytes, .. } = input;
+        let content = input.reader().with_context(|| cannot_read(path))?;
         let trace = chrome::import(content, &|bytes| report(done + bytes as f64));
-        traces.push(trace.with_context(|| cannot_read(input.path))?);
-        done += input.bytes as f64;
+        traces.push(trace.with_context(|| cannot_read(path))?);
+        done += bytes as f64;
     }
     Ok(Trace::merge(traces))
 }
@@ -51,10 +52,14 @@ pub fn open_start(paths: &[PathBuf]) -> Option<Trace> {
     let content = |path: &PathBuf| {
         // A pipe can be read only once.
         let input = path.is_file().then(|| Input::open(path))?.ok()?;
-        input.is_recording.then(|| map(&input.file))?.ok()
+        (input.is_recording && !input.is_gzipped)
+            .then(|| input.content())?
+            .ok()
     };
     let contents = distinct(paths).map(content).collect::<Option<Vec<_>>>()?;
-    streamscope_trace::load::load_start(&Vec::from_iter(contents.iter().map(Mmap::deref)))
+    streamscope_trace::load::load_start(&Vec::from_iter(
+        contents.iter().map(|content| &content[..]),
+    ))
 }
 
 /// Overlapping patterns name a file twice, which would double all its figures.
@@ -85,63 +90,6 @@ pub fn map(file: &File) -> io::Result<Mmap> {
 
 fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
-}
-
-struct Input<'a> {
-    path: &'a Path,
-    /// Positioned after `head`.
-    file: File,
-    head: Vec<u8>,
-    /// 0 for a pipe.
-    bytes: u64,
-    is_recording: bool,
-}
-
-impl<'a> Input<'a> {
-    fn open(path: &'a Path) -> anyhow::Result<Self> {
-        if path.is_dir() {
-            let pattern = path.join("*.sscope");
-            bail!(
-                "it is a folder: name the traces in it, as in {}",
-                pattern.display()
-            );
-        }
-        let file = File::open(path).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => {
-                anyhow!("there is no such file: check the path, or make a trace with `streamscope record`")
-            }
-            ErrorKind::PermissionDenied => anyhow!("permission denied: ask its owner for read access"),
-            _ => error.into(),
-        })?;
-        let mut head = Vec::new();
-        (&file).take(HEAD_BYTES).read_to_end(&mut head)?;
-        let is_recording = match FileHeader::parse(&head) {
-            Ok(_) => true,
-            Err(HeaderError::NotATrace) if chrome::recognises(&head) => false,
-            Err(error @ HeaderError::NotATrace) => bail!(
-                "{error}: give a file made by `streamscope record`, or a Chrome JSON trace such as PyTorch's profiler writes"
-            ),
-            Err(error @ (HeaderError::Empty | HeaderError::Cut)) => {
-                bail!("{error}: if it is a copy, copy it again; otherwise record again")
-            }
-            Err(error) => bail!(error),
-        };
-        Ok(Self {
-            path,
-            bytes: file.metadata()?.len(),
-            file,
-            head,
-            is_recording,
-        })
-    }
-
-    fn content(mut self) -> io::Result<Box<dyn Deref<Target = [u8]>>> {
-        if self.file.metadata()?.is_file() {
-            return Ok(Box::new(map(&self.file)?));
-        }
-        self.file.read_to_end(&mut self.head)?;
-        Ok(Box::new(self.head))
-    }
 }
 
 fn load_recordings(inputs: Vec<Input>, progress: &dyn Fn(f64)) -> anyhow::Result<Trace> {

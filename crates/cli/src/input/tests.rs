@@ -1,5 +1,6 @@
 use super::*;
 use std::fs;
+use streamscope_format::FileHeader;
 
 const CHROME_TRACE: &str = r#"{"traceEvents": [
   {"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "tid": 7, "ts": 1, "dur": 2,
@@ -15,7 +16,9 @@ fn each_kind_of_bad_file_is_named_with_its_cause() {
     fs::write(path("cut"), "SSCOPE").unwrap();
     fs::write(path("text"), "hello").unwrap();
     fs::write(path("newer"), FileHeader { version: 900 }.to_bytes()).unwrap();
+    fs::write(path("broken.gz"), b"\x1f\x8bhello, world").unwrap();
     for (name, cause) in [
+        ("broken.gz", "the gzip data is empty, damaged or cut short"),
         ("missing", "there is no such file: check"),
         ("folder", "it is a folder: name the traces"),
         ("empty", "the file is empty: if it is a copy"),

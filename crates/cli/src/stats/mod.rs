@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         document.compare_with(load(&args.baseline)?);
     }
     for warning in &document.warnings {
-        anstream::eprintln!("warning: {warning}");
+        crate::console::warning(warning);
     }
     match args.format {
         Format::Text => print(&text::render(&document, args.all))?,

@@ -5,4 +5,4 @@ mod import;
 mod micros;
 
 pub use export::export;
-pub use import::{ImportError, import, recognises};
+pub use import::{GZIP_MAGIC, ImportError, import, recognises};

@@ -131,6 +131,12 @@ fn every_way_of_saving_it_gives_the_same_trace() {
             "BOM and CRLF",
             format!("\u{feff}{}", PROFILE.replace('\n', "\r\n")).into(),
         ),
+        (
+            "UTF-16",
+            (format!("\u{feff}{PROFILE}").encode_utf16())
+                .flat_map(u16::to_le_bytes)
+                .collect(),
+        ),
         ("bare", format!(" [{joined}]\n").into()),
         ("unterminated", format!("[{joined}").into()),
         ("unterminated after a comma", format!("[{joined},\n").into()),
@@ -146,7 +152,10 @@ fn every_way_of_saving_it_gives_the_same_trace() {
                 .into(),
         ),
     ] {
-        assert!(chrome::recognises(&file), "{shape}");
+        assert!(
+            shape.contains("gzip") || chrome::recognises(&file),
+            "{shape}"
+        );
         assert_eq!(listing(&import(file)), listing(&import(PROFILE)), "{shape}");
     }
 }
@@ -154,8 +163,9 @@ fn every_way_of_saving_it_gives_the_same_trace() {
 #[test]
 fn the_edge_of_the_window_may_fall_anywhere() {
     let file = format!(
-        r#"{{"x": -1.5e+3, "baseTimeNanoseconds": 12345, "traceEvents": [{}]}}"#,
-        events()[1]
+        r#"{{"x": -1.5e+3, "baseTimeNanoseconds": 12345, "traceEvents": [{}, {}]}}"#,
+        events()[1],
+        r#"{"ph": "X", "name": "é{"a": "b"}\", "pid": 1, "tid": 1, "ts": 1, "dur": 1}"#
     );
     let expected = import(&file);
     for cut in 0..file.len() {
@@ -165,6 +175,104 @@ fn the_edge_of_the_window_may_fall_anywhere() {
             (listing(&expected), expected.run.unix_ns)
         );
     }
+}
+
+/// The profiler puts the bytes of a name between quotes as they are.
+#[test]
+fn a_name_that_is_no_json_is_taken_as_it_stands() {
+    let verbatim = |name: &'static str| (name.as_bytes(), name);
+    for (written, name) in [
+        (
+            &b"config.py(0): \xff\xc3"[..],
+            "config.py(0): \u{fffd}\u{fffd}",
+        ),
+        verbatim("\0\x01\ttab\r\nline"),
+        verbatim(r"torch\nn\modules\linear.py(1): forward"),
+        verbatim(r"C:\users\u12"),
+        verbatim(r"ends in \"),
+        verbatim(r"\"),
+        verbatim("Library(\"_test\", \"IMPL\")\n(1): <module>"),
+        verbatim(r#"{"device": "cpu", "dtype": ["float32"]}(12): run"#),
+        verbatim(r#"say "hi""#),
+        (br"a\ud800b \u00e9\\", "a\u{fffd}\u{fffd}\u{fffd}b é\\"),
+        (b"\\\"quoted\\\"\t", "\"quoted\"\t"),
+    ] {
+        for shape in [
+            r#"[{"ph": "X", "name": "@", "pid": 1, "tid": 1, "ts": 1, "dur": 2}, NEXT]"#,
+            r#"[{"ph": "X", "pid": 1, "tid": 1, "ts": 1, "dur": 2, "name": "@"}, NEXT]"#,
+            r#"[{"ph":"B","name":"@","pid":1,"tid":1,"ts":1},{"ph":"E","pid":1,"tid":1,"ts":3},NEXT]"#,
+            r#"{"traceEvents": [NEXT, {"ph": "X", "pid": 1, "tid": 1, "ts": 1, "dur": 2, "name": "@"}]}"#,
+        ] {
+            let next = r#"{"ph": "X", "name": "next", "pid": 1, "tid": 1, "ts": 5, "dur": 1}"#;
+            let shape = shape.replace("NEXT", next);
+            let (before, after) = shape.split_once('@').unwrap();
+            assert_eq!(
+                listing(&import(
+                    [before.as_bytes(), written, after.as_bytes()].concat()
+                )),
+                [&format!("[{name}] 0..2000"), "[next] 4000..5000"],
+                "{shape}"
+            );
+        }
+    }
+}
+
+#[test]
+fn other_strings_and_missing_values_are_mended_too() {
+    let trace = import(
+        r#"{"traceEvents": [
+        {"ph": "M", "name": "thread_name", "pid": 1, "tid": 1, "args": {"name": "a\udc00"}},
+        {"ph": "X", "name": "op", "pid": 1, "tid": 1, "ts": 1, "dur": 1, "args": {"Inputs": ["\d", "", "\"], "Group": , "x": 1}},
+        {"ph": "X", "cat": "kernel", "name": "k", "pid": 0, "ts": 2, "dur": 1, "args": {"blocks per SM": -nan, "stream": 7, "warps per SM": inf}}
+        ], "traceName": "C:\logs\run.json"
+        }"#,
+    );
+    assert_eq!(listing(&trace), ["k on 7 by - 1000..2000", "[op] 0..1000"]);
+    assert!(trace.threads.raw[0].name.starts_with("a\u{fffd}"));
+    assert!(trace.run.notices[0].text.contains("not valid JSON: 4"));
+}
+
+#[test]
+fn work_at_time_zero_is_untimed() {
+    for (clock, lost) in [
+        (1_700_000_000_000_000_i64, r#""ts": 0, "dur": 0"#),
+        (
+            1_700_000_000_000_000,
+            r#""ts": 0.000, "dur": 1700000000000015"#,
+        ),
+        (100, r#""ts": 0, "dur": 0"#),
+    ] {
+        let trace = import(format!(
+            r#"[{{"ph": "X", "cat": "kernel", "name": "lost", "pid": 0, "tid": 7, {lost}, "args": {{"correlation": 2}}}},
+            {{"ph": "X", "cat": "gpu_memset", "name": "Memset", "pid": 0, "tid": 7, {lost}}},
+            {{"ph": "X", "cat": "kernel", "name": "kept", "pid": 0, "tid": 7, "ts": {}, "dur": 3, "args": {{"correlation": 1}}}},
+            {{"ph": "X", "cat": "cuda_runtime", "name": "first", "pid": 1, "tid": 1, "ts": {clock}, "dur": 1, "args": {{"correlation": 1}}}},
+            {{"ph": "X", "cat": "cuda_runtime", "name": "second", "pid": 1, "tid": 1, "ts": {}, "dur": 1, "args": {{"correlation": 2}}}}]"#,
+            clock + 5,
+            clock + 2,
+        ));
+        assert_eq!(
+            listing(&trace)[2..],
+            [
+                "memset on 7 by - 0..0",
+                "kept on 7 by first 5000..8000",
+                "lost on 7 by second 2000..3000"
+            ]
+        );
+        let timings: Vec<_> = trace.ops.iter().map(|op| op.timing).collect();
+        assert_eq!(timings, [Timing::Untimed, Timing::Timed, Timing::Untimed]);
+    }
+}
+
+#[test]
+fn zero_is_a_time_only_on_a_clock_that_starts_near_it() {
+    let ranges = |ts: i64| {
+        listing(&import(format!(
+            r#"[{{"ph": "X", "name": "a", "ts": 0, "dur": 2}}, {{"ph": "X", "name": "b", "ts": {ts}, "dur": 1}}]"#
+        )))
+    };
+    assert_eq!(ranges(5), ["[a] 0..2000", "[b] 5000..6000"]);
+    assert_eq!(ranges(7_337_716_000_000), ["[b] 0..1000"]);
 }
 
 #[test]
@@ -219,7 +327,7 @@ fn a_malformed_file_is_refused_with_the_position() {
         ),
         (
             r#"[{"ph": "X", "ts": 1, "cat": "kernel", "args": {"stream": []}}]"#,
-            "line 1, column 2: in this event's `args`: expected an integer",
+            "line 1, column 61: expected an integer",
         ),
         (
             r#"[{"name": "a"}]"#,
@@ -236,6 +344,10 @@ fn a_malformed_file_is_refused_with_the_position() {
         (
             r#"{"traceEvents": [{"ph": "C"}"#,
             "line 1, column 29: the file ends too early",
+        ),
+        (
+            r#"[{"ph": "X", "name": "open, "pid": 1, "ts": 1}, {"ph": "X", "name": "b", "ts": 2}]"#,
+            "line 1, column 30: expected `,` or `}`",
         ),
         ("[1]", "line 1, column 2: expected an event"),
         (

@@ -1,7 +1,7 @@
 //! Keeps each event that matters as one small row, on the file's clock.
 
-use super::event::{self, CallArgs, DeviceArgs, Event, RangeArgs, known, word};
-use super::one_pass::{Args, OnePass};
+use super::class::{Class, WorkClass, classify};
+use super::event::{self, Args, CallArgs, DeviceArgs, Event, RangeArgs, known, word};
 use super::places::{Label, Places};
 use super::text::{Fault, cause_of, first_value};
 use crate::dialect::{self, category, sync};
@@ -10,8 +10,10 @@ use std::num::NonZeroU64;
 use streamscope_trace::names::KernelName;
 use streamscope_trace::*;
 
+/// What joins a call to its work. The profiler writes 0 for none.
 pub type Correlation = Option<NonZeroU64>;
 
+/// The events of a file, before they are joined.
 #[derive(Default)]
 pub struct Rows {
     /// It has the ranges, the interned tables and the places so far.
@@ -20,18 +22,30 @@ pub struct Rows {
     pub calls: Vec<(Call, Correlation)>,
     pub ops: Vec<(Op, Correlation)>,
     pub syncs: Vec<Sync>,
-    /// The first start and the last end.
+    /// The first start and the last end, of the events whose `ts` is not 0.
     pub extent_ns: Option<(i64, i64)>,
+    /// The last end of the others.
+    pub end_from_zero_ns: Option<i64>,
     /// Ends without a begin, and complete events whose duration is missing or negative.
     pub flawed_events: u64,
 }
 
+impl Rows {
+    /// The profiler writes a `ts` of 0 where it has none, on a clock that began days or decades ago.
+    pub fn zero_is_no_time(&self) -> bool {
+        const HOUR_NS: i64 = 3_600_000_000_000;
+        (self.extent_ns).is_some_and(|(first_ns, _)| first_ns > HOUR_NS)
+    }
+}
+
+/// A `cuda_sync` event, which says what a call waited for.
 pub struct Sync {
     pub correlation: Correlation,
     pub polled: bool,
     pub kind: SyncKind,
 }
 
+/// What was waited for. For `StreamWait` it is a stream that waits, and otherwise the host.
 pub enum SyncKind {
     Stream(StreamId),
     Context(ContextId),
@@ -47,8 +61,9 @@ pub struct Recording {
 }
 
 /// Its position among the begins, and its text.
-type Begin = (u64, Box<[u8]>);
+type Begin = (u64, Box<str>);
 
+/// Takes events in the file's order, and pairs begins with ends.
 #[derive(Default)]
 pub struct Collector {
     rows: Rows,
@@ -66,66 +81,16 @@ struct Span {
     finished: bool,
 }
 
-pub enum Class {
-    Call(Api),
-    Work(WorkClass),
-    Sync,
-    Range,
-    /// The profiler's own bookkeeping, and what we work out again.
-    Ignored,
-}
-
-pub enum WorkClass {
-    Kernel,
-    Copy,
-    Memset,
-    HostFunction,
-    Other,
-}
-
-/// The capitalised categories are those of older profilers.
-pub fn classify(event: &Event) -> Class {
-    match event.category() {
-        category::RUNTIME | "Runtime" => Class::Call(Api::Runtime),
-        category::DRIVER => Class::Call(Api::Driver),
-        category::KERNEL | "Kernel" => Class::Work(WorkClass::Kernel),
-        category::COPY | "Memcpy" => Class::Work(WorkClass::Copy),
-        category::MEMSET | "Memset" => Class::Work(WorkClass::Memset),
-        category::HOST_FUNCTION => Class::Work(WorkClass::HostFunction),
-        category::OTHER_WORK => Class::Work(WorkClass::Other),
-        category::SYNC => Class::Sync,
-        category::FINDING | category::STALL => Class::Ignored,
-        "Trace"
-        | "overhead"
-        | "gpu_user_annotation"
-        | "cuda_event"
-        | "cuda_profiler_range"
-        | "cpu_instant_event" => Class::Ignored,
-        _ if matches!(word(&event.s), Some("g" | "p")) => Class::Ignored,
-        _ => Class::Range,
-    }
-}
-
 fn correlation(value: Option<event::Integer>) -> Correlation {
     known(value).and_then(NonZeroU64::new)
 }
 
 impl Collector {
-    /// Takes the event that `bytes` starts with, and returns its length.
-    pub fn add(&mut self, bytes: &[u8]) -> Result<usize, Fault> {
-        let (event, length) = first_value(bytes)?;
-        self.add_event(&event, None, &bytes[..length])
-            .map_err(Fault::Meaning)?;
+    /// Takes the event that `text` starts with, and returns its length.
+    pub fn add(&mut self, text: &str) -> Result<usize, Fault> {
+        let (event, length) = first_value(text)?;
+        (self.add_event(&event, &text[..length])).map_err(Fault::Meaning)?;
         Ok(length)
-    }
-
-    /// A quicker [`Self::add`]. `None` for what does not parse, which is left to that.
-    pub fn add_in_one_pass(&mut self, text: &str) -> Option<Result<usize, String>> {
-        let mut values = serde_json::Deserializer::from_str(text).into_iter();
-        let OnePass { event, args } = &values.next()?.ok()?;
-        let length = values.byte_offset();
-        let added = self.add_event(event, args.as_ref(), &text.as_bytes()[..length]);
-        Some(added.map(|()| length))
     }
 
     /// Ends what is still open where the trace ends.
@@ -135,24 +100,28 @@ impl Collector {
             .flatten()
             .collect();
         open.sort_unstable_by_key(|&(position, _)| position);
-        let end_ns = self.rows.extent_ns.map_or(0, |(_, end_ns)| end_ns);
+        let end_ns = self.rows.extent_ns.map(|(_, end_ns)| end_ns);
+        let from_zero_ns = self
+            .rows
+            .end_from_zero_ns
+            .filter(|_| !self.rows.zero_is_no_time());
+        let end_ns = end_ns.max(from_zero_ns).unwrap_or(0);
         for (_, begin) in open {
             self.close(&begin, end_ns, false)?;
         }
         Ok(self.rows)
     }
 
-    fn add_event(&mut self, event: &Event, args: Option<&Args>, text: &[u8]) -> Result<(), String> {
+    fn add_event(&mut self, event: &Event, text: &str) -> Result<(), String> {
         match &*event.ph {
             "M" => self.rows.places.add_metadata(&mut self.rows.trace, event),
             phase @ ("X" | "i" | "I") => {
                 let start_ns = event.time_ns()?;
-                let duration_ns = event.duration_ns()?.filter(|&ns| ns >= 0);
+                let duration_ns = event.duration_ns(start_ns)?.filter(|&ns| ns >= 0);
                 self.rows.flawed_events += u64::from(phase == "X" && duration_ns.is_none());
                 let end_ns = start_ns + duration_ns.unwrap_or(0);
                 self.add_span(
                     event,
-                    args,
                     Span {
                         start_ns,
                         end_ns,
@@ -180,7 +149,7 @@ impl Collector {
                     Some((_, begin)) if event.has_args() => {
                         let whole =
                             event::joined(&begin, text).map_err(|error| cause_of(&error))?;
-                        self.close(whole.as_bytes(), end_ns, true)?;
+                        self.close(&whole, end_ns, true)?;
                     }
                     Some((_, begin)) => self.close(&begin, end_ns, true)?,
                     None => self.rows.flawed_events += 1,
@@ -191,13 +160,12 @@ impl Collector {
         }
     }
 
-    fn close(&mut self, begin: &[u8], end_ns: i64, finished: bool) -> Result<(), String> {
-        let event: Event = serde_json::from_slice(begin).map_err(|error| cause_of(&error))?;
+    fn close(&mut self, begin: &str, end_ns: i64, finished: bool) -> Result<(), String> {
+        let event: Event = serde_json::from_str(begin).map_err(|error| cause_of(&error))?;
         let start_ns = event.time_ns()?;
         self.rows.flawed_events += u64::from(finished && end_ns < start_ns);
         self.add_span(
             &event,
-            None,
             Span {
                 start_ns,
                 end_ns: end_ns.max(start_ns),
@@ -207,17 +175,19 @@ impl Collector {
     }
 
     fn cover(&mut self, start_ns: i64, end_ns: i64) {
+        if start_ns == 0 {
+            self.rows.end_from_zero_ns = self.rows.end_from_zero_ns.max(Some(end_ns));
+            return;
+        }
         let extent = self.rows.extent_ns.get_or_insert((start_ns, end_ns));
         *extent = (extent.0.min(start_ns), extent.1.max(end_ns));
     }
 
-    fn add_span(&mut self, event: &Event, args: Option<&Args>, span: Span) -> Result<(), String> {
-        match (classify(event), args) {
-            (Class::Call(api), Some(Args::Call(args))) => self.add_call(event, span, api, args),
+    fn add_span(&mut self, event: &Event, span: Span) -> Result<(), String> {
+        match (classify(event), &event.args) {
+            (Class::Call(api), Args::Call(args)) => self.add_call(event, span, api, args),
             (Class::Call(api), _) => self.add_call(event, span, api, &event.args()?),
-            (Class::Work(class), Some(Args::Device(args))) => {
-                self.add_work(event, span, class, args)
-            }
+            (Class::Work(class), Args::Device(args)) => self.add_work(event, span, class, args),
             (Class::Work(class), _) => self.add_work(event, span, class, &event.args()?),
             (Class::Range, _) => self.add_range(event, span),
             (Class::Sync, _) => {

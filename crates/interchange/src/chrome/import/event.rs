@@ -1,8 +1,10 @@
 //! The fields of a file that matter to us.
 
+use super::class::{Class, classify};
 use super::text::cause_of;
 use crate::chrome::micros;
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 use streamscope_trace::units::printable;
@@ -11,23 +13,73 @@ use streamscope_trace::units::printable;
 const MAX_TIME_NS: i64 = 4_000_000_000_000_000_000;
 const MAX_DURATION_NS: i64 = 1_000_000_000_000_000_000;
 
-#[derive(Default, Deserialize)]
+/// One member of `traceEvents`, borrowed from the text.
+#[derive(Default)]
 pub struct Event<'a> {
-    #[serde(borrow)]
     pub ph: Cow<'a, str>,
-    #[serde(borrow, default)]
     pub cat: Option<Word<'a>>,
-    #[serde(borrow, default)]
     pub name: Option<Word<'a>>,
     /// The scope of an instant.
-    #[serde(borrow, default)]
     pub s: Option<Word<'a>>,
     pub pid: Option<&'a RawValue>,
     pub tid: Option<&'a RawValue>,
     pub ts: Option<&'a RawValue>,
     pub dur: Option<&'a RawValue>,
-    /// Left unparsed, since programs put anything into those of their own events.
-    pub args: Option<&'a RawValue>,
+    pub args: Args<'a>,
+}
+
+/// An event's `args`, parsed as they are passed if its earlier fields say what they must be. The
+/// profiler writes them last, and going over them twice makes an import a fifth slower.
+#[derive(Default)]
+pub enum Args<'a> {
+    #[default]
+    None,
+    /// Programs put anything into those of their own events.
+    Unparsed(&'a RawValue),
+    Call(CallArgs<'a>),
+    Device(DeviceArgs),
+}
+
+impl<'a> Deserialize<'a> for Event<'a> {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'a> Visitor<'a> for Event<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("an event")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(Word(key)) = map.next_key()? {
+            match &*key {
+                "ph" => self.ph = map.next_value::<Word>()?.0,
+                "cat" => self.cat = map.next_value()?,
+                "name" => self.name = map.next_value()?,
+                "s" => self.s = map.next_value()?,
+                "pid" => self.pid = map.next_value()?,
+                "tid" => self.tid = map.next_value()?,
+                "ts" => self.ts = map.next_value()?,
+                "dur" => self.dur = map.next_value()?,
+                "args" => {
+                    let args = match (&*self.ph, classify(&self)) {
+                        ("X", Class::Call(_)) => map.next_value::<Option<_>>()?.map(Args::Call),
+                        ("X", Class::Work(_)) => map.next_value::<Option<_>>()?.map(Args::Device),
+                        _ => map.next_value::<Option<_>>()?.map(Args::Unparsed),
+                    };
+                    self.args = args.unwrap_or_default();
+                }
+                _ => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        match self.ph.is_empty() {
+            true => Err(M::Error::missing_field("ph")),
+            false => Ok(self),
+        }
+    }
 }
 
 /// A string that is borrowed unless it has escapes, which `Option<Cow>` would never be.
@@ -56,18 +108,24 @@ impl<'a> Event<'a> {
         nanoseconds("ts", self.ts.ok_or("this event has no `ts`")?, MAX_TIME_NS)
     }
 
-    pub fn duration_ns(&self) -> Result<Option<i64>, String> {
+    /// Where the profiler has lost the start and written 0, the duration is the time of the end.
+    pub fn duration_ns(&self, start_ns: i64) -> Result<Option<i64>, String> {
+        let limit_ns = if start_ns == 0 {
+            MAX_TIME_NS
+        } else {
+            MAX_DURATION_NS
+        };
         self.dur
-            .map(|dur| nanoseconds("dur", dur, MAX_DURATION_NS))
+            .map(|dur| nanoseconds("dur", dur, limit_ns))
             .transpose()
     }
 
     pub fn has_args(&self) -> bool {
-        self.args.is_some_and(|args| args.get() != "{}")
+        matches!(self.args, Args::Unparsed(args) if args.get() != "{}")
     }
 
     pub fn args<T: Deserialize<'a> + Default>(&self) -> Result<T, String> {
-        let Some(args) = self.args else {
+        let Args::Unparsed(args) = self.args else {
             return Ok(T::default());
         };
         serde_json::from_str(args.get())
@@ -76,14 +134,14 @@ impl<'a> Event<'a> {
 }
 
 /// One complete event from a begin and its end, whose `args` win.
-pub fn joined(begin: &[u8], end: &[u8]) -> serde_json::Result<String> {
+pub fn joined(begin: &str, end: &str) -> serde_json::Result<String> {
     type Fields<'a> = std::collections::BTreeMap<String, &'a RawValue>;
-    let mut fields: Fields = serde_json::from_slice(begin)?;
+    let mut fields: Fields = serde_json::from_str(begin)?;
     let mut args = Fields::new();
     for event in [begin, end] {
-        let own = serde_json::from_slice::<Event>(event)?.args;
-        let own = own.filter(|args| args.get().starts_with('{'));
-        if let Some(own) = own {
+        if let Args::Unparsed(own) = serde_json::from_str::<Event>(event)?.args
+            && own.get().starts_with('{')
+        {
             args.extend(serde_json::from_str::<Fields>(own.get())?);
         }
     }
@@ -126,6 +184,7 @@ pub fn known<T: TryFrom<i64>>(value: Option<Integer>) -> Option<T> {
     value.filter(|value| value.0 >= 0)?.0.try_into().ok()
 }
 
+/// Of a runtime or driver call. All but `correlation` are ours.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct CallArgs<'a> {
@@ -163,6 +222,7 @@ pub struct DeviceArgs {
     pub record_correlation: Option<Integer>,
 }
 
+/// Of an NVTX range that we exported.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct RangeArgs {
@@ -202,11 +262,13 @@ pub struct Header {
     pub ours: Option<OurHeader>,
 }
 
+/// What `torch.distributed` says of the process.
 #[derive(Deserialize)]
 pub struct DistributedInfo {
     pub rank: Option<Integer>,
 }
 
+/// One GPU of the machine, whether or not it was used.
 #[derive(Deserialize)]
 pub struct DeviceProperties {
     pub id: Option<Integer>,
@@ -214,6 +276,7 @@ pub struct DeviceProperties {
     pub name: String,
 }
 
+/// The key `streamscope`, which marks our own exports.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct OurHeader {

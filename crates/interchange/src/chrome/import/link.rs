@@ -22,15 +22,16 @@ impl Correlations {
     }
 }
 
-pub fn link(rows: Rows, header: Header) -> Trace {
+pub fn link(mut rows: Rows, header: Header, mended: u64) -> Trace {
+    let (first_ns, timeless_events) = find_start(&mut rows, &header);
     let Rows {
         mut trace,
         mut places,
         calls,
         ops,
         syncs,
-        extent_ns,
         flawed_events,
+        ..
     } = rows;
     let correlations = add_calls(&mut trace, calls);
     let ops = ops
@@ -53,7 +54,6 @@ pub fn link(rows: Rows, header: Header) -> Trace {
         .ranges
         .sort_by_key(|range| (range.start_ns, Reverse(range.end_ns)));
 
-    let first_ns = extent_ns.map_or(0, |(first_ns, _)| first_ns);
     let zero_ns = if header.ours.is_some() {
         first_ns.min(0)
     } else {
@@ -81,11 +81,57 @@ pub fn link(rows: Rows, header: Header) -> Trace {
         );
         add_limitation(&mut trace, text);
     }
+    if timeless_events > 0 {
+        let text = format!("calls and ranges with no time: {timeless_events}; they are left out");
+        add_limitation(&mut trace, text);
+    }
+    if mended > 0 {
+        let text = format!(
+            "events that were not valid JSON: {mended}; their names are taken as they stand"
+        );
+        add_limitation(&mut trace, text);
+    }
     if trace.ops.is_empty() {
         let text = "the file has no GPU work; PyTorch records it with `ProfilerActivity.CUDA`";
         add_limitation(&mut trace, text.into());
     }
     trace
+}
+
+/// Gives the first true time. Work without one becomes untimed, and other events without one are
+/// dropped and counted.
+fn find_start(rows: &mut Rows, header: &Header) -> (i64, usize) {
+    let zero_is_no_time = rows.zero_is_no_time() && header.ours.is_none();
+    let before = rows.calls.len() + rows.trace.ranges.len();
+    if zero_is_no_time {
+        rows.calls.retain(|(call, _)| call.start_ns != 0);
+        rows.trace.ranges.retain(|range| range.start_ns != 0);
+    }
+    for (op, _) in rows.ops.iter_mut().filter(|(op, _)| op.start_ns == 0) {
+        if zero_is_no_time || (op.end_ns == 0 && header.ours.is_none()) {
+            op.timing = Timing::Untimed;
+        }
+    }
+    let timed = rows
+        .ops
+        .iter()
+        .filter(|(op, _)| op.timing != Timing::Untimed);
+    let first_ns = (timed.map(|(op, _)| op.start_ns))
+        .chain(rows.calls.iter().map(|(call, _)| call.start_ns))
+        .chain(rows.trace.ranges.iter().map(|range| range.start_ns))
+        .min()
+        .unwrap_or(0);
+    for (op, _) in rows
+        .ops
+        .iter_mut()
+        .filter(|(op, _)| op.timing == Timing::Untimed)
+    {
+        (op.start_ns, op.end_ns) = (first_ns, first_ns);
+    }
+    (
+        first_ns,
+        before - rows.calls.len() - rows.trace.ranges.len(),
+    )
 }
 
 pub fn add_limitation(trace: &mut Trace, text: String) {
@@ -140,6 +186,9 @@ fn encloses((outer, outer_id): &(Call, Correlation), call: &Call, id: Correlatio
 fn attach(trace: &mut Trace, mut op: Op, call: Option<CallId>) -> Op {
     let Some(call) = call else { return op };
     (op.call, op.stack) = (Some(call), trace.calls[call].stack);
+    if op.timing == Timing::Untimed {
+        (op.start_ns, op.end_ns) = (trace.calls[call].start_ns, trace.calls[call].end_ns);
+    }
     if let Work {
         name,
         kind: WorkKind::Copy(transfer),

@@ -3,10 +3,11 @@
 //! Events come in any order and refer to each other by correlation id, so [`collect`] first keeps
 //! each as a small row, and [`link`] then joins the rows into a trace.
 
+mod class;
 mod collect;
 mod event;
 mod link;
-mod one_pass;
+mod mend;
 mod places;
 mod syncs;
 mod text;
@@ -19,9 +20,9 @@ use std::io::{self, Read};
 use streamscope_trace::Trace;
 use text::Text;
 
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 
+/// Why a file was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
     #[error(transparent)]
@@ -37,10 +38,10 @@ pub enum ImportError {
     NotATrace,
 }
 
-/// Whether a file that starts with these bytes is for [`import`]: gzip, or a JSON object or array.
+/// Whether text that starts with these bytes is for [`import`]: a JSON object or array.
 pub fn recognises(head: &[u8]) -> bool {
-    let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
-    head.starts_with(GZIP_MAGIC) || matches!(text.trim_ascii_start(), [b'{' | b'[', ..])
+    let (text, ..) = encoding_rs::UTF_8.decode(head);
+    text.trim_ascii_start().starts_with(['{', '['])
 }
 
 /// Reads one file, plain or gzipped. `progress` hears how many bytes of `input` have been read.
@@ -66,7 +67,7 @@ pub fn import(input: impl Read, progress: &dyn Fn(u64)) -> Result<Trace, ImportE
         Box::new(input)
     };
 
-    let mut text = Text::new(input)?;
+    let mut text = Text::new(input);
     let mut collector = Collector::default();
     let header = if text.eat(b'{')? {
         read_object(&mut text, &mut collector)?
@@ -79,7 +80,7 @@ pub fn import(input: impl Read, progress: &dyn Fn(u64)) -> Result<Trace, ImportE
         return Err(text.expected("nothing after the trace"));
     }
     let rows = collector.finish().map_err(|cause| text.error_here(cause))?;
-    Ok(link::link(rows, header))
+    Ok(link::link(rows, header, text.mended))
 }
 
 fn read_object(
@@ -118,9 +119,7 @@ fn read_object(
 /// The format lets a writer stop after any event, with or without its comma.
 fn read_events(text: &mut Text<impl Read>, collector: &mut Collector) -> Result<(), ImportError> {
     while text.peek()? == Some(b'{') {
-        if !text.consume_list(|text| collector.add_in_one_pass(text))? {
-            text.consume(|bytes| Ok(((), collector.add(bytes)?)))?;
-        }
+        text.consume(true, |text| Ok(((), collector.add(text)?)))?;
         if !text.eat(b',')? {
             return close_array(text, "`,` or `]`");
         }

@@ -9,12 +9,14 @@ use rustc_hash::FxHashMap;
 use serde_json::value::RawValue;
 use streamscope_trace::*;
 
+/// A `pid` or a `tid`, which need not be a number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Label {
     Number(i64),
     Text(NameId),
 }
 
+/// The places that events have named so far, by their labels.
 #[derive(Default)]
 pub struct Places {
     texts: Interned<NameId, Box<str>>,

@@ -1,21 +1,30 @@
-//! A window that slides over JSON text, so that values are parsed from memory one at a time.
+//! A window that slides over JSON text, so that serde_json parses values from memory, one at a
+//! time. Its own reader takes twice as long, and cannot go back to
+//! [`mend`] a value.
 
 use super::ImportError;
+use super::mend::{Failure, mend};
 use std::io::Read;
 
 const WINDOW_BYTES: usize = 256 << 10;
 const MAX_VALUE_BYTES: usize = 128 << 20;
+const LOOKAHEAD_BYTES: usize = 256;
 const MAX_NESTING: usize = 128;
 const CUT: &str = "the file ends too early: it was cut short, or is still being written";
 
+/// The part of a file that is in memory, and the place in it.
 pub struct Text<R> {
     input: R,
-    window: Vec<u8>,
+    /// Bytes that are no text become U+FFFD.
+    decoder: encoding_rs::Decoder,
+    window: String,
     /// The first byte of `window` that has not been consumed.
     at: usize,
     exhausted: bool,
     /// Line and column of the window's first byte, from 0.
     origin: (u64, u64),
+    /// How many values were no JSON until they were mended.
+    pub mended: u64,
 }
 
 /// Why a value was refused.
@@ -25,9 +34,9 @@ pub enum Fault {
     Meaning(String),
 }
 
-/// Parses the value that `bytes` starts with, and gives its length too.
-pub fn first_value<'a, T: serde::Deserialize<'a>>(bytes: &'a [u8]) -> Result<(T, usize), Fault> {
-    let mut values = serde_json::Deserializer::from_slice(bytes).into_iter();
+/// Parses the value that `text` starts with, and gives its length too.
+pub fn first_value<'a, T: serde::Deserialize<'a>>(text: &'a str) -> Result<(T, usize), Fault> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
     let value = values.next().ok_or_else(|| Fault::Meaning(CUT.into()))?;
     Ok((value.map_err(Fault::Syntax)?, values.byte_offset()))
 }
@@ -42,20 +51,28 @@ pub fn cause_of(error: &serde_json::Error) -> String {
     }
 }
 
+/// How much of `text` was read before the fault showed.
+fn reach(fault: &Fault, text: &str) -> usize {
+    let Fault::Syntax(error) = fault else {
+        return 0;
+    };
+    let earlier = text
+        .split_inclusive('\n')
+        .take(error.line().saturating_sub(1));
+    (earlier.map(str::len).sum::<usize>() + error.column()).min(text.len())
+}
+
 impl<R: Read> Text<R> {
-    pub fn new(input: R) -> Result<Self, ImportError> {
-        let mut text = Self {
+    pub fn new(input: R) -> Self {
+        Self {
             input,
-            window: Vec::new(),
+            decoder: encoding_rs::UTF_8.new_decoder(),
+            window: String::new(),
             at: 0,
             exhausted: false,
             origin: (0, 0),
-        };
-        text.refill()?;
-        if text.window.starts_with(super::BYTE_ORDER_MARK) {
-            text.window.drain(..super::BYTE_ORDER_MARK.len());
+            mended: 0,
         }
-        Ok(text)
     }
 
     /// Drops what is consumed, and at least doubles the rest.
@@ -64,25 +81,24 @@ impl<R: Read> Text<R> {
         self.window.drain(..self.at);
         self.at = 0;
         let wanted = self.window.len().max(WINDOW_BYTES);
-        self.window.reserve(wanted);
-        match self
-            .input
-            .by_ref()
-            .take(wanted as u64)
-            .read_to_end(&mut self.window)
-        {
-            Ok(read) => self.exhausted = read < wanted,
-            Err(error) if error.raw_os_error().is_some() => return Err(error.into()),
+        let mut bytes = Vec::with_capacity(wanted);
+        let outcome = (self.input.by_ref().take(wanted as u64)).read_to_end(&mut bytes);
+        self.exhausted = bytes.len() < wanted;
+        let room = self.decoder.max_utf8_buffer_length(bytes.len());
+        self.window.reserve_exact(room.expect("a value is limited"));
+        _ = (self.decoder).decode_to_string(&bytes, &mut self.window, self.exhausted);
+        match outcome {
+            Ok(_) => Ok(()),
+            Err(error) if error.raw_os_error().is_some() => Err(error.into()),
             Err(error) => {
                 let cause = format!("the gzip data is damaged or cut short ({error})");
-                return Err(self.error_at(self.window.len(), cause));
+                Err(self.error_at(self.window.len(), cause))
             }
         }
-        Ok(())
     }
 
     fn position(&self, at: usize) -> (u64, u64) {
-        let before = &self.window[..at];
+        let before = &self.window.as_bytes()[..at];
         let lines = memchr::memchr_iter(b'\n', before).count() as u64;
         let column = match memchr::memrchr(b'\n', before) {
             Some(newline) => (at - newline - 1) as u64,
@@ -110,7 +126,7 @@ impl<R: Read> Text<R> {
             let rest = self.window[self.at..].trim_ascii_start();
             self.at = self.window.len() - rest.len();
             if !rest.is_empty() || self.exhausted {
-                return Ok(rest.first().copied());
+                return Ok(rest.bytes().next());
             }
             self.refill()?;
         }
@@ -141,41 +157,46 @@ impl<R: Read> Text<R> {
     }
 
     pub fn value<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, ImportError> {
-        self.consume(|bytes| first_value(bytes))
+        self.consume(false, |text| first_value(text))
     }
 
-    /// Gives `parse` the text from the next value on. After a syntax error at the window's end,
-    /// or a number that ends there, it is called again with more.
+    /// Gives `parse` the text from the next value on. If it fails, it is called again: with more
+    /// where the window may be at fault, and otherwise with the value mended.
     pub fn consume<T>(
         &mut self,
-        mut parse: impl FnMut(&[u8]) -> Result<(T, usize), Fault>,
+        is_event: bool,
+        mut parse: impl FnMut(&str) -> Result<(T, usize), Fault>,
     ) -> Result<T, ImportError> {
         self.peek()?;
         loop {
             let rest = &self.window[self.at..];
             let may_go_on = |length: usize| length >= rest.len() && !self.exhausted;
-            match parse(rest) {
-                Ok((_, length)) if may_go_on(length) && rest[length - 1].is_ascii_digit() => {}
-                Ok((value, length)) => {
+            let mut outcome = parse(rest).map(Some);
+            if let Err(fault) = &outcome {
+                self.check_nesting(reach(fault, rest))?;
+                match mend(rest, is_event) {
+                    // What follows a string decides where it ends, so that must be in view too.
+                    Ok((_, length)) if may_go_on(length + LOOKAHEAD_BYTES) => outcome = Ok(None),
+                    Err(Failure::Incomplete) if !self.exhausted => outcome = Ok(None),
+                    Ok((json, length)) => {
+                        if let Ok((value, _)) = parse(&json) {
+                            self.mended += 1;
+                            outcome = Ok(Some((value, length)));
+                        }
+                    }
+                    Err(_) if may_go_on(reach(fault, rest)) => outcome = Ok(None),
+                    Err(_) => {}
+                }
+            }
+            match outcome.map_err(|fault| self.refusal(fault))? {
+                Some((_, length))
+                    if may_go_on(length) && rest.ends_with(|c: char| c.is_ascii_digit()) => {}
+                Some((value, length)) => {
                     self.check_nesting(length)?;
                     self.at += length;
                     return Ok(value);
                 }
-                Err(Fault::Meaning(cause)) => return Err(self.error_here(cause)),
-                Err(Fault::Syntax(error)) => {
-                    let lines = rest.split_inclusive(|&byte| byte == b'\n');
-                    let earlier = lines.take(error.line().saturating_sub(1));
-                    let length = earlier.map(<[u8]>::len).sum::<usize>() + error.column();
-                    self.check_nesting(length.min(rest.len()))?;
-                    let in_number = matches!(rest, [.., b'.' | b'-' | b'+' | b'e' | b'E']);
-                    if self.exhausted && length >= rest.len() && in_number {
-                        return Err(self.error_at(self.window.len() - 1, CUT.into()));
-                    }
-                    if !may_go_on(length) {
-                        let at = self.at + length.min(rest.len()).saturating_sub(1);
-                        return Err(self.error_at(at, cause_of(&error)));
-                    }
-                }
+                None => {}
             }
             if rest.len() >= MAX_VALUE_BYTES {
                 let cause = format!(
@@ -188,35 +209,20 @@ impl<R: Read> Text<R> {
         }
     }
 
-    /// Gives `parse` one object after another, with commas between them, for as long as it takes
-    /// them and the window lasts. Their UTF-8 is checked at once. Returns whether it took any.
-    pub fn consume_list(
-        &mut self,
-        mut parse: impl FnMut(&str) -> Option<Result<usize, String>>,
-    ) -> Result<bool, ImportError> {
-        let first = self.at;
-        let rest = &self.window[first..];
-        let whole =
-            str::from_utf8(rest).or_else(|error| str::from_utf8(&rest[..error.valid_up_to()]));
-        let whole = whole.expect("checked up to there");
-        let (mut text, mut end) = (whole, first);
-        while let Some(outcome) = parse(text) {
-            self.at = first + whole.len() - text.len();
-            let length = outcome.map_err(|cause| self.error_here(cause))?;
-            self.check_nesting(length)?;
-            end = self.at + length;
-            match text[length..].trim_ascii_start().strip_prefix(',') {
-                Some(rest) => text = rest.trim_ascii_start(),
-                None => break,
-            }
-        }
-        self.at = end;
-        Ok(end > first)
+    fn refusal(&self, fault: Fault) -> ImportError {
+        let rest = &self.window[self.at..];
+        let length = reach(&fault, rest);
+        let cause = match fault {
+            Fault::Meaning(cause) => cause,
+            _ if length == rest.len() && rest.ends_with(['.', '-', '+', 'e', 'E']) => CUT.into(),
+            Fault::Syntax(error) => cause_of(&error),
+        };
+        self.error_at(self.at + length.saturating_sub(1), cause)
     }
 
     /// serde_json has no limit for the values that it skips.
     fn check_nesting(&self, length: usize) -> Result<(), ImportError> {
-        let value = &self.window[self.at..][..length];
+        let value = &self.window.as_bytes()[self.at..][..length];
         if length <= MAX_NESTING
             || memchr::memchr2_iter(b'[', b'{', value)
                 .nth(MAX_NESTING)

@@ -1,0 +1,47 @@
+//! What each category of event stands for.
+
+use super::event::{Event, word};
+use crate::dialect::category;
+use streamscope_trace::Api;
+
+/// What an event's category makes of it.
+pub enum Class {
+    Call(Api),
+    Work(WorkClass),
+    Sync,
+    Range,
+    /// The profiler's own bookkeeping, and what we work out again.
+    Ignored,
+}
+
+/// The sorts of work that have a category of their own.
+pub enum WorkClass {
+    Kernel,
+    Copy,
+    Memset,
+    HostFunction,
+    Other,
+}
+
+/// The capitalised categories are those of older profilers.
+pub fn classify(event: &Event) -> Class {
+    match event.category() {
+        category::RUNTIME | "Runtime" => Class::Call(Api::Runtime),
+        category::DRIVER => Class::Call(Api::Driver),
+        category::KERNEL | "Kernel" => Class::Work(WorkClass::Kernel),
+        category::COPY | "Memcpy" => Class::Work(WorkClass::Copy),
+        category::MEMSET | "Memset" => Class::Work(WorkClass::Memset),
+        category::HOST_FUNCTION => Class::Work(WorkClass::HostFunction),
+        category::OTHER_WORK => Class::Work(WorkClass::Other),
+        category::SYNC => Class::Sync,
+        category::FINDING | category::STALL => Class::Ignored,
+        "Trace"
+        | "overhead"
+        | "gpu_user_annotation"
+        | "cuda_event"
+        | "cuda_profiler_range"
+        | "cpu_instant_event" => Class::Ignored,
+        _ if matches!(word(&event.s), Some("g" | "p")) => Class::Ignored,
+        _ => Class::Range,
+    }
+}
