@@ -62,7 +62,8 @@ impl Folder {
         FileHeader::parse(&file).unwrap();
         let mut records = Vec::new();
         for chunk in Chunks::new(&file[FileHeader::BYTES..]) {
-            for section in Sections(&chunk.unwrap().decompress().unwrap()) {
+            let chunk = chunk.unwrap();
+            for section in Sections::new(chunk.kind, &chunk.decompress().unwrap()) {
                 records.extend(section.unwrap().records().map(Result::unwrap));
             }
         }

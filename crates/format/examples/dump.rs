@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             continue;
         };
         writeln!(out, "chunk {} of source {:x}", chunk.sequence, chunk.source)?;
-        for section in Sections(&chunk.decompress()?) {
+        for section in Sections::new(chunk.kind, &chunk.decompress()?) {
             let section = section?;
             for record in section.records() {
                 writeln!(out, "  thread {}: {:?}", section.thread, record?)?;

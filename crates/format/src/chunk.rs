@@ -17,11 +17,18 @@ const COMPRESSION_LEVEL: i32 = 1;
 /// The most that one chunk holds once decompressed. It bounds what a file can make us allocate.
 pub const MAX_CHUNK_BYTES: usize = 64 << 20;
 
+/// What a chunk's body holds. A reader skips the kinds that it does not know.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ChunkKind(pub u32);
 
 impl ChunkKind {
-    pub const RECORDS: Self = Self(1);
+    /// Records without lengths, as version 1 wrote them. One file may hold both kinds.
+    pub const VERSION_1_RECORDS: Self = Self(1);
+    pub const RECORDS: Self = Self(2);
+
+    pub fn has_records(self) -> bool {
+        matches!(self, Self::VERSION_1_RECORDS | Self::RECORDS)
+    }
 }
 
 /// Frames the chunks of one source: a process image, or the launcher.

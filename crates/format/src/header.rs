@@ -6,15 +6,17 @@
 //! ```
 
 /// The newest format version that this build reads, and the one that it writes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 const MAGIC: &[u8; 8] = b"SSCOPE\r\n";
 
+/// What a file starts with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct FileHeader {
     pub version: u32,
 }
 
+/// Why bytes are no trace that this build can read.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum HeaderError {
     #[error("the file is empty")]

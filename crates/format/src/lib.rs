@@ -3,19 +3,25 @@
 //! A file is a [`FileHeader`] followed by chunks that any number of processes append. A chunk of
 //! kind [`ChunkKind::RECORDS`] holds [`Section`]s, and a section holds one thread's [`Record`]s.
 //!
-//! The types here are the wire format. postcard numbers enum variants and struct fields by
-//! position, so a released type may only gain variants at its end, with a new [`VERSION`].
+//! The types here are the wire format, in which variants and fields go by position. A released
+//! type gains variants at its end, and fields at its end with `#[wire(added)]`. Neither needs a new
+//! [`VERSION`].
 
+mod call;
 mod chunk;
 mod header;
 mod record;
 mod section;
+mod tracks;
+mod wire;
 mod work;
 
 pub mod settings;
 
+pub use call::*;
 pub use chunk::{Chunk, ChunkKind, ChunkWriter, Chunks, Damage, MAX_CHUNK_BYTES};
 pub use header::{FileHeader, HeaderError, VERSION};
 pub use record::*;
-pub use section::{DecodeError, Records, Section, SectionWriter, Sections};
+pub use section::{DecodeError, EncodedAction, Section, SectionWriter, Sections, Visitor};
+pub use tracks::*;
 pub use work::*;

@@ -3,10 +3,11 @@
 //! Ids belong to their source. Each kind counts up from 1, 0 means none, and a definition comes
 //! before its first use. Times are nanoseconds of the host's `CLOCK_MONOTONIC`.
 
-use crate::{Access, Memory, Mode, Node, Work};
-use serde::{Deserialize, Serialize};
+use crate::wire::Wire;
+use crate::{Access, Argument, Call, Mode, SliceKind, ThreadState};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// One fact. A new kind goes at the end, since its position is its tag.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub enum Record {
     /// Written when the call returns, so a nested call comes before the one around it.
     Call(Call),
@@ -40,6 +41,9 @@ pub enum Record {
     Device {
         ordinal: u32,
         name: String,
+        /// The same in every process that uses this GPU, whatever its ordinal there.
+        #[wire(added)]
+        uuid: Option<[u8; 16]>,
     },
     /// A green context has its primary context as `parent`.
     Context {
@@ -65,21 +69,28 @@ pub enum Record {
         token: u64,
         time_ns: i64,
     },
-    /// An NVTX range. `key` pairs it with its end, which may be on another thread.
+    /// A slice, such as an NVTX range. `key` pairs it with its end, which may be on another thread.
     RangeBegin {
         key: u64,
         name: u32,
         domain: u32,
         time_ns: i64,
+        #[wire(added)]
+        kind: SliceKind,
+        #[wire(added)]
+        arguments: Vec<Argument>,
     },
     RangeEnd {
         key: u64,
         time_ns: i64,
     },
+    /// A range of no length.
     Mark {
         name: u32,
         domain: u32,
         time_ns: i64,
+        #[wire(added)]
+        arguments: Vec<Argument>,
     },
     /// A framework's caching allocator handed out a block.
     BlockAlloc {
@@ -155,132 +166,24 @@ pub enum Record {
         path: String,
         lines: Vec<(u32, String)>,
     },
+
+    /// The value that a quantity of the process has from now on.
+    Counter {
+        name: u32,
+        value: f64,
+        time_ns: i64,
+    },
+    /// Where `thread` was. It may be in the section of whichever thread looked.
+    Sample {
+        thread: u32,
+        stack: u32,
+        state: ThreadState,
+        time_ns: i64,
+    },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub api: Api,
-    /// How many recorded calls are around this one.
-    pub depth: u8,
-    pub name: u32,
-    /// Set on the outermost call only.
-    pub stack: u32,
-    /// A `cudaError_t` or `CUresult`.
-    pub result: u32,
-    /// What a driver call did. A failed call has none; one in progress has what it attempts.
-    pub action: Action,
-    /// Shared by a runtime call, the driver calls in it and their device spans. It wraps at 2^32.
-    pub correlation: i64,
-    pub start_ns: i64,
-    pub end_ns: i64,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Api {
-    Runtime,
-    Driver,
-}
-
-/// Events are named by their handles, which the driver reuses. Calls on a capturing stream
-/// execute nothing and have no action: their work arrives as the nodes of a graph.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub enum Action {
-    #[default]
-    None,
-    Enqueue {
-        stream: u32,
-        work: Work,
-    },
-    /// Unless `in_order`, the members are unordered among themselves.
-    EnqueueBatch {
-        stream: u32,
-        works: Vec<Work>,
-        in_order: bool,
-    },
-    /// `polled` is a query that succeeded.
-    SyncStream {
-        stream: u32,
-        polled: bool,
-    },
-    SyncEvent {
-        event: u64,
-        polled: bool,
-    },
-    SyncContext {
-        context: u32,
-    },
-    ElapsedTime {
-        start: u64,
-        end: u64,
-    },
-    ContextRecordEvent {
-        context: u32,
-        event: u64,
-    },
-    ContextWaitEvent {
-        context: u32,
-        event: u64,
-    },
-    /// It comes again with `shared` when the event is exported to another process.
-    CreateEvent {
-        event: u64,
-        shared: bool,
-    },
-    DestroyEvent {
-        event: u64,
-    },
-    CreateStream {
-        stream: u32,
-    },
-    DestroyStream {
-        stream: u32,
-    },
-    /// Its streams, events and allocations end with it.
-    DestroyContext {
-        context: u32,
-    },
-    /// Also registering host memory and mapping device memory.
-    Alloc {
-        context: u32,
-        address: u64,
-        bytes: u64,
-        memory: Memory,
-    },
-    Free {
-        context: u32,
-        address: u64,
-    },
-    /// Child graphs are flattened, and each node comes after those that it depends on.
-    InstantiateGraph {
-        executable: u32,
-        nodes: Vec<Node>,
-        auto_free: bool,
-    },
-    /// New work and site for the nodes at these positions, for later launches.
-    UpdateGraph {
-        executable: u32,
-        nodes: Vec<NodeUpdate>,
-    },
-    LaunchGraph {
-        executable: u32,
-        stream: u32,
-    },
-    DestroyGraph {
-        executable: u32,
-    },
-    LoadModule,
-    /// The entry point may order or touch something, and the recorder does not know what.
-    Unmodelled,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct NodeUpdate {
-    pub position: u32,
-    pub work: Work,
-    pub stack: u32,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// When work ran on the device.
+#[derive(Debug, Clone, Copy, PartialEq, Wire)]
 pub struct DeviceSpan {
     pub kind: SpanKind,
     /// A [`Node::span_key`], or 0 outside graphs.
@@ -291,15 +194,17 @@ pub struct DeviceSpan {
     pub end_ns: i64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// What the device ran.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
 pub enum SpanKind {
+    #[wire(unknown)]
     Kernel,
     Copy,
     Memset,
 }
 
 /// What one kernel really touched. It replaces what its arguments suggest.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub struct Footprint {
     /// As in [`DeviceSpan`].
     pub node: u64,
@@ -307,7 +212,8 @@ pub struct Footprint {
     pub accesses: Vec<Access>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A traced process image, and the clock of its host.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub struct Process {
     pub pid: u32,
     pub parent_pid: u32,
@@ -320,15 +226,19 @@ pub struct Process {
     pub back_end: BackEnd,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// NVIDIA's interface through which a process is watched: by `record`, or by `check`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
 pub enum BackEnd {
+    #[wire(unknown)]
     Cupti,
     Sanitizer,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// One level of a stack. Both kinds may alternate in one stack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Wire)]
 pub enum Frame {
     /// `address` lies inside the instruction, in the address space of the module's file.
+    #[wire(unknown)]
     Native {
         module: u32,
         address: u64,
@@ -340,7 +250,8 @@ pub enum Frame {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// One life of a stream.
+#[derive(Debug, Clone, Copy, PartialEq, Wire)]
 pub struct Stream {
     /// Never reused, unlike the handle.
     pub id: u32,
@@ -351,7 +262,8 @@ pub struct Stream {
     pub number: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// How a stream is ordered with its context's legacy stream.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Wire)]
 pub enum StreamKind {
     Legacy,
     PerThread,
@@ -359,35 +271,42 @@ pub enum StreamKind {
     NonBlocking,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// Whose caching allocator a block is from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Wire)]
 pub enum Framework {
     PyTorch,
     CuPy,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Why the recorder left calls out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
 pub enum GapReason {
     /// The user asked for a window, and this lies outside it.
     Window,
     /// Records came faster than they could be written.
+    #[wire(unknown)]
     Overflow,
     SizeLimit,
     WriteFailed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What a remark of the recorder is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Wire)]
 pub enum NoticeKind {
     /// Which library, of which version, serves the process.
     Library,
     /// Nothing could be recorded. The text has the cause and the remedy.
     Failure,
     /// Something is missing from the trace, or another tool was turned away.
+    #[wire(unknown)]
     Limitation,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// How a process or a run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
 pub enum Ending {
     /// The code is unknown to a process that only sees its exit handlers run.
+    #[wire(unknown)]
     Exit(Option<i32>),
     Signal(i32),
     Exec,
@@ -395,15 +314,16 @@ pub enum Ending {
     Interrupted,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// The functions and lines that one address of a module stands for.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub struct AddressSymbols {
     pub address: u64,
     /// Innermost first, when calls were inlined.
     pub frames: Vec<Symbol>,
 }
 
-/// What is unknown is empty or 0.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A function and a place in it. What is unknown is empty or 0.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub struct Symbol {
     pub function: String,
     pub file: String,

@@ -1,75 +1,49 @@
 //! One thread's records within a chunk.
 //!
 //! ```text
-//! | thread u32 | length u32 | postcard record | postcard record | …
+//! | thread u32 | length u32 | record | record | …
 //! ```
 //!
 //! The times and correlation ids of calls and device spans are stored as differences, which
 //! start from zero in each section. Callers only ever see absolute values.
 
-use crate::{Action, Call, Record, Work};
+use crate::wire::{Decode, Encode, Fault, Reader, tagged};
+use crate::{Action, Call, ChunkKind, DeviceSpan, Record};
 
 const IDLE_BYTES: usize = 64 << 10;
 
-#[derive(Debug, thiserror::Error)]
+// The tags of the two records that make up nearly all of a file, and go without a `Record`.
+const CALL: u64 = 0;
+const DEVICE_SPAN: u64 = 1;
+
+/// Bytes that no release wrote.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("malformed record")]
 pub struct DecodeError;
 
+/// The section's last call or span.
 #[derive(Default)]
 struct Previous {
-    time_ns: i64,
+    start_ns: i64,
     correlation: i64,
 }
 
-/// The fields that are stored as differences: start, end and correlation id.
-fn relative_fields(record: &mut Record) -> Option<(&mut i64, &mut i64, &mut i64)> {
-    match record {
-        Record::Call(call) => Some((&mut call.start_ns, &mut call.end_ns, &mut call.correlation)),
-        Record::DeviceSpan(span) => {
-            Some((&mut span.start_ns, &mut span.end_ns, &mut span.correlation))
-        }
-        _ => None,
-    }
-}
-
-fn zigzag(value: i64) -> u64 {
-    ((value << 1) ^ (value >> 63)) as u64
-}
-
-#[inline(never)]
-fn serialize(value: &impl serde::Serialize, bytes: &mut Vec<u8>) {
-    // Serialising fails only for sequences of unknown length, which no record has.
-    let _ = postcard::to_io(value, bytes);
-}
-
-/// Appends numbers as postcard does, with one test for room per group.
-struct Appender<'a>(&'a mut Vec<u8>);
-
-impl Appender<'_> {
-    #[inline(always)]
-    fn put_bytes<const COUNT: usize>(&mut self, bytes: [u8; COUNT]) {
-        self.0.extend_from_slice(&bytes);
+impl Previous {
+    #[inline]
+    fn subtract_from(&mut self, start_ns: &mut i64, end_ns: &mut i64, correlation: &mut i64) {
+        let next = (*start_ns, *correlation);
+        *end_ns = end_ns.wrapping_sub(*start_ns);
+        *start_ns = start_ns.wrapping_sub(self.start_ns);
+        *correlation = correlation.wrapping_sub(self.correlation);
+        (self.start_ns, self.correlation) = next;
     }
 
-    #[inline(always)]
-    fn put_varints<const COUNT: usize>(&mut self, values: [u64; COUNT]) {
-        const MAX_VARINT_BYTES: usize = 10;
-        self.0.reserve(COUNT * MAX_VARINT_BYTES);
-        let (start, mut length) = (self.0.as_mut_ptr(), self.0.len());
-        let mut put = |byte: u8| {
-            // SAFETY: there is room for each value at its longest.
-            unsafe { start.add(length).write(byte) };
-            length += 1;
-        };
-        for mut value in values {
-            while value >= 0x80 {
-                put(value as u8 | 0x80);
-                value >>= 7;
-            }
-            put(value as u8);
-        }
-        // SAFETY: all bytes up to there were just written.
-        unsafe { self.0.set_len(length) };
+    #[inline]
+    fn add_to(&mut self, start_ns: &mut i64, end_ns: &mut i64, correlation: &mut i64) {
+        *start_ns = start_ns.wrapping_add(self.start_ns);
+        *end_ns = end_ns.wrapping_add(*start_ns);
+        *correlation = correlation.wrapping_add(self.correlation);
+        (self.start_ns, self.correlation) = (*start_ns, *correlation);
     }
 }
 
@@ -81,65 +55,22 @@ pub struct SectionWriter {
 }
 
 impl SectionWriter {
-    pub fn push(&mut self, mut record: Record) {
-        if let Some((start, end, correlation)) = relative_fields(&mut record) {
-            let next = Previous {
-                time_ns: *start,
-                correlation: *correlation,
-            };
-            *end = end.wrapping_sub(*start);
-            *start = start.wrapping_sub(self.previous.time_ns);
-            *correlation = correlation.wrapping_sub(self.previous.correlation);
-            self.previous = next;
+    pub fn push(&mut self, record: Record) {
+        match record {
+            Record::Call(call) => self.push_call(&call),
+            Record::DeviceSpan(mut span) => {
+                let previous = &mut self.previous;
+                previous.subtract_from(&mut span.start_ns, &mut span.end_ns, &mut span.correlation);
+                tagged(DEVICE_SPAN, &mut self.bytes, |out| span.encode_body(out));
+            }
+            other => other.encode(&mut self.bytes),
         }
-        serialize(&record, &mut self.bytes);
     }
 
-    /// Writes the bytes that [`Self::push`] would, several times faster. Every launch of a traced
-    /// program takes two of these, so the common cases are spelt out.
     pub fn push_call(&mut self, call: &Call) {
-        const CALL: u8 = 0;
-        const NO_ACTION: u8 = 0;
-        const ENQUEUE: u64 = 1;
-        const KERNEL: u64 = 0;
-        let mut bytes = Appender(&mut self.bytes);
-        bytes.put_bytes([CALL, call.api as u8, call.depth]);
-        bytes.put_varints([call.name, call.stack, call.result].map(u64::from));
-        match &call.action {
-            Action::None => bytes.put_bytes([NO_ACTION]),
-            Action::Enqueue {
-                stream,
-                work: Work::Kernel(kernel),
-            } => {
-                bytes.put_varints([ENQUEUE, (*stream).into(), KERNEL, kernel.name.into()]);
-                bytes.put_varints(kernel.grid.map(u64::from));
-                bytes.put_varints(kernel.block.map(u64::from));
-                bytes.put_varints([
-                    kernel.dynamic_shared_bytes.into(),
-                    kernel.programmatic.into(),
-                    kernel.early_event,
-                    kernel.pointers.len() as u64,
-                ]);
-                for pointer in &kernel.pointers {
-                    bytes.put_varints([
-                        pointer.parameter.into(),
-                        pointer.embedded.into(),
-                        pointer.address,
-                    ]);
-                }
-            }
-            other => serialize(other, bytes.0),
-        }
-        let differences = [
-            call.correlation.wrapping_sub(self.previous.correlation),
-            call.start_ns.wrapping_sub(self.previous.time_ns),
-            call.end_ns.wrapping_sub(call.start_ns),
-        ];
-        bytes.put_varints(differences.map(zigzag));
-        self.previous = Previous {
-            time_ns: call.start_ns,
-            correlation: call.correlation,
-        };
+        let (mut call, previous) = (call.with_action(&call.action), &mut self.previous);
+        previous.subtract_from(&mut call.start_ns, &mut call.end_ns, &mut call.correlation);
+        tagged(CALL, &mut self.bytes, |out| call.encode_body(out));
     }
 
     pub fn len(&self) -> usize {
@@ -164,41 +95,157 @@ impl SectionWriter {
     }
 }
 
+/// A call's action, still as bytes. Programs loop, so a reader has met most of them before.
+#[derive(Debug, Clone, Copy)]
+pub struct EncodedAction<'a>(Reader<'a>);
+
+impl<'a> EncodedAction<'a> {
+    /// Within a chunk, equal bytes are equal actions.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        self.0.bytes
+    }
+
+    /// Whether it is [`Action::None`], the first variant.
+    #[inline]
+    pub fn is_none(self) -> bool {
+        self.0.bytes.first() == Some(&0)
+    }
+
+    pub fn decode(mut self) -> Result<Action, DecodeError> {
+        Action::decode(&mut self.0).map_err(|_| DecodeError)
+    }
+}
+
+impl<'a> Decode<'a> for EncodedAction<'a> {
+    #[inline(always)]
+    fn decode(reader: &mut Reader<'a>) -> Result<Self, Fault> {
+        let mut own = *reader;
+        if reader.has_lengths {
+            reader.varint()?;
+            reader.counted()?;
+        } else if Self(own).is_none() {
+            reader.varint()?;
+        } else {
+            *reader = past_version_1_action(own)?;
+        }
+        own.bytes = &own.bytes[..own.bytes.len() - reader.bytes.len()];
+        Ok(Self(own))
+    }
+}
+
+#[inline(never)]
+fn past_version_1_action(mut reader: Reader) -> Result<Reader, Fault> {
+    Action::decode(&mut reader).map(|_| reader)
+}
+
+/// Takes the records of a section. The two common kinds come without the cost of a [`Record`].
+pub trait Visitor<'a> {
+    fn call(&mut self, call: Call<EncodedAction<'a>>) -> Result<(), DecodeError>;
+    fn span(&mut self, span: DeviceSpan);
+    fn other(&mut self, record: Record);
+    /// A record of a later release was skipped.
+    fn unknown(&mut self) {}
+}
+
+impl<'a> Visitor<'a> for Vec<Result<Record, DecodeError>> {
+    fn call(&mut self, call: Call<EncodedAction<'a>>) -> Result<(), DecodeError> {
+        self.other(Record::Call(call.with_action(call.action.decode()?)));
+        Ok(())
+    }
+
+    fn span(&mut self, span: DeviceSpan) {
+        self.other(Record::DeviceSpan(span));
+    }
+
+    fn other(&mut self, record: Record) {
+        self.push(Ok(record));
+    }
+}
+
+/// One thread's records, still as bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct Section<'a> {
     /// A [`Record::Thread`] id, or [`Section::NO_THREAD`].
     pub thread: u32,
-    /// The encoded records.
-    pub bytes: &'a [u8],
+    reader: Reader<'a>,
 }
 
 impl<'a> Section<'a> {
     /// For definitions, device spans and whatever else belongs to no thread of the program.
     pub const NO_THREAD: u32 = 0;
 
-    pub fn records(&self) -> Records<'a> {
-        Records {
-            bytes: self.bytes,
-            previous: Previous::default(),
+    /// The records that this release knows. They end after the first error.
+    pub fn records(&self) -> impl Iterator<Item = Result<Record, DecodeError>> + use<> {
+        let mut records = Vec::new();
+        if let Err(error) = self.visit(&mut records) {
+            records.push(Err(error));
         }
+        records.into_iter()
+    }
+
+    /// Stops at the first malformed record.
+    pub fn visit(&self, visitor: &mut impl Visitor<'a>) -> Result<(), DecodeError> {
+        let (mut reader, mut previous) = (self.reader, Previous::default());
+        while !reader.bytes.is_empty() {
+            let mut whole = reader;
+            // Later calls and spans count from this one, so neither may be skipped: every enum
+            // in them has a stand-in for what is unknown.
+            match reader.varint().map_err(|_| DecodeError)? {
+                CALL => {
+                    let mut call = Call::decode(&mut reader).map_err(|_| DecodeError)?;
+                    previous.add_to(&mut call.start_ns, &mut call.end_ns, &mut call.correlation);
+                    visitor.call(call)?;
+                }
+                DEVICE_SPAN => {
+                    let mut span = DeviceSpan::decode(&mut reader).map_err(|_| DecodeError)?;
+                    previous.add_to(&mut span.start_ns, &mut span.end_ns, &mut span.correlation);
+                    visitor.span(span);
+                }
+                _ => {
+                    visit_other(&mut whole, visitor)?;
+                    reader = whole;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
+#[inline(never)]
+fn visit_other<'a>(
+    reader: &mut Reader<'a>,
+    visitor: &mut impl Visitor<'a>,
+) -> Result<(), DecodeError> {
+    match Record::decode(reader) {
+        Ok(record) => visitor.other(record),
+        Err(Fault::Unknown) => visitor.unknown(),
+        Err(Fault::Malformed) => return Err(DecodeError),
+    }
+    Ok(())
+}
+
 /// The sections of a decompressed chunk. It ends after the first error.
-pub struct Sections<'a>(pub &'a [u8]);
+pub struct Sections<'a>(Reader<'a>);
 
 impl<'a> Sections<'a> {
-    fn split(bytes: &'a [u8]) -> Option<(Section<'a>, &'a [u8])> {
+    /// A chunk of a kind that holds no records has none.
+    pub fn new(kind: ChunkKind, payload: &'a [u8]) -> Self {
+        Self(Reader {
+            bytes: if kind.has_records() { payload } else { &[] },
+            has_lengths: kind != ChunkKind::VERSION_1_RECORDS,
+        })
+    }
+
+    fn split(&mut self, bytes: &'a [u8]) -> Option<Section<'a>> {
         let (thread, bytes) = bytes.split_first_chunk()?;
         let (length, bytes) = bytes.split_first_chunk()?;
         let (bytes, rest) = bytes.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-        Some((
-            Section {
-                thread: u32::from_le_bytes(*thread),
-                bytes,
-            },
-            rest,
-        ))
+        self.0.bytes = rest;
+        Some(Section {
+            thread: u32::from_le_bytes(*thread),
+            reader: Reader { bytes, ..self.0 },
+        })
     }
 }
 
@@ -206,112 +253,104 @@ impl<'a> Iterator for Sections<'a> {
     type Item = Result<Section<'a>, DecodeError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let bytes = std::mem::take(&mut self.0);
-        (!bytes.is_empty()).then(|| {
-            let (section, rest) = Self::split(bytes).ok_or(DecodeError)?;
-            self.0 = rest;
-            Ok(section)
-        })
-    }
-}
-
-/// The records of a section. It ends after the first error.
-pub struct Records<'a> {
-    bytes: &'a [u8],
-    previous: Previous,
-}
-
-impl Iterator for Records<'_> {
-    type Item = Result<Record, DecodeError>;
-
-    #[inline]
-    fn next(&mut self) -> Option<Self::Item> {
-        let bytes = std::mem::take(&mut self.bytes);
-        (!bytes.is_empty()).then(|| {
-            let (mut record, rest) = postcard::take_from_bytes(bytes).map_err(|_| DecodeError)?;
-            self.bytes = rest;
-            if let Some((start, end, correlation)) = relative_fields(&mut record) {
-                *start = start.wrapping_add(self.previous.time_ns);
-                *end = end.wrapping_add(*start);
-                *correlation = correlation.wrapping_add(self.previous.correlation);
-                self.previous = Previous {
-                    time_ns: *start,
-                    correlation: *correlation,
-                };
-            }
-            Ok(record)
-        })
+        let bytes = std::mem::take(&mut self.0.bytes);
+        (!bytes.is_empty()).then(|| self.split(bytes).ok_or(DecodeError))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Api, DeviceSpan, Kernel, Pointer, SpanKind};
+    use crate::{Api, SpanKind, Work};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    /// Numbers of every length.
-    fn number() -> impl Strategy<Value = u64> {
-        (any::<u64>(), 0..64).prop_map(|(bits, shift)| bits >> shift)
+    fn call(action: Action, [start_ns, end_ns, correlation]: [i64; 3]) -> Record {
+        Record::Call(Call {
+            api: Api::Driver,
+            depth: 1,
+            name: 2,
+            stack: 3,
+            result: 4,
+            action,
+            correlation,
+            start_ns,
+            end_ns,
+        })
     }
 
-    prop_compose! {
-        fn call()(n in prop::array::uniform22(number()), addresses in prop::collection::vec(number(), 0..7)) -> Call {
-            let pointer = |&address: &u64| Pointer { parameter: address as u16, embedded: address % 3 == 0, address };
-            let kernel = Kernel {
-                name: n[0] as u32,
-                grid: [n[1] as u32, n[2] as u32, n[3] as u32],
-                block: [n[4] as u32, n[5] as u32, n[6] as u32],
-                dynamic_shared_bytes: n[7] as u32,
-                programmatic: n[8] % 2 == 0,
-                early_event: n[9],
-                pointers: addresses.iter().map(pointer).collect(),
-            };
-            let action = match n[10] % 3 {
-                0 => Action::None,
-                1 => Action::Enqueue { stream: n[11] as u32, work: Work::Kernel(kernel) },
-                _ => Action::Enqueue { stream: n[11] as u32, work: Work::WaitEvent { event: n[12] } },
-            };
-            Call {
-                api: if n[13] % 2 == 0 { Api::Runtime } else { Api::Driver },
-                depth: n[14] as u8,
-                name: n[15] as u32,
-                stack: n[16] as u32,
-                result: n[17] as u32,
-                action,
-                correlation: n[18] as i64,
-                start_ns: (n[19] ^ n[20]) as i64,
-                end_ns: n[21] as i64,
+    fn span([start_ns, end_ns, correlation]: [i64; 3]) -> Record {
+        Record::DeviceSpan(DeviceSpan {
+            kind: SpanKind::Copy,
+            node: 5,
+            correlation,
+            start_ns,
+            end_ns,
+        })
+    }
+
+    fn read(payload: &[u8]) -> Vec<Record> {
+        let sections = Sections::new(ChunkKind::RECORDS, payload);
+        let records = sections.flat_map(|section| section.unwrap().records());
+        records.map(Result::unwrap).collect()
+    }
+
+    #[test]
+    fn calls_and_spans_have_the_bytes_of_their_records() {
+        for record in [call(Action::LoadModule, [0, 7, 9]), span([0, 7, 9])] {
+            let (mut writer, mut derived) = (SectionWriter::default(), Vec::new());
+            record.encode(&mut derived);
+            writer.push(record);
+            assert_eq!(writer.bytes, derived);
+        }
+    }
+
+    #[test]
+    fn what_a_later_release_adds_is_skipped_or_read_as_unmodelled() {
+        /// Bytes as they are.
+        struct Raw(&'static [u8]);
+        impl Encode for Raw {
+            fn encode(&self, out: &mut Vec<u8>) {
+                out.extend(self.0);
             }
         }
+        let Record::Call(known) = call(Action::None, [10, 1, 1]) else {
+            unreachable!()
+        };
+        let (mut writer, mut payload) = (SectionWriter::default(), Vec::new());
+        let (new_action, new_work) = (Raw(&[120, 1, 9]), Raw(&[1, 4, 6, 120, 1, 9]));
+        for action in [new_action, new_work] {
+            tagged(5000, &mut writer.bytes, |out| out.extend(b"a new record"));
+            tagged(CALL, &mut writer.bytes, |out| {
+                known.with_action(action).encode_body(out);
+                out.extend(b"a new field");
+            });
+        }
+        writer.drain_into(1, &mut payload);
+        let (stream, work) = (6, Work::Opaque { name: 0 });
+        let expected = [
+            call(Action::Unmodelled, [10, 11, 1]),
+            call(Action::Enqueue { stream, work }, [20, 21, 2]),
+        ];
+        assert_eq!(read(&payload), expected);
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn the_quick_way_to_write_calls_gives_the_same_bytes(calls in prop::collection::vec(call(), 1..8)) {
-            let (mut quick, mut general) = (SectionWriter::default(), SectionWriter::default());
-            for call in calls {
-                quick.push_call(&call);
-                general.push(Record::Call(call));
-            }
-            prop_assert_eq!(quick.bytes, general.bytes);
-        }
-
-        #[test]
-        fn differences_restore_any_value(sections: Vec<Vec<(i64, i64, i64)>>) {
-            let span = |&(start_ns, end_ns, correlation): &_| {
-                Record::DeviceSpan(DeviceSpan { kind: SpanKind::Kernel, node: 0, correlation, start_ns, end_ns })
+        fn differences_restore_any_value(sections: [Vec<[i64; 3]>; 3]) {
+            let record = |&times: &[i64; 3]| match times[0] % 3 {
+                0 => span(times),
+                1 => Record::Checkpoint { time_ns: times[1] },
+                _ => call(Action::SyncContext { context: times[2] as u32 }, times),
             };
             let (mut writer, mut payload) = (SectionWriter::default(), Vec::new());
             for section in &sections {
-                section.iter().for_each(|fields| writer.push(span(fields)));
+                section.iter().for_each(|times| writer.push(record(times)));
                 writer.drain_into(3, &mut payload);
             }
-            let read: Vec<_> = Sections(&payload).flat_map(|s| s.unwrap().records()).map(Result::unwrap).collect();
-            prop_assert_eq!(read, sections.iter().flatten().map(span).collect::<Vec<_>>());
+            prop_assert_eq!(read(&payload), sections.iter().flatten().map(record).collect::<Vec<_>>());
         }
     }
 }

@@ -1,9 +1,10 @@
 //! What a stream or a graph node is asked to do.
 
-use serde::{Deserialize, Serialize};
+use crate::wire::Wire;
 use smallvec::SmallVec;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// What one stream operation or graph node does.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub enum Work {
     Kernel(Kernel),
     Copy(Box<Copy>),
@@ -47,12 +48,14 @@ pub enum Work {
     /// It keeps its place in the order and touches nothing.
     Empty,
     /// It may order or touch things in ways that cannot be seen. `name` is a string id.
+    #[wire(unknown)]
     Opaque {
         name: u32,
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A kernel's launch.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub struct Kernel {
     /// A string id of the mangled name.
     pub name: u32,
@@ -67,7 +70,8 @@ pub struct Kernel {
     pub pointers: SmallVec<[Pointer; 4]>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// A word of a kernel's arguments that may be an address.
+#[derive(Debug, Clone, Copy, PartialEq, Wire)]
 pub struct Pointer {
     /// The parameter's position in the signature.
     pub parameter: u16,
@@ -76,7 +80,8 @@ pub struct Pointer {
     pub address: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A copy between any two kinds of memory.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub struct Copy {
     pub bytes: u64,
     pub source: Side,
@@ -90,7 +95,8 @@ pub struct Copy {
     pub source_order: SourceOrder,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// The source or the destination of a copy.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub struct Side {
     pub memory: Memory,
     /// One per slice of a 3D copy, and none for a CUDA array.
@@ -98,14 +104,15 @@ pub struct Side {
 }
 
 /// When a member of a batch reads its source.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Wire)]
 pub enum SourceOrder {
     Stream,
     DuringCall,
     Any,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What kind of memory an address lies in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Wire)]
 pub enum Memory {
     Device,
     Pinned,
@@ -120,7 +127,8 @@ impl Memory {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What a wait for a value compares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Wire)]
 pub enum Condition {
     /// Cyclic: the signed difference is not negative.
     AtLeast,
@@ -130,7 +138,7 @@ pub enum Condition {
 }
 
 /// `rows` runs of `width` bytes that start `pitch` bytes apart.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Wire)]
 pub struct Region {
     pub address: u64,
     pub width: u64,
@@ -179,21 +187,24 @@ impl Region {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+/// How memory is touched.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Wire)]
 pub enum Mode {
     Read,
     Write,
     Atomic,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// One part of a kernel's footprint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
 pub struct Access {
     pub region: Region,
     pub mode: Mode,
     pub precision: Precision,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// How closely a measured region fits what was touched.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
 pub enum Precision {
     /// Every byte of the region was touched.
     Exact,
@@ -203,7 +214,8 @@ pub enum Precision {
     TensorMap,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// A node of an executable graph.
+#[derive(Debug, Clone, PartialEq, Wire)]
 pub struct Node {
     pub work: Work,
     /// Positions of the nodes that it depends on.

@@ -105,7 +105,7 @@ fn main() -> io::Result<()> {
         "{} calls, {} operations, {} ranges",
         trace.calls.len(),
         trace.ops.len(),
-        trace.ranges.len()
+        trace.slices.len()
     );
 
     let source = Source {

@@ -3,7 +3,9 @@
 use anyhow::anyhow;
 use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
-use streamscope_format::{ChunkWriter, Chunks, FileHeader, Record, SectionWriter, Sections};
+use streamscope_format::{
+    ChunkKind, ChunkWriter, Chunks, FileHeader, Record, SectionWriter, Sections,
+};
 
 macro_rules! sources {
     ($($file:literal),*) => { [$((concat!("samples/src/", $file), include_str!($file))),*] };
@@ -18,17 +20,19 @@ const SOURCES: [(&str, &str); 6] = sources![
     "upload_then_kernel.rs"
 ];
 
-/// A copy of an intact trace, in which `edit` has replaced each record by any number of them.
+/// A copy of an intact trace, in which `edit` has replaced each record by any number of them. It is
+/// in the current version of the format.
 pub fn rewrite(
     trace: &[u8],
     mut edit: impl FnMut(Record) -> Vec<Record>,
 ) -> anyhow::Result<Vec<u8>> {
-    let mut file = FileHeader::parse(trace)?.to_bytes().to_vec();
+    FileHeader::parse(trace)?;
+    let mut file = FileHeader::CURRENT.to_bytes().to_vec();
     let mut writers = HashMap::new();
     for chunk in Chunks::new(&trace[FileHeader::BYTES..]) {
         let chunk = chunk.map_err(|damage| anyhow!("the trace is damaged: {damage:?}"))?;
         let (mut edited, mut payload) = (SectionWriter::default(), Vec::new());
-        for section in Sections(&chunk.decompress()?) {
+        for section in Sections::new(chunk.kind, &chunk.decompress()?) {
             let section = section?;
             for record in section.records() {
                 edit(record?).into_iter().for_each(|new| edited.push(new));
@@ -39,7 +43,7 @@ pub fn rewrite(
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(ChunkWriter::new(chunk.source)?),
         };
-        file.extend(writer.frame(chunk.kind, &payload)?);
+        file.extend(writer.frame(ChunkKind::RECORDS, &payload)?);
     }
     Ok(file)
 }

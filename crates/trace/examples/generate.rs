@@ -119,6 +119,8 @@ impl Program {
                 name,
                 domain,
                 time_ns,
+                kind: SliceKind::Range,
+                arguments: Vec::new(),
             });
         }
         if position + 1 < CALLS_PER_STEP {
@@ -226,6 +228,7 @@ fn definitions() -> Vec<Record> {
         Record::Device {
             ordinal: 0,
             name: "GPU".into(),
+            uuid: None,
         },
         Record::Context {
             id: 1,

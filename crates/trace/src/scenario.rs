@@ -9,13 +9,16 @@ use rustc_hash::FxHashMap;
 
 const CALL_NS: i64 = 1_000;
 
+/// A program, described call by call.
 pub struct Scenario {
-    pub trace: Trace,
+    pub trace: Builder,
+    /// The process of the next thread, context, event or allocation.
+    pub process: ProcessId,
     /// The thread that makes the next call.
     pub thread: ThreadId,
     /// The context of the next stream or device-wide sync.
     pub context: ContextId,
-    /// The legacy stream of the first context.
+    /// The legacy stream of the process's first context.
     pub legacy: StreamId,
     pub now_ns: i64,
     /// How long the next kernels, copies and host functions run.
@@ -44,16 +47,12 @@ pub fn writes(address: u64, bytes: u64) -> Access {
 
 impl Default for Scenario {
     fn default() -> Self {
-        let mut trace = Trace::default();
+        let mut trace = Builder::default();
         trace.run.ending = Some(Ending::Exit(Some(0)));
-        let command = vec!["scenario".into()];
-        trace.processes.push(Process {
-            pid: 100,
-            command,
-            ..Process::default()
-        });
+        trace.add_host("");
         let mut scenario = Self {
             trace,
+            process: 0.into(),
             thread: 0.into(),
             context: 0.into(),
             legacy: 0.into(),
@@ -64,63 +63,56 @@ impl Default for Scenario {
             stream_free_ns: Table::new(),
             event_done_ns: FxHashMap::default(),
         };
-        scenario.new_thread("main");
-        scenario.new_context();
-        scenario.stream(StreamKind::Legacy);
+        scenario.new_process();
         scenario
     }
 }
 
 impl Scenario {
-    fn process(&self) -> ProcessId {
-        0.into()
+    /// Goes on in a new process of the same host, with a thread, and a context on the first GPU.
+    pub fn new_process(&mut self) -> ProcessId {
+        let pid = 100 + self.trace.processes.len() as u32;
+        self.process = self
+            .trace
+            .add_process(0.into(), pid, Capabilities::RECORDED);
+        self.trace.processes[self.process].command = vec!["scenario".into()];
+        (self.thread, self.context) = (self.new_thread("main"), self.new_context());
+        self.legacy = self.stream(StreamKind::Legacy);
+        self.process
+    }
+
+    /// Says what was observed in the current process.
+    pub fn set_capabilities(&mut self, capabilities: Capabilities) {
+        self.trace.processes[self.process].capabilities = capabilities;
     }
 
     pub fn new_thread(&mut self, name: &str) -> ThreadId {
         let os_id = 100 + self.trace.threads.len() as u32;
-        let thread = Thread {
-            process: self.process(),
-            os_id,
-            name: name.into(),
-        };
-        self.trace.threads.push_and_get_key(thread)
+        self.trace.add_thread(self.process, os_id, name)
     }
 
     /// A context on a device of its own.
     pub fn new_context(&mut self) -> ContextId {
-        let (process, ordinal) = (self.process(), self.trace.devices.len() as u32);
-        let device = self.trace.devices.push_and_get_key(Device {
-            process,
-            ordinal,
-            name: "GPU".into(),
-        });
-        self.trace.contexts.push_and_get_key(Context {
-            process,
-            device,
-            parent: None,
-        })
+        let devices = self.trace.devices.iter();
+        let ordinal = devices.filter(|d| d.process == self.process).count() as u32;
+        let device = self.trace.add_device(self.process, ordinal, None);
+        self.trace.add_context(device, None)
     }
 
     pub fn stream(&mut self, kind: StreamKind) -> StreamId {
         self.stream_free_ns.push(0);
-        self.trace.streams.push_and_get_key(Stream {
-            context: self.context,
-            kind,
-            priority: 0,
-            number: 7 + self.trace.streams.len() as u32,
-            name: None,
-            created_by: None,
-            destroyed_by: None,
-        })
+        let number = 7 + self.trace.streams.len() as u32;
+        self.trace.add_stream(self.context, kind, number)
     }
 
     pub fn event(&mut self) -> EventId {
-        let event = Event {
-            process: self.process(),
-            shared: false,
-            created_by: None,
-        };
-        self.trace.events.push_and_get_key(event)
+        self.trace.add_event(self.process)
+    }
+
+    /// A slice on the current thread.
+    pub fn slice(&mut self, kind: SliceKind, name: &str, span: std::ops::Range<i64>) -> SliceId {
+        let name = self.trace.names.intern_ref(name);
+        self.trace.add_slice(self.thread, kind, name, span)
     }
 
     /// Puts the next call on `line`, as in a loop.
@@ -167,19 +159,7 @@ impl Scenario {
 
     pub fn host_call(&mut self, name: &str, kind: HostEventKind) -> CallId {
         let call = self.call(name);
-        let Call {
-            start_ns,
-            thread,
-            stack,
-            ..
-        } = self.trace.calls[call];
-        self.trace.host_events.push(HostEvent {
-            time_ns: start_ns,
-            thread,
-            call: Some(call),
-            stack,
-            kind,
-        });
+        self.trace.add_host_event(call, kind);
         call
     }
 
@@ -206,34 +186,21 @@ impl Scenario {
         accesses: &[Access],
     ) -> OpId {
         use WorkKind::{Copy, HostFunction, Kernel, Memset};
-        let Call {
-            mut start_ns,
-            mut end_ns,
-            stack,
-            ..
-        } = self.trace.calls[call];
-        let mut timing = Timing::Untimed;
-        if matches!(kind, Kernel(_) | Copy(_) | Memset { .. } | HostFunction) {
-            start_ns = end_ns.max(self.stream_free_ns[stream]);
-            end_ns = start_ns + self.work_ns;
-            self.stream_free_ns[stream] = end_ns;
-            timing = Timing::Timed;
-        }
+        let runs = matches!(kind, Kernel(_) | Copy(_) | Memset { .. } | HostFunction);
         let measured =
             matches!(kind, Kernel(_)) && accesses.iter().any(|a| a.evidence != Evidence::Inferred);
         let name = self.trace.names.intern_ref(name);
-        self.trace.ops.push_and_get_key(Op {
-            start_ns,
-            end_ns,
-            stream,
-            call: Some(call),
-            stack,
-            work: self.trace.works.intern(Work { name, kind }),
-            accesses: (!accesses.is_empty()).then(|| self.trace.accesses.intern_ref(accesses)),
-            timing,
-            measured,
-            joins_batch: false,
-        })
+        let work = self.trace.add_work(Some(name), kind);
+        let accesses = self.trace.add_accesses(accesses);
+        let id = self.trace.add_op(call, stream, work);
+        let op = &mut self.trace.ops[id];
+        (op.accesses, op.measured) = (accesses, measured);
+        if runs {
+            op.start_ns = op.end_ns.max(self.stream_free_ns[stream]);
+            (op.end_ns, op.timing) = (op.start_ns + self.work_ns, Timing::Timed);
+            self.stream_free_ns[stream] = op.end_ns;
+        }
+        id
     }
 
     pub fn kernel_work(&mut self, name: &str) -> Kernel {
@@ -381,7 +348,7 @@ impl Scenario {
             stack: self.next_site(),
         };
         self.next_line -= 1;
-        let process = self.process();
+        let process = self.process;
         let allocation = Allocation {
             process,
             address,
@@ -434,8 +401,8 @@ impl Scenario {
         first_op
     }
 
-    pub fn finish(mut self) -> Trace {
-        self.trace.host_events.sort_by_key(|event| event.time_ns);
-        self.trace
+    /// The ids that the scenario gave out still hold, unless its calls went back in time.
+    pub fn finish(self) -> Trace {
+        self.trace.finish()
     }
 }

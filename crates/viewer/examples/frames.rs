@@ -33,7 +33,7 @@ impl Files for Recordings {
     fn open(&self, paths: &[PathBuf], _: &(dyn Fn(f64) + Sync)) -> Result<Trace, String> {
         let trace = streamscope_trace::load::load(&map(&paths[0])).expect("a trace");
         let cpu = cpu_seconds(libc::CLOCK_PROCESS_CPUTIME_ID);
-        let spans = trace.calls.len() + trace.ops.len() + trace.ranges.len();
+        let spans = trace.calls.len() + trace.ops.len() + trace.slices.len();
         println!("{spans} spans read with {cpu:.2} s of CPU");
         self.spans.store(spans, Ordering::Relaxed);
         Ok(trace)

@@ -225,13 +225,13 @@ fn stream_name(trace: &Trace, stream: StreamId) -> String {
 
 fn add_ranges(trace: &Trace, window: &Window, stats: &mut Stats) {
     let (mut on_host, mut on_device) = (Groups::default(), Groups::default());
-    for range in trace.ranges.iter().filter(|r| r.end_ns > r.start_ns) {
+    for range in trace.slices.iter().filter(|r| r.end_ns > r.start_ns) {
         if let Some(span) = window.clip(range.start_ns, range.end_ns) {
             on_host.add((range.domain, range.name), span);
         }
     }
     for parts in project_ranges(trace).chunk_by(|a, b| a.range == b.range) {
-        let range = &trace.ranges[parts[0].range];
+        let range = &trace.slices[parts[0].range];
         let (start_ns, end_ns) = parts.iter().fold((i64::MAX, i64::MIN), |all, part| {
             (all.0.min(part.start_ns), all.1.max(part.end_ns))
         });

@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use streamscope_trace::{RangeId, StreamId, Table, ThreadId, Timing, Trace};
+use streamscope_trace::{SliceId, StreamId, Table, ThreadId, Timing, Trace};
 
 /// What one range launched into one stream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ProjectedRange {
-    pub range: RangeId,
+    pub range: SliceId,
     pub stream: StreamId,
     /// The start of the first operation.
     pub start_ns: i64,
@@ -20,13 +20,13 @@ pub struct ProjectedRange {
 /// A range has launched the timed operations whose calls began inside it, on its thread, those of
 /// nested ranges included. The result is sorted by range, then by stream.
 pub fn project_ranges(trace: &Trace) -> Vec<ProjectedRange> {
-    if trace.ranges.is_empty() {
+    if trace.slices.is_empty() {
         return Vec::new();
     }
     let mut threads: Table<ThreadId, OpenRanges> =
         trace.threads.iter().map(|_| Default::default()).collect();
     let mut projected = Vec::new();
-    let mut ranges = trace.ranges.iter_enumerated().peekable();
+    let mut ranges = trace.slices.iter_enumerated().peekable();
     for op in trace.ops.iter().filter(|op| op.timing != Timing::Untimed) {
         let Some(call) = op.call.map(|call| &trace.calls[call]) else {
             continue;
@@ -57,8 +57,8 @@ pub fn project_ranges(trace: &Trace) -> Vec<ProjectedRange> {
 /// closes, so that deep nesting costs nothing per operation.
 #[derive(Default)]
 struct OpenRanges {
-    launched: BTreeMap<RangeId, Launched>,
-    ends: BinaryHeap<Reverse<(i64, Reverse<RangeId>)>>,
+    launched: BTreeMap<SliceId, Launched>,
+    ends: BinaryHeap<Reverse<(i64, Reverse<SliceId>)>>,
 }
 
 /// The first start, last end and number of operations on each stream.

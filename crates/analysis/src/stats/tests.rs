@@ -5,13 +5,12 @@ use streamscope_trace::scenario::Scenario;
 
 fn add_range(s: &mut Scenario, name: &str, span: Range<i64>, thread: usize) {
     let name = s.trace.names.intern_ref(name);
-    s.trace.ranges.push(streamscope_trace::Range {
-        start_ns: span.start,
-        end_ns: span.end,
+    s.trace.add_slice(
+        thread.into(),
+        streamscope_trace::SliceKind::Range,
         name,
-        domain: None,
-        thread: thread.into(),
-    });
+        span,
+    );
 }
 
 /// Kernels run at 10..20 and 40..70 µs, a pageable upload at 15..25 and a pinned one at 80..90.
@@ -116,7 +115,7 @@ proptest! {
         }
         let trace = s.finish();
         let mut expected = Vec::new();
-        for (id, range) in trace.ranges.iter_enumerated() {
+        for (id, range) in trace.slices.iter_enumerated() {
             for stream in streams {
                 let ops = Vec::from_iter(trace.ops.iter().filter(|op| {
                     let call = &trace.calls[op.call.unwrap()];

@@ -12,7 +12,7 @@ pub(super) fn operator_around(trace: &Trace, call: CallId) -> Option<NameId> {
     if trace.run.origin != Origin::Import {
         return None;
     }
-    let (call, ranges) = (&trace.calls[call], &trace.ranges.raw);
+    let (call, ranges) = (&trace.calls[call], &trace.slices.raw);
     let started = ranges.partition_point(|range| range.start_ns <= call.start_ns);
     let recent = &ranges[started.saturating_sub(MAX_RANGES_BACK)..started];
     let around = recent

@@ -24,7 +24,9 @@ fn placed<'a>(
                 .then(|| source.process_of(place(row).owner))
         }),
         columns: vec![
-            text("host", move |row| non_empty(&process(row).host)),
+            text("host", move |row| {
+                non_empty(source.trace.host_name(process(row)))
+            }),
             integer("pid", move |row| Some(process(row).pid)),
             integer("start_ns", move |row| Some(place(row).start_ns)),
             integer("end_ns", move |row| Some(place(row).end_ns)),
@@ -189,7 +191,7 @@ fn kind_name(kind: &WorkKind) -> &'static str {
 
 pub fn ranges(source: Source<'_>) -> Table<'_> {
     let trace = source.trace;
-    let range = move |row: usize| &trace.ranges.raw[row];
+    let range = move |row: usize| &trace.slices.raw[row];
     let place = move |row| {
         Place::new(
             Owner::Thread(range(row).thread),
@@ -197,7 +199,7 @@ pub fn ranges(source: Source<'_>) -> Table<'_> {
             range(row).end_ns,
         )
     };
-    let mut table = placed(source, trace.ranges.len(), place);
+    let mut table = placed(source, trace.slices.len(), place);
     table.columns.extend([
         duration(place),
         thread(source, place),
@@ -281,7 +283,9 @@ pub fn processes(source: Source<'_>) -> Table<'_> {
             Some(ProcessId::from(row)).filter(|&id| source.has_process(id))
         }),
         columns: vec![
-            text("host", move |row| non_empty(&process(row).host)),
+            text("host", move |row| {
+                non_empty(source.trace.host_name(process(row)))
+            }),
             integer("pid", move |row| Some(process(row).pid)),
             text("command", move |row| Some(process(row).command.join(" "))),
             integer("zero_unix_ns", move |_| Some(trace.run.unix_ns)),

@@ -7,7 +7,7 @@ use crate::source::{Owner, Place};
 use std::cmp::Reverse;
 use std::io;
 use streamscope_analysis::Subject;
-use streamscope_trace::{Api, CallId, Outcome, Range, StackId, Trace};
+use streamscope_trace::{Api, CallId, Outcome, StackId, Trace};
 
 pub fn launch_flow(call: CallId) -> Flow {
     Flow {
@@ -35,7 +35,7 @@ pub fn site_args(trace: &Trace, stack: Option<StackId>) -> [Arg<'_>; 3] {
 impl<S: Sink> Timeline<'_, S> {
     pub(super) fn write_host(&mut self) -> io::Result<()> {
         let trace = self.source.trace;
-        let mut ranges = trace.ranges.iter().peekable();
+        let mut ranges = trace.slices.iter().peekable();
         for (id, call) in trace.calls.iter_enumerated() {
             let order = (call.start_ns, Reverse(call.end_ns));
             while let Some(range) =
@@ -82,7 +82,7 @@ impl<S: Sink> Timeline<'_, S> {
         })
     }
 
-    fn write_range(&mut self, range: &Range) -> io::Result<()> {
+    fn write_range(&mut self, range: &streamscope_trace::Slice) -> io::Result<()> {
         self.count_row();
         let place = Place::new(Owner::Thread(range.thread), range.start_ns, range.end_ns);
         if !self.source.has(place) {

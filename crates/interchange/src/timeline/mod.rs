@@ -165,7 +165,7 @@ impl<S> Timeline<'_, S> {
                 ..
             } = self.source;
             let rows = trace.calls.len()
-                + trace.ranges.len()
+                + trace.slices.len()
                 + trace.ops.len()
                 + analysis.waits.waits.len();
             progress(self.rows_done as f64 / rows as f64);

@@ -97,7 +97,7 @@ impl<'a> Tracks<'a> {
                 order: 2 * id.index() as u32,
                 args: &[
                     ("os id", integer(process.pid)),
-                    ("host", text(&process.host)),
+                    ("host", text(trace.host_name(process))),
                     ("rank", process.rank.and_then(integer)),
                     ("command", Some(Value::Words(&process.command))),
                 ],

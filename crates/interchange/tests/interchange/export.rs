@@ -64,7 +64,7 @@ fn spans(trace: &Trace) -> Vec<String> {
                 op.start_ns, op.end_ns, op.timing
             )
         });
-    let ranges = trace.ranges.iter().map(|range| {
+    let ranges = trace.slices.iter().map(|range| {
         let facts = (
             trace.name(range.name),
             range.domain.map(|domain| trace.name(domain)),
@@ -84,36 +84,18 @@ pub fn two_ranks() -> (Scenario, [(ThreadId, StreamId); 3]) {
     let side = run.stream(StreamKind::NonBlocking);
     run.trace.streams[side].name = Some("side \"(b)\"\n".into());
     run.trace.processes.raw[0].rank = Some(0);
-    let process = run.trace.processes.push_and_get_key(Process {
-        pid: 100,
-        rank: Some(1),
-        ..Process::default()
-    });
-    let thread = run.trace.threads.push_and_get_key(Thread {
-        process,
-        os_id: 100,
-        name: String::new(),
-    });
-    let device = run.trace.devices.push_and_get_key(Device {
-        process,
-        ordinal: 0,
-        name: "GPU".into(),
-    });
-    let context = run.trace.contexts.push_and_get_key(Context {
-        process,
-        device,
-        parent: None,
-    });
-    let other = run.stream(StreamKind::Legacy);
+    let (first, legacy) = (run.thread, run.legacy);
+    let process = run.new_process();
+    let (thread, other) = (run.thread, run.legacy);
     (
-        run.trace.streams[other].context,
+        run.trace.processes[process].pid,
+        run.trace.processes[process].rank,
+    ) = (100, Some(1));
+    (
+        run.trace.threads[thread].os_id,
         run.trace.streams[other].number,
-    ) = (context, 7);
-    let places = [
-        (run.thread, run.legacy),
-        (run.thread, side),
-        (thread, other),
-    ];
+    ) = (100, 7);
+    let places = [(first, legacy), (first, side), (thread, other)];
     (run, places)
 }
 
@@ -153,13 +135,10 @@ fn random_trace(steps: &[(u8, usize, i64, i64)]) -> Trace {
                 let domain = [None, Some("cpu_op"), Some("nccl")][place]
                     .map(|name| run.trace.names.intern_ref(name));
                 let end_ns = start_ns + length_ns / 500 * 500;
-                run.trace.ranges.push(Range {
-                    start_ns,
-                    end_ns,
-                    name,
-                    domain,
-                    thread: run.thread,
-                });
+                let slice =
+                    run.trace
+                        .add_slice(run.thread, SliceKind::Range, name, start_ns..end_ns);
+                run.trace.slices[slice].domain = domain;
                 continue;
             }
         };
@@ -171,7 +150,7 @@ fn random_trace(steps: &[(u8, usize, i64, i64)]) -> Trace {
             Timing::Timed
         };
     }
-    run.trace.ranges.sort_by_key(|range| range.start_ns);
+    run.trace.slices.sort_by_key(|range| range.start_ns);
     run.finish()
 }
 

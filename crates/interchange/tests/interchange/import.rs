@@ -38,7 +38,7 @@ fn listing(trace: &Trace) -> Vec<String> {
         }
         other => format!("{other:?}"),
     });
-    let ranges = trace.ranges.iter().map(|range| {
+    let ranges = trace.slices.iter().map(|range| {
         format!(
             "[{}] {}..{}",
             trace.name(range.name),

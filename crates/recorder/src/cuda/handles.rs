@@ -238,6 +238,7 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
         journal::define(Record::Device {
             ordinal: device as u32,
             name,
+            uuid: None,
         });
     }
     Some(

@@ -228,7 +228,7 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use streamscope_format::{Call, Sections};
+    use streamscope_format::{Call, ChunkKind, Sections};
 
     #[derive(Debug, Clone)]
     enum Step {
@@ -347,7 +347,7 @@ mod tests {
             }
             let mut payload = Vec::new();
             notebook.with_log(|log| log.records.drain_into(1, &mut payload));
-            let records = Sections(&payload).flat_map(|section| section.unwrap().records());
+            let records = Sections::new(ChunkKind::RECORDS, &payload).flat_map(|section| section.unwrap().records());
             prop_assert_eq!(records.map(Result::unwrap).collect::<Vec<_>>(), expected(&steps));
         }
     }

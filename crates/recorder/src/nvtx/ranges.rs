@@ -68,6 +68,8 @@ impl Range {
                 name: self.label.name,
                 domain: self.domain,
                 time_ns: self.start_ns,
+                kind: streamscope_format::SliceKind::Range,
+                arguments: Vec::new(),
             });
         }
     }
@@ -116,6 +118,7 @@ pub fn mark(domain: u32, label: Label) {
             name: label.name,
             domain,
             time_ns: clock::now_ns(),
+            arguments: Vec::new(),
         });
     }
 }

@@ -43,6 +43,7 @@ fn events(recording: &Recording) -> String {
                 name,
                 domain,
                 time_ns,
+                ..
             } => Some((time_ns, format!("!{}", label(domain, name)))),
             _ => None,
         })

@@ -60,7 +60,8 @@ impl Recording {
             ..Self::default()
         };
         for chunk in Chunks::new(&std::fs::read(trace).unwrap()[FileHeader::BYTES..]) {
-            for section in Sections(&chunk.unwrap().decompress().unwrap()) {
+            let chunk = chunk.unwrap();
+            for section in Sections::new(chunk.kind, &chunk.decompress().unwrap()) {
                 section
                     .unwrap()
                     .records()

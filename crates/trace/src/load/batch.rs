@@ -1,7 +1,8 @@
 //! One chunk, decoded and sorted. It needs nothing of other chunks, so any thread can make it.
 
+use super::process::fact_time_ns;
 use super::reader::{CallStep, Visitor, read};
-use crate::{Api, Outcome};
+use crate::Outcome;
 use streamscope_format::{self as wire, Action, Chunk, DeviceSpan, Footprint, Record};
 
 /// Few chunks have more calls or spans than one in this many bytes.
@@ -62,6 +63,7 @@ pub struct Batch {
     pub in_progress: Vec<(u32, wire::Call)>,
     pub checkpoint_ns: Option<i64>,
     pub is_malformed: bool,
+    pub has_unknown_records: bool,
 }
 
 impl Batch {
@@ -78,9 +80,11 @@ impl Batch {
             in_progress: Vec::new(),
             checkpoint_ns: None,
             is_malformed: false,
+            has_unknown_records: false,
         };
         let contents = read(chunk, &mut batch);
         (batch.steps.actions, batch.is_malformed) = (contents.actions, contents.is_malformed);
+        batch.has_unknown_records = contents.has_unknown_records;
         batch.steps.sort();
         batch.definitions.sort_by_key(definition_order);
         batch
@@ -115,19 +119,8 @@ impl Visitor for Batch {
 impl Steps {
     pub fn add_unfinished(&mut self, thread: u32, call: wire::Call) {
         self.steps.push(Step::Call(CallStep {
-            start_ns: call.start_ns,
-            end_ns: call.end_ns.max(call.start_ns),
-            thread,
-            name: call.name,
-            stack: call.stack,
-            correlation: call.correlation as u32,
-            action: self.actions.len() as u32,
             outcome: Outcome::UNFINISHED,
-            api: match call.api {
-                wire::Api::Runtime => Api::Runtime,
-                wire::Api::Driver => Api::Driver,
-            },
-            depth: call.depth,
+            ..CallStep::new(thread, &call, self.actions.len() as u32)
         }));
         self.actions.push(call.action);
     }
@@ -180,22 +173,6 @@ impl Steps {
             .iter()
             .take_while(|s| s.order() == order);
         same_time.any(|step| matches!(step, Step::Call(done) if done.thread == thread))
-    }
-}
-
-/// The time of a record that is replayed among the calls.
-pub fn fact_time_ns(record: &Record) -> Option<i64> {
-    match record {
-        Record::HostFunctionBegin { time_ns, .. }
-        | Record::HostFunctionEnd { time_ns, .. }
-        | Record::RangeBegin { time_ns, .. }
-        | Record::RangeEnd { time_ns, .. }
-        | Record::Mark { time_ns, .. }
-        | Record::BlockAlloc { time_ns, .. }
-        | Record::BlockFree { time_ns, .. }
-        | Record::Variable { time_ns, .. }
-        | Record::CpuAccess { time_ns, .. } => Some(*time_ns),
-        _ => None,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Puts the clocks of all processes on one scale.
 
 use super::layout::Layout;
+use crate::{Builder, HostId};
 use rustc_hash::FxHashMap;
 
 /// A little over a year. Later times are clamped, so that differences cannot overflow.
@@ -13,6 +14,7 @@ const SAME_BOOT_NS: u64 = 5_000_000_000;
 /// From a host's monotonic clock to time since the start of the run.
 #[derive(Debug, Clone, Copy)]
 pub struct Clock {
+    pub host: HostId,
     zero_ns: i64,
 }
 
@@ -23,38 +25,45 @@ impl Clock {
     }
 }
 
-/// A clock for each process of each file, and the wall clock at time zero.
-pub fn line_up(files: &[&Layout]) -> (Vec<Clock>, i64) {
-    let boot_of = |p: &streamscope_format::Process| p.unix_ns.saturating_sub(p.start_ns);
-    let described = |file: &&Layout| {
-        file.processes
-            .iter()
-            .find_map(|s| s.process.as_ref().map(boot_of))
-    };
-    let any_boot_ns = files.iter().find_map(described).unwrap_or(0);
+/// A host, and the wall clock when its monotonic clock began. The wall clock drifts and steps,
+/// so it is read once.
+struct Boot {
+    host: HostId,
+    unix_ns: i64,
+    last_file: usize,
+}
 
-    // The wall clock drifts and steps, so each host's is read once.
-    let mut hosts = FxHashMap::default();
+/// Adds the hosts, sets the wall clock at time zero, and gives each process of each file its clock.
+pub fn line_up(trace: &mut Builder, files: &[&Layout]) -> Vec<Clock> {
+    let mut boots = FxHashMap::<&str, Boot>::default();
+    let any_process = files.iter().find_map(|file| file.first_process());
     let mut starts = Vec::new();
     for (index, file) in files.iter().enumerate() {
-        let file_boot_ns = described(file).unwrap_or(any_boot_ns);
+        let stand_in = file.first_process().or(any_process);
         for source in &file.processes {
-            let boot_ns = source.process.as_ref().map_or(file_boot_ns, |process| {
-                let own_ns = boot_of(process);
-                let host = hosts.entry(&process.host).or_insert((index, own_ns));
-                if host.0 == index || host.1.abs_diff(own_ns) < SAME_BOOT_NS {
-                    host.0 = index;
-                } else {
-                    *host = (index, own_ns);
-                }
-                host.1
+            let process = source.process.as_ref().or(stand_in);
+            let name = process.map_or("", |process| &process.host);
+            let own_ns = process.map_or(0, |p| p.unix_ns.saturating_sub(p.start_ns));
+            let is_same = |boot: &Boot| {
+                boot.last_file == index || boot.unix_ns.abs_diff(own_ns) < SAME_BOOT_NS
+            };
+            let mut boot = boots.remove(name).filter(is_same).unwrap_or_else(|| Boot {
+                host: trace.add_host(name),
+                unix_ns: own_ns,
+                last_file: index,
             });
-            starts.push((boot_ns, boot_ns.saturating_add(source.first_ns)));
+            boot.last_file = index;
+            starts.push((boot.host, boot.unix_ns, source.first_ns));
+            boots.insert(name, boot);
         }
     }
-    let unix_ns = starts.iter().map(|&(_, start)| start).min().unwrap_or(0);
-    let clocks = starts.iter().map(|&(boot_ns, _)| Clock {
-        zero_ns: unix_ns.saturating_sub(boot_ns),
+    let unix_starts = starts
+        .iter()
+        .map(|(_, boot_ns, first_ns)| boot_ns.saturating_add(*first_ns));
+    trace.run.unix_ns = unix_starts.min().unwrap_or(0);
+    let clocks = starts.iter().map(|&(host, boot_ns, _)| Clock {
+        host,
+        zero_ns: trace.run.unix_ns.saturating_sub(boot_ns),
     });
-    (clocks.collect(), unix_ns)
+    clocks.collect()
 }

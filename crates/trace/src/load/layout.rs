@@ -1,12 +1,12 @@
 //! Who wrote which chunks of a file, and what was said of the run as a whole.
 
 use super::LoadError;
-use super::batch::fact_time_ns;
+use super::process::fact_time_ns;
 use super::reader::{CallStep, Visitor, read};
 use super::symbols::Symbols;
-use crate::{Ending, Notice};
+use crate::{Capabilities, Ending, Notice};
 use indexmap::IndexMap;
-use streamscope_format::{BackEnd, Chunk, ChunkKind, Chunks, FileHeader, Process, Record};
+use streamscope_format::{BackEnd, Chunk, Chunks, FileHeader, Process, Record};
 
 /// Chunks may decompress to this many bytes, plus some for each byte of the file.
 const INFLATION_ALLOWANCE: u64 = 128 << 20;
@@ -41,6 +41,8 @@ pub struct Layout<'a> {
     pub ending: Option<Ending>,
     pub notices: Vec<Notice>,
     pub symbols: Symbols,
+    /// The file itself has them, as opposed to the machine that opens it.
+    holds_symbols: bool,
 }
 
 #[derive(Default)]
@@ -73,7 +75,25 @@ impl<'a> Layout<'a> {
         for found in sources.into_values() {
             layout.add_source(found.chunks);
         }
+        layout.holds_symbols = !layout.symbols.is_empty() && !layout.is_cut;
         Ok(layout)
+    }
+
+    /// A process whose description was lost is taken to be like the rest of its file.
+    pub fn capabilities(&self, process: Option<&Process>) -> Capabilities {
+        let is_checked = process.map_or(self.is_checked, |p| p.back_end == BackEnd::Sanitizer);
+        Capabilities {
+            symbols: self.holds_symbols,
+            ..if is_checked {
+                Capabilities::CHECKED
+            } else {
+                Capabilities::RECORDED
+            }
+        }
+    }
+
+    pub fn first_process(&self) -> Option<&Process> {
+        self.processes.iter().find_map(|s| s.process.as_ref())
     }
 
     fn find_chunks(&mut self, bytes: &'a [u8]) -> IndexMap<u64, Found<'a>> {
@@ -144,7 +164,7 @@ impl<'a> Found<'a> {
         }
         self.has_hole |= sequence > self.next_sequence;
         self.next_sequence = sequence + 1;
-        if chunk.kind == ChunkKind::RECORDS {
+        if chunk.kind.has_records() {
             self.chunks.push(Entry {
                 chunk,
                 follows_loss: std::mem::take(&mut self.has_hole),

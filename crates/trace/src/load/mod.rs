@@ -26,6 +26,7 @@ use process::ProcessLoader;
 use streamscope_format::{HeaderError, Record};
 use timeline::Timeline;
 
+/// Why a file is refused. Damage is no reason.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum LoadError {
     #[error(transparent)]
@@ -115,16 +116,15 @@ enum Pace {
 
 struct Loader<'a> {
     files: &'a [&'a Layout<'a>],
-    trace: Trace,
+    trace: Builder,
     processes: Table<ProcessId, ProcessLoader<'a>>,
     timeline: Timeline,
 }
 
 impl<'a> Loader<'a> {
     fn new(files: &'a [&'a Layout<'a>]) -> Self {
-        let mut trace = Trace::default();
-        let (clocks, unix_ns) = clock::line_up(files);
-        trace.run = describe_run(files, unix_ns);
+        let mut trace = Builder::new(describe_run(files));
+        let clocks = clock::line_up(&mut trace, files);
         let sources = files
             .iter()
             .flat_map(|&file| file.processes.iter().map(move |source| (file, source)));
@@ -196,20 +196,11 @@ impl<'a> Loader<'a> {
             trace.losses.truncated |= file.is_cut || never_began;
             file.symbols.add_sources_to(&mut trace);
         }
-        trace.losses.gaps.sort_by_key(|gap| gap.start_ns);
-        trace.run.drop_repeated_notices();
-        if trace.run.command.is_empty()
-            && let Some(process) = trace.processes.first()
-        {
-            trace.run.command = process.command.clone();
-        }
-        trace.calls.shrink_to_fit();
-        trace.ops.shrink_to_fit();
-        trace
+        trace.finish()
     }
 }
 
-fn describe_run(files: &[&Layout], unix_ns: i64) -> Run {
+fn describe_run(files: &[&Layout]) -> Run {
     let is_checked = files.iter().any(|file| file.is_checked);
     let command = files.iter().find(|file| !file.command.is_empty());
     Run {
@@ -219,8 +210,11 @@ fn describe_run(files: &[&Layout], unix_ns: i64) -> Run {
         } else {
             Origin::Record
         },
-        ending: crate::merge::worst_ending(files.iter().map(|file| file.ending)),
-        unix_ns,
+        ending: crate::build::worst_ending(files.iter().map(|file| file.ending)),
+        capabilities: files
+            .first()
+            .map_or_else(Default::default, |file| file.capabilities(None)),
+        unix_ns: 0,
         notices: files.iter().flat_map(|file| file.notices.clone()).collect(),
     }
 }

@@ -10,6 +10,7 @@ use streamscope_format::{Frame, Record};
 /// For each path and build id, the addresses that stacks have in that module.
 pub type ModuleAddresses = BTreeMap<(String, Vec<u8>), BTreeSet<u64>>;
 
+/// The frames of a file that want symbols or source lines.
 #[derive(Debug, Default)]
 pub struct Survey {
     pub native: ModuleAddresses,

@@ -1,9 +1,10 @@
 //! What host threads did.
 
 use super::{
-    AllocationId, CallId, ContextId, EventId, Mode, NameId, OpId, StackId, StreamId, ThreadId,
+    AllocationId, Api, CallId, ContextId, EventId, Mode, NameId, OpId, StackId, StreamId, ThreadId,
 };
 
+/// A call of the runtime or the driver.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Call {
     pub start_ns: i64,
@@ -19,12 +20,7 @@ pub struct Call {
 }
 
 const _: () = assert!(size_of::<Call>() == 32);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Api {
-    Runtime,
-    Driver,
-}
+renumber!(Call: start_ns, end_ns, name, thread, stack);
 
 /// A `cudaError_t` or `CUresult`, which agree on their numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,6 +45,9 @@ pub struct HostEvent {
     pub kind: HostEventKind,
 }
 
+renumber!(HostEvent: time_ns, thread, call, stack, kind);
+
+/// What a [`HostEvent`] did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum HostEventKind {
     /// `polled` is a query that succeeded.
@@ -86,13 +85,13 @@ pub enum HostEventKind {
     Unmodelled,
 }
 
-/// An NVTX range, or a mark if it has no length.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Range {
-    pub start_ns: i64,
-    pub end_ns: i64,
-    pub name: NameId,
-    pub domain: Option<NameId>,
-    /// Where it began.
-    pub thread: ThreadId,
-}
+renumber!(HostEventKind {
+    Self::SyncStream { stream, .. } => [stream],
+    Self::SyncEvent { event, .. } => [event],
+    Self::SyncContext(context) | Self::DestroyContext(context) => [context],
+    Self::ContextRecordEvent { context, event } => [context, event],
+    Self::ContextWaitEvent { context, event } => [context, event],
+    Self::Alloc(allocation) | Self::Free(allocation) => [allocation],
+    Self::HostFunctionBegin(op) | Self::HostFunctionEnd(op) => [op],
+    Self::CpuAccess { .. } | Self::LoadModule | Self::Unmodelled => [],
+});

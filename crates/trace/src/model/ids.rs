@@ -6,11 +6,12 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
 
+/// Rows, indexed by their own type of id.
 pub type Table<Id, Row> = typed_index_collections::TiVec<Id, Row>;
 
 macro_rules! ids {
     ($($name:ident),* $(,)?) => {$(
-        /// Stored off by one, so that an `Option` of it takes four bytes too.
+        /// An index into one table. Stored off by one, so that an `Option` of it takes four bytes too.
         #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub struct $name(NonZeroU32);
 
@@ -46,15 +47,18 @@ macro_rules! ids {
 ids!(
     AccessesId,
     AllocationId,
+    ArgumentsId,
     CallId,
     ContextId,
     DeviceId,
     EventId,
     ExecutableId,
+    GpuId,
+    HostId,
     NameId,
     OpId,
     ProcessId,
-    RangeId,
+    SliceId,
     StackId,
     StreamId,
     ThreadId,

@@ -2,6 +2,7 @@
 
 use super::{Framework, Memory, NameId, ProcessId, Region, StackId};
 
+/// Bytes that an operation touches, and how we know.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Access {
     pub region: Region,
@@ -9,6 +10,7 @@ pub struct Access {
     pub evidence: Evidence,
 }
 
+/// How memory is touched.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Mode {
     Read,
@@ -18,6 +20,7 @@ pub enum Mode {
     Unknown,
 }
 
+/// How well an access is known, from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Evidence {
     /// A copy's range, a measured footprint or a trapped access: every byte was touched.
@@ -42,12 +45,15 @@ pub struct Allocation {
     pub freed: Option<Moment>,
 }
 
+renumber!(Allocation: process, allocator, allocated, freed);
+
 impl Allocation {
     pub fn end(&self) -> u64 {
         self.address.saturating_add(self.bytes)
     }
 }
 
+/// Who handed out an allocation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Allocator {
     Driver,
@@ -58,9 +64,16 @@ pub enum Allocator {
     Variable(NameId),
 }
 
+renumber!(Allocator {
+    Self::Variable(name) => [name],
+    Self::Driver | Self::StreamOrdered | Self::Framework(_) => [],
+});
+
 /// When and where the host asked for something.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Moment {
     pub time_ns: i64,
     pub stack: Option<StackId>,
 }
+
+renumber!(Moment: time_ns, stack);

@@ -4,14 +4,22 @@
 //! repeats between them is interned. Handles and addresses that CUDA reuses are resolved to ids
 //! that are not. Times are nanoseconds from the start of the run.
 
+#[macro_use]
+pub(crate) mod renumber;
+
+mod call_class;
+mod capabilities;
 mod host;
 mod ids;
 mod memory;
 mod places;
 mod run;
 mod stacks;
+mod tracks;
 mod work;
 
+pub use call_class::*;
+pub use capabilities::*;
 pub use host::*;
 pub use ids::*;
 pub use memory::*;
@@ -19,15 +27,20 @@ pub use places::*;
 pub use run::*;
 pub use stacks::*;
 pub use streamscope_format::{
-    Condition, Ending, Framework, Memory, NoticeKind, Region, SourceOrder, StreamKind,
+    Api, Condition, Ending, Framework, Memory, NoticeKind, Region, SliceKind, SourceOrder,
+    StreamKind, ThreadState,
 };
+pub use tracks::*;
 pub use work::*;
 
+/// All that is known of a run. A [`crate::Builder`] makes it.
 #[derive(Debug, Clone, Default)]
 pub struct Trace {
     pub run: Run,
     pub losses: Losses,
 
+    pub hosts: Table<HostId, Host>,
+    pub gpus: Interned<GpuId, Gpu>,
     pub processes: Table<ProcessId, Process>,
     pub threads: Table<ThreadId, Thread>,
     pub devices: Table<DeviceId, Device>,
@@ -44,13 +57,40 @@ pub struct Trace {
     pub graph_launches: Vec<GraphLaunch>,
     /// By time.
     pub host_events: Vec<HostEvent>,
-    /// By start time.
-    pub ranges: Table<RangeId, Range>,
 
-    pub names: Interned<NameId, Box<str>>,
+    /// By start time, the longer first.
+    pub slices: Table<SliceId, Slice>,
+    /// By time.
+    pub counters: Vec<Reading>,
+    /// By time.
+    pub samples: Vec<Sample>,
+
+    pub names: Names,
     pub works: Interned<WorkId, Work>,
     pub accesses: Interned<AccessesId, Box<[Access]>>,
+    pub arguments: Interned<ArgumentsId, Box<[Argument]>>,
     pub stacks: Stacks,
+}
+
+/// The tables that are not interned, for what is done to them all.
+macro_rules! row_tables {
+    ($($table:ident),*) => {
+        renumber!(Trace: losses, $($table),*);
+
+        impl Trace {
+            /// `other` has this trace's ids already.
+            pub(crate) fn take_rows_of(&mut self, other: Trace) {
+                self.hosts.extend(other.hosts);
+                self.losses.add(other.losses);
+                $(self.$table.extend(other.$table);)*
+            }
+        }
+    };
+}
+
+row_tables! {
+    processes, threads, devices, contexts, streams, events, allocations,
+    calls, ops, graph_launches, host_events, slices, counters, samples
 }
 
 impl Trace {
@@ -66,8 +106,24 @@ impl Trace {
         self.ops[op].accesses.map_or(&[], |id| &self.accesses[id])
     }
 
+    pub fn arguments_of(&self, slice: SliceId) -> &[Argument] {
+        self.slices[slice]
+            .arguments
+            .map_or(&[], |id| &self.arguments[id])
+    }
+
+    #[inline]
+    pub fn class_of(&self, call: &Call) -> CallClass {
+        self.names.class(call.name)
+    }
+
     pub fn process_of(&self, stream: StreamId) -> ProcessId {
         self.contexts[self.streams[stream].context].process
+    }
+
+    /// Empty when unknown.
+    pub fn host_name(&self, process: &Process) -> &str {
+        &self.hosts[process.host].name
     }
 
     /// The call that the program itself made: `call`, or the outermost one around it.
@@ -105,7 +161,10 @@ impl Trace {
     pub fn end_ns(&self) -> i64 {
         let calls = self.calls.iter().map(|call| call.end_ns);
         let ops = self.ops.iter().map(|op| op.end_ns);
-        let ranges = self.ranges.iter().map(|range| range.end_ns);
-        calls.chain(ops).chain(ranges).max().unwrap_or(0)
+        let slices = self.slices.iter().map(|slice| slice.end_ns);
+        let reading = self.counters.last().map(|reading| reading.time_ns);
+        let sample = self.samples.last().map(|sample| sample.time_ns);
+        let ends = calls.chain(ops).chain(slices).chain(reading).chain(sample);
+        ends.max().unwrap_or(0)
     }
 }

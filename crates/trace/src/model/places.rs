@@ -1,16 +1,44 @@
 //! Where things run.
 
-use super::{CallId, ContextId, DeviceId, Ending, ProcessId, StreamKind};
+use super::{
+    CallId, Capabilities, ContextId, DeviceId, Ending, GpuId, HostId, ProcessId, StreamKind,
+};
 
+/// One boot of one machine. Its processes share a clock, so their times compare exactly. Those
+/// of two hosts agree only as well as their wall clocks did.
 #[derive(Debug, Clone, Default)]
+pub struct Host {
+    /// Empty when unknown.
+    pub name: String,
+}
+
+/// A GPU, once for all the processes that use it.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Gpu {
+    Uuid([u8; 16]),
+    /// All that older traces and imports say. `CUDA_VISIBLE_DEVICES` can make it mislead.
+    Ordinal(HostId, u32),
+}
+
+renumber!(Gpu {
+    Self::Ordinal(host, _) => [host],
+    Self::Uuid(_) => [],
+});
+
+/// One process image: an `exec` begins another.
+#[derive(Debug, Clone)]
 pub struct Process {
     pub pid: u32,
-    pub host: String,
+    pub host: HostId,
     pub command: Vec<String>,
     pub rank: Option<u32>,
     pub ending: Option<Ending>,
+    pub capabilities: Capabilities,
 }
 
+renumber!(Process: host);
+
+/// A thread of the host.
 #[derive(Debug, Clone)]
 pub struct Thread {
     pub process: ProcessId,
@@ -18,14 +46,20 @@ pub struct Thread {
     pub name: String,
 }
 
+renumber!(Thread: process);
+
 /// A GPU as one process sees it.
 #[derive(Debug, Clone)]
 pub struct Device {
     pub process: ProcessId,
+    pub gpu: GpuId,
     pub ordinal: u32,
     pub name: String,
 }
 
+renumber!(Device: process, gpu);
+
+/// One life of a CUDA context.
 #[derive(Debug, Clone)]
 pub struct Context {
     pub process: ProcessId,
@@ -34,6 +68,9 @@ pub struct Context {
     pub parent: Option<ContextId>,
 }
 
+renumber!(Context: process, device, parent);
+
+/// One life of a stream.
 #[derive(Debug, Clone)]
 pub struct Stream {
     pub context: ContextId,
@@ -46,6 +83,9 @@ pub struct Stream {
     pub destroyed_by: Option<CallId>,
 }
 
+renumber!(Stream: context, created_by, destroyed_by);
+
+/// One life of a CUDA event.
 #[derive(Debug, Clone)]
 pub struct Event {
     pub process: ProcessId,
@@ -53,3 +93,5 @@ pub struct Event {
     pub shared: bool,
     pub created_by: Option<CallId>,
 }
+
+renumber!(Event: process, created_by);

@@ -1,24 +1,19 @@
 //! How the trace came about, and what it lacks.
 
-use super::{Ending, NoticeKind, ProcessId};
+use super::{Capabilities, Ending, NoticeKind, ProcessId};
 
+/// The run as a whole.
 #[derive(Debug, Clone, Default)]
 pub struct Run {
     pub command: Vec<String>,
     pub origin: Origin,
+    /// What was asked for. Ask [`super::Trace::any`], or a process for its own.
+    pub capabilities: Capabilities,
     /// Unknown when the launcher was killed, is still running, or was not used.
     pub ending: Option<Ending>,
     /// The wall clock at time zero.
     pub unix_ns: i64,
     pub notices: Vec<Notice>,
-}
-
-impl Run {
-    /// Every process of a run tends to say the same.
-    pub(crate) fn drop_repeated_notices(&mut self) {
-        let mut seen = rustc_hash::FxHashSet::default();
-        self.notices.retain(|notice| seen.insert(notice.clone()));
-    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -32,12 +27,14 @@ pub enum Origin {
     Import,
 }
 
+/// A remark of the recorder or an importer.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Notice {
     pub kind: NoticeKind,
     pub text: String,
 }
 
+/// What is missing from the trace.
 #[derive(Debug, Clone, Default)]
 pub struct Losses {
     /// The file stops before the run did.
@@ -46,6 +43,17 @@ pub struct Losses {
     pub dropped_records: u64,
     /// By start time.
     pub gaps: Vec<Gap>,
+}
+
+renumber!(Losses: gaps);
+
+impl Losses {
+    pub(crate) fn add(&mut self, more: Self) {
+        self.truncated |= more.truncated;
+        self.damaged_bytes += more.damaged_bytes;
+        self.dropped_records = self.dropped_records.saturating_add(more.dropped_records);
+        self.gaps.extend(more.gaps);
+    }
 }
 
 /// An interval in which calls of a process may be missing, and with them the order they gave.
@@ -58,6 +66,9 @@ pub struct Gap {
     pub end_ns: i64,
 }
 
+renumber!(Gap: process, start_ns, end_ns);
+
+/// Why calls are missing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum GapCause {
     Window,

@@ -1,9 +1,11 @@
 //! Call stacks, the user's own line in each, and the source around those lines.
 
+use super::renumber::{Renumber, Renumbering};
 use super::{NameId, StackId, Table};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
+/// One function in a stack, native or Python, and the line that it is at.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Frame {
     /// Demangled, or an address when there is no symbol.
@@ -18,6 +20,8 @@ pub struct Frame {
     pub is_user: bool,
 }
 
+renumber!(Frame: function, file, module);
+
 #[derive(Debug, Clone, Copy)]
 struct Node {
     frame: Frame,
@@ -25,7 +29,8 @@ struct Node {
     innermost_user: Option<StackId>,
 }
 
-/// A tree of frames, in which a stack is the path from a node to the root.
+/// A tree of frames, in which a stack is the path from a node to the root. Python and
+/// native frames may alternate along it.
 #[derive(Debug, Clone, Default)]
 pub struct Stacks {
     nodes: Table<StackId, Node>,
@@ -75,10 +80,25 @@ impl Stacks {
         self.sources.get(&file)?.get(&line).map(String::as_str)
     }
 
-    /// In no particular order.
-    pub(crate) fn source_lines(&self) -> impl Iterator<Item = (NameId, u32, &String)> {
-        let files = self.sources.iter();
-        files.flat_map(|(&file, lines)| lines.iter().map(move |(&line, text)| (file, line, text)))
+    /// Takes in another trace's stacks and source lines, and gives the ids that its stacks get.
+    pub(crate) fn add_all(
+        &mut self,
+        other: &Self,
+        change: &Renumbering,
+    ) -> Table<StackId, StackId> {
+        for (mut file, lines) in other.sources.clone() {
+            file.renumber(change);
+            self.sources.entry(file).or_default().extend(lines);
+        }
+        let mut ids = Table::new();
+        for &Node {
+            mut frame, caller, ..
+        } in &other.nodes
+        {
+            frame.renumber(change);
+            ids.push(self.push(caller.map(|caller| ids[caller]), frame));
+        }
+        ids
     }
 
     pub fn len(&self) -> usize {

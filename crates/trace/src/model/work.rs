@@ -27,7 +27,9 @@ pub struct Op {
 }
 
 const _: () = assert!(size_of::<Op>() == 40);
+renumber!(Op: start_ns, end_ns, stream, call, stack, work, accesses);
 
+/// What an operation's start and end mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Timing {
     /// Start and end are when it ran.
@@ -38,6 +40,7 @@ pub enum Timing {
     Untimed,
 }
 
+/// What an operation does, shared by all that do the same.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Work {
     /// Short and readable: `consume`, `copy to device`, `record event`, a host function's name.
@@ -45,6 +48,9 @@ pub struct Work {
     pub kind: WorkKind,
 }
 
+renumber!(Work: name, kind);
+
+/// The kinds of [`Work`], each with its parameters.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum WorkKind {
     Kernel(Kernel),
@@ -78,6 +84,36 @@ pub enum WorkKind {
     Opaque,
 }
 
+renumber!(WorkKind {
+    Self::Kernel(kernel) => [kernel.full_name, kernel.early_event],
+    Self::Copy(copy) => [copy.peers],
+    Self::RecordEvent(event) | Self::WaitEvent(event) => [event],
+    Self::Alloc(allocation) | Self::Free(allocation) => [allocation],
+    Self::Memset { .. } | Self::WriteValue { .. } | Self::WaitValue { .. } => [],
+    Self::HostFunction | Self::Empty | Self::Opaque => [],
+});
+
+impl WorkKind {
+    /// What such work is called when it has no name of its own.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::Kernel(_) => "kernel",
+            Self::Copy(copy) => copy.label(),
+            Self::Memset { .. } => "memset",
+            Self::HostFunction => "host function",
+            Self::RecordEvent(_) => "record event",
+            Self::WaitEvent(_) => "wait for event",
+            Self::WriteValue { .. } => "write value",
+            Self::WaitValue { .. } => "wait for value",
+            Self::Alloc(_) => "allocate",
+            Self::Free(_) => "free",
+            Self::Empty => "empty node",
+            Self::Opaque => "unknown work",
+        }
+    }
+}
+
+/// A kernel and the shape of its launch.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Kernel {
     /// Demangled, with template arguments and parameters.
@@ -129,6 +165,8 @@ pub struct GraphLaunch {
     pub nodes: Arc<[NodeEdges]>,
 }
 
+renumber!(GraphLaunch: call, stream, executable, first_op);
+
 impl GraphLaunch {
     /// Indexes into the trace's operations.
     pub fn ops(&self) -> std::ops::Range<usize> {
@@ -136,6 +174,7 @@ impl GraphLaunch {
     }
 }
 
+/// What one node of a graph waits for.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct NodeEdges {
     /// Positions, within the launch, of the nodes that it depends on.

@@ -156,6 +156,8 @@ fn ranges_end_on_any_thread_and_names_reach_threads_and_streams() {
             name,
             domain: 0,
             time_ns,
+            kind: SliceKind::Range,
+            arguments: Vec::new(),
         });
     }
     r.thread = 2;
@@ -165,10 +167,11 @@ fn ranges_end_on_any_thread_and_names_reach_threads_and_streams() {
         name,
         domain: name,
         time_ns,
+        arguments: Vec::new(),
     });
     let trace = r.load();
     let ranges: Vec<_> = trace
-        .ranges
+        .slices
         .iter()
         .map(|r| (r.start_ns, r.end_ns, r.thread.index()))
         .collect();

@@ -199,6 +199,11 @@ pub fn bit_of_everything(process: Process) -> Recording {
                 name,
                 domain: name,
                 time_ns,
+                kind: SliceKind::Operator,
+                arguments: vec![Argument {
+                    name,
+                    value: Value::Json(name),
+                }],
             },
             1 => Record::RangeEnd { key: 1, time_ns },
             2 => Record::BlockAlloc {
@@ -279,7 +284,9 @@ impl Random {
             let mut bytes = original.clone();
             self.garble(&mut bytes);
             let section = [&[0; 4], &(bytes.len() as u32).to_le_bytes(), &bytes[..]].concat();
-            let mut records = Sections(&section).flatten().flat_map(|s| s.records());
+            let mut records = Sections::new(ChunkKind::RECORDS, &section)
+                .flatten()
+                .flat_map(|s| s.records());
             if let Some(Ok(record)) = records.next() {
                 return record;
             }

@@ -24,12 +24,12 @@ pub fn check(trace: &Trace) {
             .graph_launches
             .is_sorted_by(|a, b| a.ops().end <= b.ops().start)
     );
-    assert!(trace.ranges.raw.is_sorted_by_key(|range| range.start_ns));
+    assert!(trace.slices.raw.is_sorted_by_key(|slice| slice.start_ns));
     assert!(
         trace
-            .ranges
+            .slices
             .iter()
-            .all(|range| range.start_ns <= range.end_ns)
+            .all(|slice| slice.start_ns <= slice.end_ns)
     );
     assert!(trace.losses.gaps.is_sorted_by_key(|gap| gap.start_ns));
     assert!(

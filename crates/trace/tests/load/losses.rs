@@ -178,3 +178,22 @@ fn a_newer_version_and_a_decompression_bomb_are_refused() {
     let bomb = file((0..3).map(|_| writer.frame(ChunkKind::RECORDS, &zeros).unwrap()));
     assert!(matches!(refusal(&bomb), LoadError::Inflated { .. }));
 }
+
+#[test]
+fn a_record_of_a_later_release_is_skipped_and_is_no_loss() {
+    let mut writer = ChunkWriter::new(1).unwrap();
+    let section_with_tag_120 = [0, 0, 0, 0, 4, 0, 0, 0, 120, 2, 0xff, 0xff];
+    let chunks = four_seconds().chunks.into_iter().map(|records| {
+        let payload = [&section_with_tag_120, &payload(&records)[..]].concat();
+        writer.frame(ChunkKind::RECORDS, &payload).unwrap()
+    });
+    let trace = load(&file(chunks));
+    assert_eq!(
+        (trace.ops.len(), gaps(&trace), trace.losses.damaged_bytes),
+        (4, vec![], 0)
+    );
+    let [notice] = &trace.run.notices[..] else {
+        panic!("{:?}", trace.run.notices)
+    };
+    assert!(notice.text.contains("newer streamscope"));
+}

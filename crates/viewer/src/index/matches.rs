@@ -70,7 +70,7 @@ impl Matches {
         match item {
             Item::Call(call) => self.names[trace.calls[call].name.index()],
             Item::Op(op) => self.works[trace.ops[op].work.index()],
-            Item::Range(range) => self.names[trace.ranges[range].name.index()],
+            Item::Range(range) => self.names[trace.slices[range].name.index()],
             _ => false,
         }
     }

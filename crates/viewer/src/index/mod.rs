@@ -76,7 +76,7 @@ impl<'a> Model<'a> {
         match item {
             Item::Call(call) => thread_lane(trace.calls[call].thread),
             Item::Op(op) => stream_lane(trace, trace.ops[op].stream),
-            Item::Range(range) => thread_lane(trace.ranges[range].thread),
+            Item::Range(range) => thread_lane(trace.slices[range].thread),
             Item::HostEvent(event) => thread_lane(trace.host_events[event].thread),
             Item::Projection(i) => stream_lane(trace, self.annotations.projections[i].stream),
             Item::Wait(_) | Item::PathStep(_) => self.lane_of(self.owner(item)),
@@ -119,7 +119,7 @@ impl<'a> Model<'a> {
         match item {
             Item::Call(call) => trace.name(trace.calls[call].name),
             Item::Op(op) => trace.name(trace.work(op).name),
-            Item::Range(range) => trace.name(trace.ranges[range].name),
+            Item::Range(range) => trace.name(trace.slices[range].name),
             Item::HostEvent(event) => match trace.host_events[event].kind {
                 HostEventKind::CpuAccess {
                     mode: Mode::Read, ..

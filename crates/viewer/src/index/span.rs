@@ -2,14 +2,14 @@
 
 use streamscope_analysis::Subject;
 use streamscope_trace::{
-    Api, Call, CallId, Op, OpId, Outcome, RangeId, Table, Timing, Trace, WorkId, WorkKind,
+    Api, Call, CallId, Op, OpId, Outcome, SliceId, Table, Timing, Trace, WorkId, WorkKind,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Item {
     Call(CallId),
     Op(OpId),
-    Range(RangeId),
+    Range(SliceId),
     HostEvent(usize),
     /// An NVTX range, over the device work that it launched.
     Projection(usize),
@@ -207,8 +207,8 @@ impl Inks {
     }
 }
 
-pub fn range_extent(trace: &Trace, id: RangeId) -> Extent {
-    let range = &trace.ranges[id];
+pub fn range_extent(trace: &Trace, id: SliceId) -> Extent {
+    let range = &trace.slices[id];
     let ink = Ink::named(Kind::Range, trace.name(range.name));
     Extent::new(range.start_ns, range.end_ns, ink)
 }

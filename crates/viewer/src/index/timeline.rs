@@ -146,7 +146,7 @@ fn thread_lanes(trace: &Trace, inks: &Inks) -> (Vec<Lane>, [bool; Kind::COUNT]) 
     let mut push = |thread: ThreadId, role, id| {
         packing.push(thread.index(), role, id, extent(role, id));
     };
-    for (id, range) in trace.ranges.iter().enumerate() {
+    for (id, range) in trace.slices.iter().enumerate() {
         push(range.thread, Role::Ranges, id);
     }
     for (id, event) in trace.host_events.iter().enumerate() {
@@ -215,11 +215,11 @@ fn stream_label(stream: &Stream, origin: Origin) -> Lane {
     }
 }
 
-pub fn process_title(process: &Process) -> String {
+pub fn process_title(trace: &Trace, process: &Process) -> String {
     let path = process.command.first().map_or("process", String::as_str);
     let program = path.rsplit('/').next().unwrap_or(path);
     let rank = process.rank.map(|rank| format!("rank {rank}"));
-    let host = (!process.host.is_empty()).then(|| process.host.clone());
+    let host = Some(trace.host_name(process).to_owned()).filter(|name| !name.is_empty());
     let name = format!("{program}, pid {}", process.pid);
     let parts: Vec<_> = [rank, Some(name), host].into_iter().flatten().collect();
     parts.join(" · ")

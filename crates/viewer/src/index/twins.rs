@@ -22,7 +22,7 @@ fn identities(trace: &Trace) -> impl Iterator<Item = (&str, u32, Option<u32>, u3
     });
     threads.chain(streams).map(|(process, device, number)| {
         let process = &trace.processes[process];
-        (process.host.as_str(), process.pid, device, number)
+        (trace.host_name(process), process.pid, device, number)
     })
 }
 

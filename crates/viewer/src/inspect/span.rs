@@ -25,7 +25,7 @@ pub fn sheet(model: Model, item: Item) -> Sheet {
         Item::Op(op) => add_operation(trace, op, &mut sheet),
         Item::Call(call) => add_call(trace, call, &mut sheet),
         Item::Range(range) => {
-            if let Some(domain) = trace.ranges[range].domain {
+            if let Some(domain) = trace.slices[range].domain {
                 sheet.fact("domain", trace.name(domain));
             }
         }

@@ -39,7 +39,8 @@ impl Scene<'_> {
                     self.draw_heading(band, &self.model.timeline.groups[group].title, list);
                 }
                 Entry::Process(process) => {
-                    let title = process_title(&self.model.trace.processes[process]);
+                    let trace = &self.model.trace;
+                    let title = process_title(trace, &trace.processes[process]);
                     self.draw_heading(band, &title, list);
                 }
             }

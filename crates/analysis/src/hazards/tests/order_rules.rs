@@ -446,13 +446,7 @@ fn processes_share_no_addresses_and_only_the_order_of_their_hosts_clock() {
     let first = p.produce(a);
     p.sync_stream(a);
     let pending = p.produce(a);
-    let process = p.trace.processes.push_and_get_key(Process::default());
-    let (context, thread) = (p.new_context(), p.new_thread("child"));
-    (
-        p.trace.contexts[context].process,
-        p.trace.threads[thread].process,
-    ) = (process, process);
-    (p.context, p.thread) = (context, thread);
+    p.new_process();
     let theirs = p.stream(NonBlocking);
     let second = p.produce(theirs);
     assert!(p.precedes(first, second));

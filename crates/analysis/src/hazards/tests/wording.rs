@@ -30,7 +30,7 @@ fn set_source(p: &mut Program, line: u32, source: &str) {
 
 /// Makes every site a Python frame.
 fn in_python(p: &mut Program) {
-    let trace = &mut p.scenario.trace;
+    let trace = &mut *p.scenario.trace;
     let ops = trace.ops.iter_mut().map(|op| &mut op.stack);
     let events = trace.host_events.iter_mut().map(|event| &mut event.stack);
     for stack in ops.chain(events) {

@@ -275,13 +275,8 @@ fn an_imported_sync_inside_an_operator_is_hidden() {
     s.sync_stream(stream);
     for name in ["step", "aten::item", "aten::_local_scalar_dense"] {
         let name = s.trace.names.intern_ref(name);
-        s.trace.ranges.push(streamscope_trace::Range {
-            start_ns,
-            end_ns: s.now_ns,
-            name,
-            domain: None,
-            thread: s.thread,
-        });
+        let kind = streamscope_trace::SliceKind::Operator;
+        s.trace.add_slice(s.thread, kind, name, start_ns..s.now_ns);
     }
     let stall = &find(&s.trace).stalls[0];
     assert_eq!(stall.cause, Cause::HiddenSync);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
-use streamscope_format::{BackEnd, ChunkKind, Chunks, FileHeader, NoticeKind, Record, Sections};
+use streamscope_format::{BackEnd, Chunks, FileHeader, NoticeKind, Record, Sections};
 
 #[derive(Default)]
 pub struct Verdict {
@@ -85,11 +85,11 @@ fn survey(path: &Path) -> anyhow::Result<Survey> {
     FileHeader::parse(&file)?;
     let mut survey = Survey::default();
     for chunk in Chunks::new(&file[FileHeader::BYTES..]).flatten() {
-        if chunk.kind != ChunkKind::RECORDS || survey.working.contains(&chunk.source) {
+        if survey.working.contains(&chunk.source) {
             continue;
         }
         let payload = chunk.decompress().unwrap_or_default();
-        let sections = Sections(&payload).flatten();
+        let sections = Sections::new(chunk.kind, &payload).flatten();
         for record in sections.flat_map(|section| section.records()).flatten() {
             match record {
                 Record::Call(_) | Record::CallInProgress(_) | Record::Gap { .. } => {

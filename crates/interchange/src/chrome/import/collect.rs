@@ -328,14 +328,17 @@ impl Collector {
                 .map(|domain| trace.names.intern_ref(domain.as_str())),
             other => Some(trace.names.intern_ref(other)),
         };
-        let range = Range {
+        let range = Slice {
+            parent: None,
+            arguments: None,
+            kind: SliceKind::Range,
             start_ns: span.start_ns,
             end_ns: span.end_ns,
             name: trace.names.intern_ref(event.name()),
             domain,
             thread: places.thread(trace, event),
         };
-        trace.ranges.push(range);
+        trace.slices.push(range);
     }
 
     fn add_sync(&mut self, event: &Event, args: &DeviceArgs) {

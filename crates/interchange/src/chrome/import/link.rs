@@ -51,7 +51,7 @@ pub fn link(mut rows: Rows, header: Header, mended: u64) -> Trace {
     sort_by_submission(&mut trace);
     syncs::add_unstated(&mut trace);
     trace
-        .ranges
+        .slices
         .sort_by_key(|range| (range.start_ns, Reverse(range.end_ns)));
 
     let zero_ns = if header.ours.is_some() {
@@ -62,6 +62,7 @@ pub fn link(mut rows: Rows, header: Header, mended: u64) -> Trace {
     shift(&mut trace, zero_ns);
     trace.run.unix_ns = header.base_ns.saturating_add(zero_ns);
     trace.run.origin = Origin::Import;
+    trace.run.capabilities = Capabilities::IMPORTED;
     match header.ours {
         Some(ours) => {
             trace.run.command = ours.command;
@@ -234,7 +235,7 @@ fn shift(trace: &mut Trace, zero_ns: i64) {
         .iter_mut()
         .map(|op| [&mut op.start_ns, &mut op.end_ns]);
     let ranges = trace
-        .ranges
+        .slices
         .iter_mut()
         .map(|range| [&mut range.start_ns, &mut range.end_ns]);
     let events = trace.host_events.iter_mut().map(|event| &mut event.time_ns);

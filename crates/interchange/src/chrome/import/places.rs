@@ -60,7 +60,11 @@ impl Places {
         let new = || {
             trace.processes.push_and_get_key(Process {
                 pid,
-                ..Process::default()
+                host: 0.into(),
+                command: Vec::new(),
+                rank: None,
+                ending: None,
+                capabilities: Capabilities::IMPORTED,
             })
         };
         *self.processes.entry(label).or_insert_with(new)
@@ -95,6 +99,7 @@ impl Places {
             self.users.push(None);
             trace.devices.push_and_get_key(Device {
                 process,
+                gpu: 0.into(),
                 ordinal,
                 name: String::new(),
             })
@@ -191,16 +196,23 @@ impl Places {
         for context in &mut trace.contexts {
             context.process = trace.devices[context.device].process;
         }
+        let mut hosts = FxHashMap::default();
         for (label, id) in self.processes {
             let (process, args) = (&mut trace.processes[id], self.process_names.remove(&label));
             let args = args.unwrap_or_default();
             process.pid = known(args.os_id).unwrap_or(process.pid);
             process.rank = known(args.rank).or(header.rank.filter(|_| header.ours.is_none()));
-            process.host = args.host;
+            let new_host =
+                |name: &String| trace.hosts.push_and_get_key(Host { name: name.clone() });
+            process.host = *hosts.entry(args.host).or_insert_with_key(new_host);
             process.command = args.command;
             if args.os_id.is_none() && !args.name.is_empty() {
                 process.command = vec![args.name];
             }
+        }
+        for device in &mut trace.devices {
+            let host = trace.processes[device.process].host;
+            device.gpu = trace.gpus.intern(Gpu::Ordinal(host, device.ordinal));
         }
         for (track, args) in self.thread_names {
             if let Some(&id) = self.threads.get(&track) {

@@ -8,7 +8,7 @@ impl ProcessLoader<'_> {
     #[inline]
     pub(super) fn act(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         caller: &Caller,
         action: &Action,
         resolved: &mut Option<Resolved>,
@@ -31,7 +31,7 @@ impl ProcessLoader<'_> {
         }
     }
 
-    fn act_otherwise(&mut self, trace: &mut Trace, caller: &Caller, action: &Action) {
+    fn act_otherwise(&mut self, trace: &mut Builder, caller: &Caller, action: &Action) {
         let has_returned = caller.call.outcome != Outcome::UNFINISHED;
         match *action {
             Action::EnqueueBatch {
@@ -64,13 +64,13 @@ impl ProcessLoader<'_> {
             Action::ElapsedTime { start, end } => {
                 for handle in [start, end] {
                     let (event, polled) = (self.event(trace, handle), true);
-                    add_host_event(trace, caller, HostEventKind::SyncEvent { event, polled });
+                    trace.add_host_event(caller.id, HostEventKind::SyncEvent { event, polled });
                 }
             }
             Action::Alloc { .. } if !has_returned => {}
             _ => {
                 if let Some(kind) = self.host_event_of(trace, caller, action) {
-                    add_host_event(trace, caller, kind);
+                    trace.add_host_event(caller.id, kind);
                 }
             }
         }
@@ -78,7 +78,7 @@ impl ProcessLoader<'_> {
 
     fn host_event_of(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         caller: &Caller,
         action: &Action,
     ) -> Option<HostEventKind> {
@@ -136,7 +136,7 @@ impl ProcessLoader<'_> {
 
     fn enqueue_batch(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         caller: &Caller,
         stream: u32,
         works: &[wire::Work],
@@ -150,32 +150,27 @@ impl ProcessLoader<'_> {
         }
     }
 
-    fn create_event(&mut self, trace: &mut Trace, caller: &Caller, handle: u64, shared: bool) {
+    fn create_event(&mut self, trace: &mut Builder, caller: &Caller, handle: u64, shared: bool) {
         if shared && let Some(&exported) = self.events.get(&handle) {
             trace.events[exported].shared = true;
             return;
         }
-        let event = trace.events.push_and_get_key(Event {
-            process: self.id,
-            shared,
-            created_by: Some(caller.id),
-        });
+        let event = trace.add_event(self.id);
+        trace.events[event].shared = shared;
+        trace.events[event].created_by = Some(caller.id);
         self.defer(caller.call.end_ns, Deferred::Event(handle, event));
     }
 
-    pub(super) fn event(&mut self, trace: &mut Trace, handle: u64) -> EventId {
-        *self.events.entry(handle).or_insert_with(|| {
-            trace.events.push_and_get_key(Event {
-                process: self.id,
-                shared: false,
-                created_by: None,
-            })
-        })
+    pub(super) fn event(&mut self, trace: &mut Builder, handle: u64) -> EventId {
+        *self
+            .events
+            .entry(handle)
+            .or_insert_with(|| trace.add_event(self.id))
     }
 
     pub(super) fn add_allocation(
         &self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         region: Region,
         memory: Memory,
         allocator: Allocator,
@@ -191,14 +186,4 @@ impl ProcessLoader<'_> {
             freed: None,
         })
     }
-}
-
-fn add_host_event(trace: &mut Trace, caller: &Caller, kind: HostEventKind) {
-    trace.host_events.push(HostEvent {
-        time_ns: caller.call.start_ns,
-        thread: caller.call.thread,
-        call: Some(caller.id),
-        stack: caller.call.stack,
-        kind,
-    });
 }

@@ -11,7 +11,7 @@ use streamscope_format::Record;
 const UNKNOWN_NAME: &str = "(unknown)";
 
 /// A thread, and the calls that it is in.
-pub struct ThreadState {
+pub struct ThreadCalls {
     pub id: ThreadId,
     /// When each of those calls ends, outermost first.
     pub open_until_ns: Vec<i64>,
@@ -23,7 +23,7 @@ pub struct Definitions<'a> {
     process: ProcessId,
     names: IdMap<NameId>,
     threads: IdMap<usize>,
-    thread_states: Vec<ThreadState>,
+    thread_calls: Vec<ThreadCalls>,
     devices: FxHashMap<u32, DeviceId>,
     contexts: IdMap<ContextId>,
     last_context: Option<ContextId>,
@@ -39,7 +39,7 @@ impl<'a> Definitions<'a> {
             process,
             names: IdMap::default(),
             threads: IdMap::default(),
-            thread_states: Vec::new(),
+            thread_calls: Vec::new(),
             devices: FxHashMap::default(),
             contexts: IdMap::default(),
             last_context: None,
@@ -50,7 +50,7 @@ impl<'a> Definitions<'a> {
         }
     }
 
-    pub fn add(&mut self, trace: &mut Trace, record: Record) {
+    pub fn add(&mut self, trace: &mut Builder, record: Record) {
         match record {
             Record::String { id, text } => self.names.insert(id, trace.names.intern(text.into())),
             Record::Thread { id, os_id, name } => {
@@ -75,8 +75,12 @@ impl<'a> Definitions<'a> {
                         .add_python(trace, id, caller, function, file, line);
                 }
             },
-            Record::Device { ordinal, name } => {
-                let device = self.device(trace, ordinal);
+            Record::Device {
+                ordinal,
+                name,
+                uuid,
+            } => {
+                let device = self.device(trace, ordinal, uuid);
                 trace.devices[device].name = name;
             }
             Record::Context { id, device, parent } => {
@@ -104,7 +108,7 @@ impl<'a> Definitions<'a> {
     }
 
     #[inline]
-    pub fn name(&self, trace: &mut Trace, id: u32) -> NameId {
+    pub fn name(&self, trace: &mut Builder, id: u32) -> NameId {
         self.known_name(id)
             .unwrap_or_else(|| trace.names.intern_ref(UNKNOWN_NAME))
     }
@@ -115,22 +119,18 @@ impl<'a> Definitions<'a> {
     }
 
     #[inline]
-    pub fn thread(&mut self, trace: &mut Trace, id: u32) -> &mut ThreadState {
+    pub fn thread(&mut self, trace: &mut Builder, id: u32) -> &mut ThreadCalls {
         let known = self.threads.get(id).copied();
         let index = known.unwrap_or_else(|| self.add_thread(trace, id));
-        &mut self.thread_states[index]
+        &mut self.thread_calls[index]
     }
 
     #[cold]
-    fn add_thread(&mut self, trace: &mut Trace, id: u32) -> usize {
-        let index = self.thread_states.len();
+    fn add_thread(&mut self, trace: &mut Builder, id: u32) -> usize {
+        let index = self.thread_calls.len();
         self.threads.insert(id, index);
-        self.thread_states.push(ThreadState {
-            id: trace.threads.push_and_get_key(Thread {
-                process: self.process,
-                os_id: 0,
-                name: String::new(),
-            }),
+        self.thread_calls.push(ThreadCalls {
+            id: trace.add_thread(self.process, 0, ""),
             open_until_ns: Vec::new(),
             outermost: 0.into(),
             stack: None,
@@ -138,29 +138,22 @@ impl<'a> Definitions<'a> {
         index
     }
 
-    fn device(&mut self, trace: &mut Trace, ordinal: u32) -> DeviceId {
-        *self.devices.entry(ordinal).or_insert_with(|| {
-            trace.devices.push_and_get_key(Device {
-                process: self.process,
-                ordinal,
-                name: "GPU".into(),
-            })
-        })
+    fn device(&mut self, trace: &mut Builder, ordinal: u32, uuid: Option<[u8; 16]>) -> DeviceId {
+        *self
+            .devices
+            .entry(ordinal)
+            .or_insert_with(|| trace.add_device(self.process, ordinal, uuid))
     }
 
     fn add_context(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         id: u32,
         ordinal: u32,
         parent: Option<ContextId>,
     ) -> ContextId {
-        let device = self.device(trace, ordinal);
-        let context = trace.contexts.push_and_get_key(Context {
-            process: self.process,
-            device,
-            parent,
-        });
+        let device = self.device(trace, ordinal, None);
+        let context = trace.add_context(device, parent);
         self.contexts.insert(id, context);
         *self.last_context.insert(context)
     }
@@ -169,39 +162,32 @@ impl<'a> Definitions<'a> {
         self.contexts.get(id).copied()
     }
 
-    pub fn context(&mut self, trace: &mut Trace, id: u32) -> ContextId {
+    pub fn context(&mut self, trace: &mut Builder, id: u32) -> ContextId {
         self.known_context(id)
             .unwrap_or_else(|| self.add_context(trace, id, 0, None))
     }
 
     fn add_stream(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         context: ContextId,
         stream: streamscope_format::Stream,
     ) -> StreamId {
-        let id = trace.streams.push_and_get_key(Stream {
-            context,
-            kind: stream.kind,
-            priority: stream.priority,
-            number: stream.number,
-            name: None,
-            created_by: None,
-            destroyed_by: None,
-        });
+        let id = trace.add_stream(context, stream.kind, stream.number);
+        trace.streams[id].priority = stream.priority;
         self.streams.insert(stream.id, id);
         self.streams_of.entry(context).or_default().push(id);
         id
     }
 
     #[inline]
-    pub fn stream(&mut self, trace: &mut Trace, id: u32) -> StreamId {
+    pub fn stream(&mut self, trace: &mut Builder, id: u32) -> StreamId {
         let known = self.streams.get(id).copied();
         known.unwrap_or_else(|| self.add_unknown_stream(trace, id))
     }
 
     #[cold]
-    fn add_unknown_stream(&mut self, trace: &mut Trace, id: u32) -> StreamId {
+    fn add_unknown_stream(&mut self, trace: &mut Builder, id: u32) -> StreamId {
         self.lacks_a_stream = true;
         let context = self.last_context.unwrap_or_else(|| self.context(trace, 1));
         let stand_in = streamscope_format::Stream {

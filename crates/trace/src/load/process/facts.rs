@@ -25,7 +25,7 @@ impl HostFunctions {
 
     fn begin(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         token: u64,
         thread: ThreadId,
         now_ns: i64,
@@ -45,7 +45,7 @@ impl HostFunctions {
 
     fn end(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         token: u64,
         thread: ThreadId,
         now_ns: i64,
@@ -56,7 +56,7 @@ impl HostFunctions {
         Some(id)
     }
 
-    pub fn finish(&self, trace: &mut Trace, end_ns: i64, last_loss_ns: Option<i64>) {
+    pub fn finish(&self, trace: &mut Builder, end_ns: i64, last_loss_ns: Option<i64>) {
         for &id in self.running.values() {
             let op = &mut trace.ops[id];
             op.end_ns = end_ns.max(op.start_ns);
@@ -67,9 +67,9 @@ impl HostFunctions {
     }
 }
 
-fn unknown_time(trace: &mut Trace, id: OpId) {
-    let op = &mut trace.ops[id];
-    if let Some(call) = op.call.map(|call| &trace.calls[call]) {
+fn unknown_time(trace: &mut Builder, id: OpId) {
+    if let Some(call) = trace.ops[id].call.map(|call| trace.calls[call]) {
+        let op = &mut trace.ops[id];
         (op.start_ns, op.end_ns, op.timing) = (call.start_ns, call.end_ns, Timing::Untimed);
     }
 }
@@ -82,19 +82,38 @@ pub fn mode_of(mode: wire::Mode) -> Mode {
     }
 }
 
+/// The time of a record that is replayed among the calls. Others are definitions.
+pub fn fact_time_ns(record: &Record) -> Option<i64> {
+    match record {
+        Record::HostFunctionBegin { time_ns, .. }
+        | Record::HostFunctionEnd { time_ns, .. }
+        | Record::RangeBegin { time_ns, .. }
+        | Record::RangeEnd { time_ns, .. }
+        | Record::Mark { time_ns, .. }
+        | Record::Counter { time_ns, .. }
+        | Record::Sample { time_ns, .. }
+        | Record::BlockAlloc { time_ns, .. }
+        | Record::BlockFree { time_ns, .. }
+        | Record::Variable { time_ns, .. }
+        | Record::CpuAccess { time_ns, .. } => Some(*time_ns),
+        _ => None,
+    }
+}
+
 impl ProcessLoader<'_> {
-    pub(super) fn add_fact(&mut self, trace: &mut Trace, thread: u32, now_ns: i64, fact: &Record) {
+    pub(super) fn add_fact(
+        &mut self,
+        trace: &mut Builder,
+        thread: u32,
+        now_ns: i64,
+        fact: &Record,
+    ) {
         match *fact {
-            Record::RangeBegin {
-                key, name, domain, ..
-            } => {
-                let range = self.add_range(trace, thread, now_ns, name, domain);
-                self.open_ranges.entry(key).or_default().push(range);
-            }
-            Record::RangeEnd { key, .. } => self.end_range(trace, key, now_ns),
-            Record::Mark { name, domain, .. } => {
-                self.add_range(trace, thread, now_ns, name, domain);
-            }
+            Record::RangeBegin { .. }
+            | Record::RangeEnd { .. }
+            | Record::Mark { .. }
+            | Record::Counter { .. }
+            | Record::Sample { .. } => self.add_to_track(trace, thread, now_ns, fact),
             Record::Variable {
                 name,
                 address,
@@ -111,7 +130,7 @@ impl ProcessLoader<'_> {
 
     fn host_event_at(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         thread: ThreadId,
         time_ns: i64,
         fact: &Record,
@@ -164,38 +183,8 @@ impl ProcessLoader<'_> {
         })
     }
 
-    fn add_range(
-        &mut self,
-        trace: &mut Trace,
-        thread: u32,
-        now_ns: i64,
-        name: u32,
-        domain: u32,
-    ) -> RangeId {
-        let range = Range {
-            start_ns: now_ns,
-            end_ns: now_ns,
-            name: self.definitions.name(trace, name),
-            domain: self.definitions.known_name(domain),
-            thread: self.definitions.thread(trace, thread).id,
-        };
-        trace.ranges.push_and_get_key(range)
-    }
-
-    fn end_range(&mut self, trace: &mut Trace, key: u64, now_ns: i64) {
-        let Some(open) = self.open_ranges.get_mut(&key) else {
-            return;
-        };
-        if let Some(range) = open.pop() {
-            trace.ranges[range].end_ns = now_ns;
-        }
-        if open.is_empty() {
-            self.open_ranges.remove(&key);
-        }
-    }
-
     /// A variable is reported each time that its address is asked for.
-    fn add_variable(&mut self, trace: &mut Trace, name: u32, region: Region, time_ns: i64) {
+    fn add_variable(&mut self, trace: &mut Builder, name: u32, region: Region, time_ns: i64) {
         let symbol = self.definitions.name(trace, name);
         let name = names::KernelName::new(trace.name(symbol)).full;
         let allocator = Allocator::Variable(trace.names.intern(name.into()));

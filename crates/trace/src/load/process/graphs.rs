@@ -77,7 +77,7 @@ impl ProcessLoader<'_> {
 
     pub(super) fn launch_graph(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         caller: &Caller,
         id: u32,
         stream: u32,
@@ -107,7 +107,6 @@ impl ProcessLoader<'_> {
                 &node.work,
                 &mut node.resolved,
             );
-            trace.ops[op].end_ns = caller.call.end_ns;
             if matches!(node.work, wire::Work::Alloc { .. })
                 && let WorkKind::Alloc(allocation) = trace.work(op).kind
             {
@@ -117,12 +116,11 @@ impl ProcessLoader<'_> {
                 }
             }
         }
+        let first_launch = trace.graph_launches.len().into();
         trace.graph_launches.push(GraphLaunch {
             call: caller.id,
             stream,
-            executable: *executable
-                .id
-                .get_or_insert(trace.graph_launches.len().into()),
+            executable: *executable.id.get_or_insert(first_launch),
             first_op,
             nodes: executable.edges.clone(),
         });
@@ -132,19 +130,10 @@ impl ProcessLoader<'_> {
     }
 
     /// Its instantiation was lost, or came before the recorder.
-    fn launch_unknown_graph(&mut self, trace: &mut Trace, caller: &Caller, stream: StreamId) {
-        let op = self.submit(
-            trace,
-            caller,
-            stream,
-            caller.call.stack,
-            &wire::Work::Empty,
-            &mut None,
-        );
-        trace.ops[op].work = trace.works.intern(Work {
-            name: trace.names.intern_ref("unknown graph"),
-            kind: WorkKind::Opaque,
-        });
+    fn launch_unknown_graph(&mut self, trace: &mut Builder, caller: &Caller, stream: StreamId) {
+        let name = trace.names.intern_ref("unknown graph");
+        let work = trace.add_work(Some(name), WorkKind::Opaque);
+        let op = trace.add_op(caller.id, stream, work);
         self.joins.expect(trace, caller, op);
     }
 }

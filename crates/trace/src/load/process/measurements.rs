@@ -115,7 +115,7 @@ impl Joins {
         })
     }
 
-    pub fn join(&mut self, trace: &mut Trace, clock: Clock, found: Measurements) {
+    pub fn join(&mut self, trace: &mut Builder, clock: Clock, found: Measurements) {
         for span in found.spans {
             // CUPTI gives 0 for a time that it does not know.
             if span.start_ns == 0 || span.end_ns < span.start_ns {
@@ -135,7 +135,7 @@ impl Joins {
     }
 
     #[inline]
-    fn join_span(&mut self, trace: &mut Trace, clock: Clock, op: OpId, span: &DeviceSpan) {
+    fn join_span(&mut self, trace: &mut Builder, clock: Clock, op: OpId, span: &DeviceSpan) {
         let (start_ns, end_ns) = (clock.at(span.start_ns), clock.at(span.end_ns));
         if let Some(group) = self.groups.get_mut(&op) {
             group.spans.push((span.kind, start_ns, end_ns));
@@ -144,7 +144,7 @@ impl Joins {
         }
     }
 
-    fn join_footprint(&mut self, trace: &mut Trace, mut op: OpId, footprint: &Footprint) {
+    fn join_footprint(&mut self, trace: &mut Builder, mut op: OpId, footprint: &Footprint) {
         let is_kernel = |op| matches!(trace.work(op).kind, WorkKind::Kernel(_));
         if let Some(group) = self.groups.get_mut(&op) {
             let mut rest = group.ops.iter().enumerate().skip(group.next_to_measure);
@@ -166,12 +166,12 @@ impl Joins {
         });
         // An empty bound says that the kernel touched something, nobody knows where.
         let is_telling = |a: &Access| a.region.bytes() > 0 || a.evidence == Evidence::Bound;
-        let accesses: Box<[_]> = accesses.filter(is_telling).collect();
-        trace.ops[op].accesses = (!accesses.is_empty()).then(|| trace.accesses.intern(accesses));
+        let accesses = Vec::from_iter(accesses.filter(is_telling));
+        trace.ops[op].accesses = trace.add_accesses(&accesses);
         trace.ops[op].measured = true;
     }
 
-    pub fn finish(mut self, trace: &mut Trace, clock: Clock) {
+    pub fn finish(mut self, trace: &mut Builder, clock: Clock) {
         let unmatched = std::mem::take(&mut self.unmatched);
         self.join(trace, clock, unmatched);
         self.groups
@@ -181,7 +181,7 @@ impl Joins {
 }
 
 impl Group {
-    fn share_out(mut self, trace: &mut Trace) {
+    fn share_out(mut self, trace: &mut Builder) {
         self.spans.sort_by_key(|&(_, start_ns, _)| start_ns);
         let of_kind = |kind| -> Vec<OpId> {
             let ops = self.ops.iter().copied();
@@ -209,7 +209,7 @@ impl Group {
 }
 
 /// One span each, in order, if that works out. Otherwise each operation gets them all.
-fn share(trace: &mut Trace, ops: &[OpId], spans: &[(i64, i64)]) {
+fn share(trace: &mut Builder, ops: &[OpId], spans: &[(i64, i64)]) {
     // The first may have got its span before the call went on to make the others.
     let ops = match ops {
         [first, rest @ ..]

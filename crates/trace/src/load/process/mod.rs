@@ -10,8 +10,10 @@ mod id_map;
 mod measurements;
 mod memory;
 mod stacks;
+mod tracks;
 mod works;
 
+pub use facts::fact_time_ns;
 pub use host_copies::time_host_copies;
 pub use works::Resolved;
 
@@ -57,7 +59,7 @@ pub struct ProcessLoader<'a> {
     executables: FxHashMap<u32, graphs::Executable>,
     joins: measurements::Joins,
     host_functions: facts::HostFunctions,
-    open_ranges: FxHashMap<u64, Vec<RangeId>>,
+    open_slices: tracks::OpenSlices,
     /// How many times records have been lost so far.
     losses: usize,
     /// A graph was launched after a loss that may have held updates to it.
@@ -83,17 +85,14 @@ impl Caller {
 }
 
 impl<'a> ProcessLoader<'a> {
-    pub fn new(trace: &mut Trace, file: &'a Layout, source: &'a Source, clock: Clock) -> Self {
-        let process = source.process.as_ref().map(|process| Process {
-            pid: process.pid,
-            host: process.host.clone(),
-            command: process.command.clone(),
-            rank: process.rank,
-            ending: None,
-        });
-        let id = trace
-            .processes
-            .push_and_get_key(process.unwrap_or_default());
+    pub fn new(trace: &mut Builder, file: &'a Layout, source: &'a Source, clock: Clock) -> Self {
+        let described = source.process.as_ref();
+        let pid = described.map_or(0, |process| process.pid);
+        let id = trace.add_process(clock.host, pid, file.capabilities(described));
+        if let Some(described) = described {
+            let process = &mut trace.processes[id];
+            (process.command, process.rank) = (described.command.clone(), described.rank);
+        }
         Self {
             source,
             clock,
@@ -111,7 +110,7 @@ impl<'a> ProcessLoader<'a> {
             executables: FxHashMap::default(),
             joins: measurements::Joins::default(),
             host_functions: facts::HostFunctions::default(),
-            open_ranges: FxHashMap::default(),
+            open_slices: tracks::OpenSlices::default(),
             losses: 0,
             has_stale_graph: false,
         }
@@ -126,10 +125,14 @@ impl<'a> ProcessLoader<'a> {
     }
 
     /// Takes in the process's next chunk, and gives back what is to be replayed in its turn.
-    pub fn receive(&mut self, trace: &mut Trace, entry: &Entry, mut batch: Batch) -> Steps {
+    pub fn receive(&mut self, trace: &mut Builder, entry: &Entry, mut batch: Batch) -> Steps {
         self.chunks_left -= 1;
         if batch.is_malformed {
             trace.losses.damaged_bytes += entry.chunk.body.len() as u64;
+        }
+        if batch.has_unknown_records {
+            let text = "the trace has records that only a newer streamscope reads";
+            trace.add_notice(NoticeKind::Limitation, text);
         }
         if let Some(resumed_ns) = self.continuity.pass(&mut batch, entry.follows_loss) {
             self.defer(resumed_ns, Deferred::Resume);
@@ -146,7 +149,7 @@ impl<'a> ProcessLoader<'a> {
         batch.steps
     }
 
-    fn take_untimed(&mut self, trace: &mut Trace, record: Record) {
+    fn take_untimed(&mut self, trace: &mut Builder, record: Record) {
         match record {
             Record::Gap {
                 reason,
@@ -164,7 +167,7 @@ impl<'a> ProcessLoader<'a> {
                 let total = &mut trace.losses.dropped_records;
                 *total = total.saturating_add(device_spans).saturating_add(other);
             }
-            Record::Notice { kind, text } => trace.run.notices.push(Notice { kind, text }),
+            Record::Notice { kind, text } => trace.add_notice(kind, text),
             Record::ProcessEnd { ending, time_ns } => {
                 trace.processes[self.id].ending = Some(ending);
                 self.continuity.see(time_ns);
@@ -179,7 +182,7 @@ impl<'a> ProcessLoader<'a> {
         self.next_deferred_ns = self.next_deferred_ns.min(time_ns);
     }
 
-    fn catch_up(&mut self, trace: &mut Trace, now_ns: i64) {
+    fn catch_up(&mut self, trace: &mut Builder, now_ns: i64) {
         while let Some(due) = self.deferred.first_entry().filter(|e| e.key().0 <= now_ns) {
             match due.remove() {
                 Deferred::Event(handle, event) => drop(self.events.insert(handle, event)),
@@ -196,7 +199,7 @@ impl<'a> ProcessLoader<'a> {
     }
 
     /// Replays the next step, and those after it that come before `until_ns`.
-    pub fn replay(&mut self, trace: &mut Trace, cursor: &mut Cursor, until_ns: i64) {
+    pub fn replay(&mut self, trace: &mut Builder, cursor: &mut Cursor, until_ns: i64) {
         let Steps {
             steps,
             actions,
@@ -230,7 +233,7 @@ impl<'a> ProcessLoader<'a> {
     }
 
     #[inline]
-    fn add_call(&mut self, trace: &mut Trace, step: &CallStep, start_ns: i64) -> Caller {
+    fn add_call(&mut self, trace: &mut Builder, step: &CallStep, start_ns: i64) -> Caller {
         let (id, end_ns) = (trace.calls.next_key(), self.clock.at(step.end_ns));
         let name = self.definitions.name(trace, step.name);
         let own_stack = self.definitions.stack(step.stack);
@@ -267,13 +270,11 @@ impl<'a> ProcessLoader<'a> {
         }
     }
 
-    pub fn finish(mut self, trace: &mut Trace) {
+    pub fn finish(mut self, trace: &mut Builder) {
         self.catch_up(trace, i64::MAX);
         self.joins.finish(trace, self.clock);
         let end_ns = self.continuity.last_seen_ns();
-        for &range in self.open_ranges.values().flatten() {
-            trace.ranges[range].end_ns = end_ns.max(trace.ranges[range].start_ns);
-        }
+        self.open_slices.finish(trace, end_ns);
         self.host_functions
             .finish(trace, end_ns, self.continuity.last_loss_ns());
         let run_ended = self.file.ending.is_some();

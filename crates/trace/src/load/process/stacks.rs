@@ -119,7 +119,7 @@ impl Module<'_> {
                     "" => unnamed(trace, Some(self.path), address).function,
                     function => trace.names.intern_ref(function),
                 },
-                file: (!symbol.file.is_empty()).then(|| trace.names.intern_ref(&*symbol.file)),
+                file: (!symbol.file.is_empty()).then(|| trace.names.intern_ref(&symbol.file)),
                 line: symbol.line,
                 module: Some(self.path),
                 is_python: false,

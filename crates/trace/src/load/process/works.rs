@@ -22,19 +22,16 @@ pub struct Resolved {
 
 impl Resolved {
     #[inline]
-    pub(super) fn add_op(self, trace: &mut Trace, caller: &Caller, stack: Option<StackId>) -> OpId {
-        trace.ops.push_and_get_key(Op {
-            start_ns: caller.call.start_ns,
-            end_ns: caller.call.end_ns,
-            stream: self.stream,
-            call: Some(caller.id),
-            stack,
-            work: self.work,
-            accesses: self.accesses,
-            timing: Timing::Untimed,
-            measured: false,
-            joins_batch: false,
-        })
+    pub(super) fn add_op(
+        self,
+        trace: &mut Builder,
+        caller: &Caller,
+        stack: Option<StackId>,
+    ) -> OpId {
+        let id = trace.add_op(caller.id, self.stream, self.work);
+        let op = &mut trace.ops[id];
+        (op.stack, op.accesses) = (stack, self.accesses);
+        id
     }
 }
 
@@ -74,7 +71,7 @@ impl ProcessLoader<'_> {
     /// `earlier` is what the same work came to last time, and is brought up to date.
     pub(super) fn submit(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         caller: &Caller,
         stream: StreamId,
         stack: Option<StackId>,
@@ -96,15 +93,22 @@ impl ProcessLoader<'_> {
 
     fn resolve(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         caller: &Caller,
         stream: StreamId,
         stack: Option<StackId>,
         work: &wire::Work,
     ) -> Resolved {
+        let moment = Moment {
+            stack,
+            ..caller.moment()
+        };
         let mut accesses = Accesses::new();
-        let work = match *work {
-            wire::Work::Kernel(ref kernel) => self.kernel(trace, kernel, &mut accesses),
+        let (name, kind) = match *work {
+            wire::Work::Kernel(ref kernel) => {
+                let Work { name, kind } = self.kernel(trace, kernel, &mut accesses);
+                (Some(name), kind)
+            }
             wire::Work::HostFunction {
                 token,
                 function,
@@ -112,47 +116,14 @@ impl ProcessLoader<'_> {
             } => {
                 self.host_functions.expect(token, trace.ops.next_key());
                 accesses.extend((user_data != 0).then(|| inferred(user_data, Mode::Write)));
-                Work {
-                    name: host_function_name(trace, self.definitions.stack(function)),
-                    kind: WorkKind::HostFunction,
-                }
+                let name = host_function_name(trace, self.definitions.stack(function));
+                (name, WorkKind::HostFunction)
             }
-            wire::Work::Opaque { name } => Work {
-                name: self.definitions.name(trace, name),
-                kind: WorkKind::Opaque,
-            },
-            _ => {
-                let (label, kind) = self.labelled(trace, caller, stack, work, &mut accesses);
-                let name = trace.names.intern_ref(label);
-                Work { name, kind }
-            }
-        };
-        Resolved {
-            stream,
-            work: trace.works.intern(work),
-            accesses: (!accesses.is_empty()).then(|| trace.accesses.intern_ref(&accesses[..])),
-            version: self.memory.version,
-        }
-    }
-
-    /// The kinds of work that have no name of their own.
-    fn labelled(
-        &mut self,
-        trace: &mut Trace,
-        caller: &Caller,
-        stack: Option<StackId>,
-        work: &wire::Work,
-        accesses: &mut Accesses,
-    ) -> (&'static str, WorkKind) {
-        let moment = Moment {
-            stack,
-            ..caller.moment()
-        };
-        match *work {
-            wire::Work::Copy(ref copy) => {
-                let transfer = self.transfer(trace, copy, accesses);
-                (transfer.label(), WorkKind::Copy(transfer))
-            }
+            wire::Work::Opaque { name } => (self.definitions.known_name(name), WorkKind::Opaque),
+            wire::Work::Copy(ref copy) => (
+                None,
+                WorkKind::Copy(self.transfer(trace, copy, &mut accesses)),
+            ),
             wire::Work::Memset {
                 target,
                 memory,
@@ -161,7 +132,7 @@ impl ProcessLoader<'_> {
                 accesses.extend(known(target, Mode::Write));
                 let bytes = target.bytes();
                 (
-                    "memset",
+                    None,
                     WorkKind::Memset {
                         bytes,
                         memory,
@@ -169,25 +140,21 @@ impl ProcessLoader<'_> {
                     },
                 )
             }
-            wire::Work::RecordEvent { event } => (
-                "record event",
-                WorkKind::RecordEvent(self.event(trace, event)),
-            ),
-            wire::Work::WaitEvent { event } => (
-                "wait for event",
-                WorkKind::WaitEvent(self.event(trace, event)),
-            ),
+            wire::Work::RecordEvent { event } => {
+                (None, WorkKind::RecordEvent(self.event(trace, event)))
+            }
+            wire::Work::WaitEvent { event } => {
+                (None, WorkKind::WaitEvent(self.event(trace, event)))
+            }
             wire::Work::WriteValue {
                 address,
                 value,
                 bytes,
             } => {
-                accesses.extend(known(
-                    Region::contiguous(address, bytes.into()),
-                    Mode::Write,
-                ));
+                let target = Region::contiguous(address, bytes.into());
+                accesses.extend(known(target, Mode::Write));
                 (
-                    "write value",
+                    None,
                     WorkKind::WriteValue {
                         address,
                         value,
@@ -201,7 +168,7 @@ impl ProcessLoader<'_> {
                 bytes,
                 condition,
             } => (
-                "wait for value",
+                None,
                 WorkKind::WaitValue {
                     address,
                     value,
@@ -210,29 +177,30 @@ impl ProcessLoader<'_> {
                 },
             ),
             wire::Work::Alloc { address, bytes } if address != 0 => {
-                let region = Region::contiguous(address, bytes);
-                let id = self.add_allocation(
-                    trace,
-                    region,
-                    Memory::Device,
-                    Allocator::StreamOrdered,
-                    moment,
-                );
+                let (region, allocator) =
+                    (Region::contiguous(address, bytes), Allocator::StreamOrdered);
+                let id = self.add_allocation(trace, region, Memory::Device, allocator, moment);
                 self.defer(caller.call.end_ns, Deferred::Allocation(id));
-                ("allocate", WorkKind::Alloc(id))
+                (None, WorkKind::Alloc(id))
             }
-            wire::Work::Alloc { .. } => ("allocate", WorkKind::Empty),
-            wire::Work::Free { address } => {
-                let freed = self.memory.free(trace, address, moment);
-                ("free", freed.map_or(WorkKind::Empty, WorkKind::Free))
-            }
-            _ => ("empty node", WorkKind::Empty),
+            wire::Work::Alloc { .. } => (Some(trace.names.intern_ref("allocate")), WorkKind::Empty),
+            wire::Work::Free { address } => match self.memory.free(trace, address, moment) {
+                Some(freed) => (None, WorkKind::Free(freed)),
+                None => (Some(trace.names.intern_ref("free")), WorkKind::Empty),
+            },
+            wire::Work::Empty => (None, WorkKind::Empty),
+        };
+        Resolved {
+            stream,
+            work: trace.add_work(name, kind),
+            accesses: trace.add_accesses(&accesses),
+            version: self.memory.version,
         }
     }
 
     fn kernel(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         kernel: &wire::Kernel,
         accesses: &mut Accesses,
     ) -> Work {
@@ -273,7 +241,7 @@ impl ProcessLoader<'_> {
 
     fn transfer(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         copy: &wire::Copy,
         accesses: &mut Accesses,
     ) -> Transfer {
@@ -314,26 +282,17 @@ fn is_repeatable(work: &wire::Work) -> bool {
 }
 
 /// The outermost frame at a function's entry is the function itself; the others are inlined in it.
-fn host_function_name(trace: &mut Trace, entry: Option<StackId>) -> NameId {
-    let function = trace
-        .stacks
-        .frames(entry)
-        .last()
-        .map(|frame| trace.name(frame.function));
+fn host_function_name(trace: &mut Builder, entry: Option<StackId>) -> Option<NameId> {
+    let function = trace.name(trace.stacks.frames(entry).last()?.function);
     // The runtime's own trampoline says nothing of the function behind it.
-    let name = match function.filter(|function| !function.starts_with("libcudart")) {
-        Some(function) => {
-            let declaration = Declaration::parse(function);
-            // Lambdas and closures are known only by where they are.
-            let is_anonymous = declaration.name.starts_with(['{', '_'])
-                || declaration.name.starts_with("operator");
-            if is_anonymous {
-                declaration.qualified
-            } else {
-                declaration.name
-            }
-        }
-        None => "host function",
-    };
-    trace.names.intern(name.into())
+    if function.starts_with("libcudart") {
+        return None;
+    }
+    let Declaration {
+        name, qualified, ..
+    } = Declaration::parse(function);
+    // Lambdas and closures are known only by where they are.
+    let is_anonymous = name.starts_with(['{', '_']) || name.starts_with("operator");
+    let name = if is_anonymous { qualified } else { name }.into();
+    Some(trace.names.intern(name))
 }

@@ -3,7 +3,7 @@ use crate::index::{Item, Topic};
 use crate::scene::pin_button;
 use egui::{Event, Key, pos2, vec2};
 use streamscope_trace::scenario::{Scenario, reads, writes};
-use streamscope_trace::{Memory, Origin, Range, StreamKind, Timing, Trace};
+use streamscope_trace::{Memory, Origin, Slice, SliceKind, StreamKind, Timing, Trace};
 
 /// Kernels `k0`, `k1`… of growing length, on streams 8, 9…
 fn streams(count: i64) -> Scenario {
@@ -111,7 +111,10 @@ fn a_range_is_projected_onto_the_work_it_launched_and_ranks_come_in_order() {
         trace.processes.raw[0].rank = Some(rank);
         trace.threads.raw[0].name = format!("main of {rank}");
         let name = trace.names.intern_ref("forward");
-        trace.ranges.push(Range {
+        trace.slices.push(Slice {
+            parent: None,
+            arguments: None,
+            kind: SliceKind::Range,
             start_ns: 0,
             end_ns: 1000,
             name,

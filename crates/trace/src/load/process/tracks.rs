@@ -1,0 +1,107 @@
+//! Slices, counters and samples.
+
+use super::ProcessLoader;
+use crate::*;
+use rustc_hash::FxHashMap;
+use streamscope_format::{self as wire, Record};
+
+/// For each key, the slices that have begun and not ended, outermost first.
+#[derive(Default)]
+pub struct OpenSlices(FxHashMap<u64, Vec<SliceId>>);
+
+impl OpenSlices {
+    fn end(&mut self, trace: &mut Trace, key: u64, now_ns: i64) {
+        let Some(open) = self.0.get_mut(&key) else {
+            return;
+        };
+        if let Some(slice) = open.pop() {
+            trace.slices[slice].end_ns = now_ns;
+        }
+        if open.is_empty() {
+            self.0.remove(&key);
+        }
+    }
+
+    pub fn finish(&self, trace: &mut Trace, end_ns: i64) {
+        for &id in self.0.values().flatten() {
+            let slice = &mut trace.slices[id];
+            slice.end_ns = end_ns.max(slice.start_ns);
+        }
+    }
+}
+
+impl ProcessLoader<'_> {
+    pub(super) fn add_to_track(
+        &mut self,
+        trace: &mut Builder,
+        thread: u32,
+        time_ns: i64,
+        record: &Record,
+    ) {
+        match *record {
+            Record::RangeBegin {
+                name,
+                domain,
+                ref arguments,
+                ..
+            }
+            | Record::Mark {
+                name,
+                domain,
+                ref arguments,
+                ..
+            } => {
+                let name = self.definitions.name(trace, name);
+                let thread = self.definitions.thread(trace, thread).id;
+                let id = trace.add_slice(thread, SliceKind::Range, name, time_ns..time_ns);
+                trace.slices[id].domain = self.definitions.known_name(domain);
+                trace.slices[id].arguments = self.arguments(trace, arguments);
+                if let Record::RangeBegin { key, kind, .. } = *record {
+                    trace.slices[id].kind = kind;
+                    self.open_slices.0.entry(key).or_default().push(id);
+                }
+            }
+            Record::RangeEnd { key, .. } => self.open_slices.end(trace, key, time_ns),
+            Record::Counter { name, value, .. } => {
+                let (process, name) = (self.id, self.definitions.name(trace, name));
+                trace.counters.push(Reading {
+                    time_ns,
+                    process,
+                    name,
+                    value,
+                });
+            }
+            Record::Sample {
+                thread,
+                stack,
+                state,
+                ..
+            } => {
+                let thread = self.definitions.thread(trace, thread).id;
+                let stack = self.definitions.stack(stack);
+                trace.samples.push(Sample {
+                    time_ns,
+                    thread,
+                    stack,
+                    state,
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn arguments(&self, trace: &mut Builder, arguments: &[wire::Argument]) -> Option<ArgumentsId> {
+        let text = |id| self.definitions.known_name(id);
+        let arguments = Vec::from_iter(arguments.iter().map(|argument| Argument {
+            name: self.definitions.name(trace, argument.name),
+            value: match argument.value {
+                wire::Value::Null => Value::Null,
+                wire::Value::Integer(number) => Value::Integer(number),
+                wire::Value::Real(number) => Value::Real(Real(number)),
+                wire::Value::Text(id) => text(id).map_or(Value::Null, Value::Text),
+                wire::Value::Json(id) => text(id).map_or(Value::Null, Value::Json),
+            },
+        }));
+        trace.add_arguments(&arguments)
+    }
+}
