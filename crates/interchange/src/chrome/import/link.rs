@@ -103,10 +103,10 @@ pub fn link(mut rows: Rows, header: Header, mended: u64) -> Trace {
 /// dropped and counted.
 fn find_start(rows: &mut Rows, header: &Header) -> (i64, usize) {
     let zero_is_no_time = rows.zero_is_no_time() && header.ours.is_none();
-    let before = rows.calls.len() + rows.trace.ranges.len();
+    let before = rows.calls.len() + rows.trace.slices.len();
     if zero_is_no_time {
         rows.calls.retain(|(call, _)| call.start_ns != 0);
-        rows.trace.ranges.retain(|range| range.start_ns != 0);
+        rows.trace.slices.retain(|range| range.start_ns != 0);
     }
     for (op, _) in rows.ops.iter_mut().filter(|(op, _)| op.start_ns == 0) {
         if zero_is_no_time || (op.end_ns == 0 && header.ours.is_none()) {
@@ -119,7 +119,7 @@ fn find_start(rows: &mut Rows, header: &Header) -> (i64, usize) {
         .filter(|(op, _)| op.timing != Timing::Untimed);
     let first_ns = (timed.map(|(op, _)| op.start_ns))
         .chain(rows.calls.iter().map(|(call, _)| call.start_ns))
-        .chain(rows.trace.ranges.iter().map(|range| range.start_ns))
+        .chain(rows.trace.slices.iter().map(|range| range.start_ns))
         .min()
         .unwrap_or(0);
     for (op, _) in rows
@@ -131,7 +131,7 @@ fn find_start(rows: &mut Rows, header: &Header) -> (i64, usize) {
     }
     (
         first_ns,
-        before - rows.calls.len() - rows.trace.ranges.len(),
+        before - rows.calls.len() - rows.trace.slices.len(),
     )
 }
 
