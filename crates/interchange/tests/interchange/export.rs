@@ -84,9 +84,10 @@ pub fn two_ranks() -> (Scenario, [(ThreadId, StreamId); 3]) {
     let side = run.stream(StreamKind::NonBlocking);
     run.trace.streams[side].name = Some("side \"(b)\"\n".into());
     run.trace.processes.raw[0].rank = Some(0);
-    let (first, legacy) = (run.thread, run.legacy);
+    let (first, context, legacy) = (run.thread, run.context, run.legacy);
     let process = run.new_process();
     let (thread, other) = (run.thread, run.legacy);
+    (run.process, run.thread, run.context, run.legacy) = (0.into(), first, context, legacy);
     (
         run.trace.processes[process].pid,
         run.trace.processes[process].rank,
