@@ -3,7 +3,7 @@
 //! `cargo bench -p streamscope-analysis --bench waits -- [OPERATIONS [STREAMS]]`
 
 use std::time::Instant;
-use streamscope_analysis::{stats, waits};
+use streamscope_analysis::{order::Graph, stats, waits};
 use streamscope_trace::scenario::Scenario;
 use streamscope_trace::{StreamKind, Trace};
 
@@ -35,7 +35,7 @@ fn main() {
     println!("{} operations on {streams} streams", trace.ops.len());
 
     let start = Instant::now();
-    let waits = waits::find(&trace);
+    let waits = waits::find(&trace, &Graph::of(&trace));
     let count: u64 = waits.stalls.iter().map(|stall| stall.count).sum();
     let steps = waits.critical_path.steps.len();
     println!(

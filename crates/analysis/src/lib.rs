@@ -2,8 +2,12 @@
 
 pub mod hazards;
 pub mod order;
+pub mod replay;
 pub mod stats;
+mod timed;
 pub mod waits;
+
+pub use timed::time_host_copies;
 
 use streamscope_trace::{CallId, OpId};
 
@@ -27,7 +31,7 @@ pub struct Analysis {
 pub fn analyse(trace: &streamscope_trace::Trace) -> Analysis {
     let graph = &order::Graph::of(trace);
     std::thread::scope(|scope| {
-        let waits = scope.spawn(|| (waits::find(trace), order::Links::of(graph)));
+        let waits = scope.spawn(|| (waits::find(trace, graph), order::Links::of(graph)));
         let hazards = hazards::find(trace, graph);
         let (waits, links) = waits
             .join()

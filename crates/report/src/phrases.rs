@@ -31,6 +31,7 @@ pub fn category(category: Category) -> &'static str {
         Category::HostCode => "host code",
         Category::CudaCalls => "CUDA calls",
         Category::LaunchDelay => "launch delay",
+        Category::UnseenWait => "unseen waits",
         Category::Kernels => "kernels",
         Category::Copies => "copies and memsets",
         Category::HostFunctions => "host functions",

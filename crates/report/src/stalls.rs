@@ -103,6 +103,14 @@ fn explanation(trace: &Trace, cause: Cause, stall: &Stall, copy: Option<&Transfe
             "the call uses the legacy stream, and every blocking stream waits for that, {own} \
              included"
         ),
+        Cause::EventWait if stall.culprit().is_none() => {
+            format!("{own} had work ready, and waited for an event that another process records")
+        }
+        Cause::ValueWait if stall.culprit().is_none() => format!(
+            "{own} had work ready, and waited for a value that a kernel, the CPU or another \
+             process sets"
+        ),
+        Cause::ValueWait => format!("{own} had work ready, and waited for a value from {other}"),
         Cause::EventWait => format!("{own} had work ready, and waited for an event after {other}"),
         Cause::ExplicitSync => "the program asked to wait".into(),
         Cause::HiddenSync => "a library synchronises inside a call that does not say so".into(),
@@ -210,6 +218,9 @@ fn remedy(cause: Cause, copy: Option<&Transfer>, dialect: Dialect) -> &'static s
         (Cause::LegacyStream, Rust | Jax | Python) => {
             "give this call a stream, or make the others non-blocking; add an event where the \
              order matters"
+        }
+        (Cause::ValueWait, _) => {
+            "if it waits for more than it needs, set the value right after the work that it needs"
         }
         (Cause::EventWait, _) => {
             "if it waits for more than it needs, record the event right after the work that it needs"

@@ -107,6 +107,10 @@ impl Report<'_> {
                 return "gaps between operations set the pace: fuse small kernels, or use a graph"
                     .into();
             }
+            Category::UnseenWait => {
+                return "a stream waits for something outside the trace: make that come sooner"
+                    .into();
+            }
             Category::CudaCalls => ("make fewer calls to", path.calls.first()),
             _ => ("speed up", path.works.first()),
         };

@@ -2,7 +2,7 @@
 
 use super::graph::{Graph, Step};
 use super::submitted_ns;
-use streamscope_trace::{CallId, OpId, ProcessId, Table, Trace};
+use streamscope_trace::{CallId, HostId, OpId, Table, Trace};
 
 /// Where something stands to the chosen operation, by guaranteed order alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -17,8 +17,7 @@ pub enum Relation {
 #[derive(Debug, Clone)]
 pub struct Surroundings {
     ops: Table<OpId, Relation>,
-    /// Which processes have the operation's clock.
-    shares_host: Table<ProcessId, bool>,
+    host: HostId,
     call: Option<CallId>,
     submitted_ns: i64,
     /// When the host first knew that the operation had finished.
@@ -28,7 +27,6 @@ pub struct Surroundings {
 /// Takes time in proportion to the trace, and keeps a byte for each operation.
 pub fn around(trace: &Trace, op: OpId) -> Surroundings {
     let graph = Graph::of(trace);
-    let host = graph.host_of(trace.process_of(trace.ops[op].stream));
     let position = graph.nodes().position(|(_, step)| step.op() == Some(op));
     let chosen = position.expect("every operation has a node") as u32;
     let (before, after) = (
@@ -53,11 +51,7 @@ pub fn around(trace: &Trace, op: OpId) -> Surroundings {
     }
     Surroundings {
         ops,
-        shares_host: (trace
-            .processes
-            .keys()
-            .map(|process| graph.host_of(process) == host))
-        .collect(),
+        host: trace.processes[trace.process_of(trace.ops[op].stream)].host,
         call: trace.ops[op].call.map(|call| trace.outermost(call)),
         submitted_ns: submitted_ns(trace, op),
         known_ns,
@@ -76,7 +70,7 @@ impl Surroundings {
         let is_own = self.call.map(|own| &trace.calls[own]).is_some_and(|own| {
             own.thread == call.thread && own.start_ns <= call.start_ns && call.end_ns <= own.end_ns
         });
-        if !self.shares_host[trace.threads[call.thread].process] {
+        if trace.processes[trace.threads[call.thread].process].host != self.host {
             Relation::Unordered
         } else if is_own {
             Relation::Itself

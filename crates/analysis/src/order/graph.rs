@@ -7,7 +7,7 @@
 //! - What one thread has learnt, every later call on its host may rely on, for host locks are not
 //!   seen. So a [`Step::Learn`] precedes every later node of that host.
 
-use streamscope_trace::{CallId, OpId, ProcessId, Table};
+use streamscope_trace::{CallId, HostId, OpId, ProcessId, Table};
 
 /// A position in the graph.
 pub type Node = u32;
@@ -135,12 +135,11 @@ pub struct Graph {
     sources: Vec<Node>,
     kinds: Vec<EdgeKind>,
     lanes: Vec<ProcessId>,
-    /// Processes that share a clock have the same number.
-    hosts: Table<ProcessId, usize>,
+    hosts: Table<ProcessId, HostId>,
 }
 
 impl Graph {
-    pub(super) fn new(hosts: Table<ProcessId, usize>, nodes: usize) -> Self {
+    pub(super) fn new(hosts: Table<ProcessId, HostId>, nodes: usize) -> Self {
         Self {
             steps: Vec::with_capacity(nodes),
             edge_ends: Vec::with_capacity(nodes),
@@ -207,9 +206,14 @@ impl Graph {
         self.hosts.len()
     }
 
-    /// Less than the number of processes.
-    pub(crate) fn host_of(&self, process: ProcessId) -> usize {
+    pub(crate) fn host_of(&self, process: ProcessId) -> HostId {
         self.hosts[process]
+    }
+
+    /// A table with a row for each host.
+    pub(super) fn by_host<T: Clone>(&self, row: T) -> Table<HostId, T> {
+        let hosts = self.hosts.iter().max().map_or(0, |last| last.index() + 1);
+        vec![row; hosts].into()
     }
 
     /// How far a search must reach to pass about `count` nodes of each process.
@@ -253,7 +257,7 @@ impl Graph {
             first,
             reached: vec![true],
         };
-        let mut host_knows = vec![false; self.processes()];
+        let mut host_knows = self.by_host(false);
         for node in first + 1..end {
             let extra = added.and_then(|[from, to]| (to == node).then_some(from));
             let mut after = self.predecessors(node).iter().copied().chain(extra);
@@ -269,7 +273,7 @@ impl Graph {
     pub(crate) fn ancestors(&self, last: Node) -> Vec<bool> {
         let mut reached = vec![false; last as usize + 1];
         reached[last as usize] = true;
-        let mut has_later_node = vec![false; self.processes()];
+        let mut has_later_node = self.by_host(false);
         for node in (0..=last).rev() {
             let has_later_node = &mut has_later_node[self.host_of(self.process_of(node))];
             reached[node as usize] |= *has_later_node && self.step(node).is_guaranteed_learning();

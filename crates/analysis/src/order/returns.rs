@@ -1,6 +1,6 @@
-//! What a copy or memset has done by the time that its call returns.
+//! What a copy or memset has done by the time that its call returns (M1 to M11).
 
-use streamscope_trace::{CallId, Memory, OpId, SourceOrder, Trace, Transfer, WorkKind};
+use streamscope_trace::{Memory, OpId, SourceOrder, Trace, Transfer, WorkKind};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct AtReturn {
@@ -8,6 +8,14 @@ pub struct AtReturn {
     pub done: bool,
     /// Done on today's drivers, which is not promised.
     pub done_in_practice: bool,
+    /// It goes through a staging buffer, which may or may not hold the call back.
+    pub is_staged: bool,
+}
+
+impl AtReturn {
+    pub fn may_block(self) -> bool {
+        self != Self::default()
+    }
 }
 
 pub fn at_return(trace: &Trace, op: OpId) -> AtReturn {
@@ -16,28 +24,26 @@ pub fn at_return(trace: &Trace, op: OpId) -> AtReturn {
             earlier_work_done: copy.source == Memory::Pageable,
             done: copy.sync_memops || copy.source == Memory::Pinned || copy.destination.is_host(),
             done_in_practice: [copy.source, copy.destination].contains(&Memory::Managed),
+            is_staged: false,
         },
         WorkKind::Copy(ref copy) => AtReturn {
             done_in_practice: copy.destination == Memory::Pageable || is_async_on_host(copy),
+            is_staged: copy.source == Memory::Pageable,
             ..AtReturn::default()
         },
         WorkKind::Memset {
             memory, completes, ..
         } => AtReturn {
-            earlier_work_done: false,
             done: completes,
             done_in_practice: memory == Memory::Managed && !has_async_call(trace, op),
+            ..AtReturn::default()
         },
         _ => AtReturn::default(),
     }
 }
 
 fn has_async_call(trace: &Trace, op: OpId) -> bool {
-    let name = |call: CallId| trace.name(trace.calls[call].name);
-    trace.ops[op]
-        .call
-        .map(name)
-        .is_none_or(|name| name.contains("Async"))
+    (trace.ops[op].call).is_none_or(|call| trace.class_of(&trace.calls[call]).is_async)
 }
 
 /// Such a copy is complete when its call returns, but only today's drivers wait for the stream.

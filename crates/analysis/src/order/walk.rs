@@ -5,7 +5,7 @@ pub use super::clock::Stamp;
 use super::graph::{Basis, Graph, Node, Role, Step};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
-use streamscope_trace::{ProcessId, Table, ThreadId};
+use streamscope_trace::{HostId, ProcessId, Table, ThreadId};
 
 /// What precedes a node through stored edges. What the host knows is kept apart, once.
 #[derive(Clone)]
@@ -32,10 +32,10 @@ pub struct Walk<'g> {
     nothing: Past,
     current: Past,
     last_edge_was_news: bool,
-    /// The current node's process, and its host's position in `hosts`.
+    /// The current node's process, and its host.
     process: ProcessId,
-    host: usize,
-    hosts: Vec<Host>,
+    host: HostId,
+    hosts: Table<HostId, Host>,
     /// The node at which a process last learnt of a blind step, and that step.
     process_blind: Table<ProcessId, Option<[Node; 2]>>,
     lane_blind: Vec<Option<Stamp>>,
@@ -62,8 +62,8 @@ impl<'g> Walk<'g> {
             nothing,
             last_edge_was_news: false,
             process: 0.into(),
-            host: 0,
-            hosts: vec![host; graph.processes()],
+            host: 0.into(),
+            hosts: graph.by_host(host),
             process_blind: vec![None; graph.processes()].into(),
             lane_blind: vec![None; graph.lanes() as usize],
             awaited_by: FxHashMap::default(),

@@ -2,54 +2,16 @@
 
 use super::{Category, CriticalPath, PathStep};
 use crate::Subject;
+use crate::timed::{Finishes, LAUNCH_LATENCY_NS, Observed};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use streamscope_trace::{CallId, NameId, OpId, ProcessId, Table, Timing, Trace, WorkKind};
+use streamscope_trace::{CallId, NameId, OpId, Timing, Trace, WorkKind};
 
-/// An operation cannot start much sooner than this after its call has returned, so a predecessor
-/// that ends earlier did not hold it up.
-const LAUNCH_LATENCY_NS: i64 = 5_000;
-/// A thread that makes no call for this long may be waiting for another.
-const HAND_OVER_NS: i64 = 100_000;
 /// A trace with more rows than this gets steps of at least this fraction of its length.
 const MAX_STEPS: usize = 500_000;
 
-/// What each operation and blocked call had to wait for last.
-pub(super) struct Links {
-    pub predecessors: Table<OpId, Option<OpId>>,
-    /// Outermost calls, with the operation whose end let them return.
-    releases: Vec<(CallId, OpId)>,
-    /// Calls that submitted or awaited work, unlike those of a watchdog that only polls.
-    is_active: Table<CallId, bool>,
-}
-
-impl Links {
-    pub fn new(trace: &Trace) -> Self {
-        Self {
-            predecessors: Table::with_capacity(trace.ops.len()),
-            releases: Vec::new(),
-            is_active: vec![false; trace.calls.len()].into(),
-        }
-    }
-
-    pub fn mark_active(&mut self, call: CallId) {
-        self.is_active[call] = true;
-    }
-
-    pub fn release(&mut self, call: CallId, op: OpId) {
-        self.mark_active(call);
-        self.releases.push((call, op));
-    }
-
-    fn released_by(&self, call: CallId) -> Option<OpId> {
-        let through = self.releases.partition_point(|release| release.0 <= call);
-        let &(released, op) = self.releases[..through].last()?;
-        (released == call).then_some(op)
-    }
-}
-
-pub(super) fn follow(trace: &Trace, mut links: Links) -> CriticalPath {
-    links.releases.sort_unstable();
+pub(super) fn follow(finishes: &Finishes, observed: &Observed) -> CriticalPath {
+    let trace = finishes.trace;
     let calls = trace.calls.iter_enumerated().filter(|(_, c)| c.depth == 0);
     let ops = (trace.ops.iter_enumerated()).filter(|(_, op)| op.timing != Timing::Untimed);
     let last_call = calls.map(|(id, c)| (c.end_ns, id, trace.threads[c.thread].process));
@@ -71,8 +33,8 @@ pub(super) fn follow(trace: &Trace, mut links: Links) -> CriticalPath {
         .map(|call| trace.outermost(call));
     let mut walk = Walk {
         trace,
-        hand_overs: hand_overs(trace, &links, process),
-        links,
+        finishes,
+        observed,
         now_ns: end_ns,
         latest_op: None,
         start_up_end_ns: first_submission.map_or(i64::MIN, |call| trace.calls[call].start_ns),
@@ -98,35 +60,11 @@ pub(super) fn follow(trace: &Trace, mut links: Links) -> CriticalPath {
     walk.finish()
 }
 
-/// Calls that follow a silence of their thread in which another thread was at work, each with that
-/// thread's last call.
-fn hand_overs(trace: &Trace, links: &Links, process: ProcessId) -> FxHashMap<CallId, CallId> {
-    let mut hand_overs = FxHashMap::default();
-    let mut silent_since_ns: Table<_, _> = vec![i64::MIN; trace.threads.len()].into();
-    let mut latest_active: Option<CallId> = None;
-    for (id, call) in trace.calls.iter_enumerated() {
-        if call.depth > 0 || trace.threads[call.thread].process != process {
-            continue;
-        }
-        let since_ns = std::mem::replace(&mut silent_since_ns[call.thread], call.end_ns);
-        if let Some(other) = latest_active
-            && let other_end_ns = trace.calls[other].end_ns
-            && (since_ns + HAND_OVER_NS..=call.start_ns).contains(&other_end_ns)
-        {
-            hand_overs.insert(id, other);
-        }
-        if links.is_active[id] {
-            latest_active = Some(id);
-        }
-    }
-    hand_overs
-}
-
 /// Goes backwards in time.
 struct Walk<'a> {
     trace: &'a Trace,
-    links: Links,
-    hand_overs: FxHashMap<CallId, CallId>,
+    finishes: &'a Finishes<'a>,
+    observed: &'a Observed,
     /// All later time is accounted for.
     now_ns: i64,
     /// The operation passed last. A call that it leads to must not lead back to it.
@@ -157,21 +95,27 @@ impl Walk<'_> {
             call.is_none_or(|id| {
                 let call = &trace.calls[id];
                 end_ns > call.end_ns + LAUNCH_LATENCY_NS
-                    || end_ns > call.start_ns && self.links.released_by(id).is_some()
+                    || end_ns > call.start_ns && self.observed.released_by(id).is_some()
             })
         };
-        let (next, end_ns) = match self.links.predecessors[id].filter(held_it_up) {
+        let queued_behind = self.observed.queued_behind.get(&id).copied();
+        let followed = queued_behind.or(self.finishes.followed(id));
+        let (next, end_ns) = match followed.filter(held_it_up) {
             Some(predecessor) => (Subject::Op(predecessor), trace.ops[predecessor].end_ns),
             None => (Subject::Call(call?), trace.calls[call?].end_ns),
         };
-        self.go_back(end_ns, subject, Category::LaunchDelay);
+        let delay = match self.observed.behind_blind_wait.contains(&id) {
+            true => Category::UnseenWait,
+            false => Category::LaunchDelay,
+        };
+        self.go_back(end_ns, subject, delay);
         Some(next)
     }
 
     fn through_call(&mut self, id: CallId) -> Option<Subject> {
         let (trace, subject) = (self.trace, Subject::Call(id));
         let call = &trace.calls[id];
-        if let Some(op) = self.links.released_by(id)
+        if let Some(op) = self.observed.released_by(id)
             && self.latest_op.is_none_or(|latest| op < latest)
         {
             self.go_back_in_call(trace.ops[op].end_ns, id);
@@ -180,7 +124,7 @@ impl Walk<'_> {
         self.go_back_in_call(call.start_ns, id);
         let earlier = &trace.calls[..id];
         let process = trace.threads[call.thread].process;
-        let previous = (self.hand_overs.get(&id).copied())
+        let previous = (self.observed.hand_overs.get(&id).map(|over| over.from))
             .or_else(|| earlier.rposition(|c| c.depth == 0 && c.thread == call.thread))
             .or_else(|| {
                 // Whichever thread started this one.

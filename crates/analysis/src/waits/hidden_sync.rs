@@ -1,26 +1,34 @@
 //! Tells a sync that the user wrote from one inside a library's call.
 
-use streamscope_trace::{CallId, NameId, OpId, Origin, Trace, WorkKind};
+use streamscope_trace::{CallId, NameId, OpId, Trace, WorkKind};
 
-/// An operator makes a handful of others before it synchronises, not hundreds.
-const MAX_RANGES_BACK: usize = 64;
+/// How many slices of other threads are passed, and how many of its own around a call.
+const MAX_SLICES_BACK: usize = 64;
 /// How many calls of other threads, or nested in its own, may lie between two of one thread.
 const MAX_CALLS_BACK: usize = 64;
 
 /// The outermost PyTorch operator around a call of an imported trace, which has no stacks.
 pub(super) fn operator_around(trace: &Trace, call: CallId) -> Option<NameId> {
-    if trace.run.origin != Origin::Import {
+    let (call, slices) = (&trace.calls[call], &trace.slices);
+    if trace
+        .capabilities(trace.threads[call.thread].process)
+        .stacks
+    {
         return None;
     }
-    let (call, ranges) = (&trace.calls[call], &trace.slices.raw);
-    let started = ranges.partition_point(|range| range.start_ns <= call.start_ns);
-    let recent = &ranges[started.saturating_sub(MAX_RANGES_BACK)..started];
-    let around = recent
-        .iter()
-        .filter(|r| r.thread == call.thread && r.end_ns >= call.end_ns);
-    around
-        .map(|range| range.name)
-        .find(|&name| trace.name(name).starts_with("aten::"))
+    let started = slices
+        .raw
+        .partition_point(|slice| slice.start_ns <= call.start_ns);
+    let mut recent = slices.raw[..started].iter().rev().take(MAX_SLICES_BACK);
+    let latest = recent.find(|slice| slice.thread == call.thread);
+    let outwards = std::iter::successors(latest, |slice| slice.parent.map(|id| &slices[id]));
+    let around = outwards
+        .take(MAX_SLICES_BACK)
+        .filter(|slice| slice.end_ns >= call.end_ns);
+    let names = around.map(|slice| slice.name);
+    names
+        .filter(|&name| trace.name(name).starts_with("aten::"))
+        .last()
 }
 
 /// The copy that the same line or operator made in the call before `sync`. That is how `x.item()`

@@ -1,31 +1,38 @@
-//! Host functions that were ready, and had to wait for the one thread that runs them all.
+//! Host functions that were ready, and had to wait for the one thread that runs them all (F2).
 
 use super::MIN_WAIT_NS;
 use super::cause::Cause;
-use super::ledger::Charge;
-use super::replay::Replay;
+use super::ledger::{Charge, Ledger};
 use crate::Subject;
+use crate::timed::{Finishes, Observed};
 use streamscope_trace::{OpId, Timing, WorkKind};
 
 /// How many of the functions that ran during a wait are searched for the longest.
 const MAX_CANDIDATES: usize = 16;
 
 /// Returns those that were still waiting at the end, each with the one that was running.
-pub(super) fn charge_delays(replay: &mut Replay) -> Vec<[OpId; 2]> {
-    let trace = replay.trace;
-    let mut stuck = Vec::new();
-    if replay.ready_host_functions.is_empty() {
-        return stuck;
-    }
-    let mut started: Vec<_> = (trace.ops.iter_enumerated())
-        .filter(|(_, op)| op.timing != Timing::Untimed)
+pub(super) fn charge(
+    finishes: &Finishes,
+    ledger: &mut Ledger,
+    observed: &mut Observed,
+) -> Vec<[OpId; 2]> {
+    let trace = finishes.trace;
+    let functions: Vec<_> = (trace.ops.iter_enumerated())
         .filter(|(_, op)| trace.works[op.work].kind == WorkKind::HostFunction)
-        .map(|(id, op)| (trace.process_of(op.stream), op.start_ns, id))
+        .collect();
+    let mut started: Vec<_> = (functions.iter())
+        .filter(|(_, op)| op.timing != Timing::Untimed)
+        .map(|&(id, op)| (trace.process_of(op.stream), op.start_ns, id))
         .collect();
     started.sort_unstable();
 
-    for &(id, ready_ns) in &replay.ready_host_functions {
-        let op = &trace.ops[id];
+    let mut stuck = Vec::new();
+    for (id, op) in functions {
+        let after = finishes.before(id);
+        let Some(call) = op.call.filter(|_| after.untimed.is_none()) else {
+            continue;
+        };
+        let ready_ns = after.end_ns.max(trace.calls[call].end_ns);
         let process = trace.process_of(op.stream);
         let never_started = op.timing == Timing::Untimed;
         let start_ns = if never_started { i64::MAX } else { op.start_ns };
@@ -43,11 +50,11 @@ pub(super) fn charge_delays(replay: &mut Replay) -> Vec<[OpId; 2]> {
         if never_started {
             stuck.push([id, last_id]);
         }
-        replay.links.predecessors[id] = Some(last_id);
+        observed.queued_behind.insert(id, last_id);
         let longest =
             in_the_way.max_by_key(|(_, other)| other.end_ns - other.start_ns.max(ready_ns));
-        if let Some(call) = op.call.filter(|_| last.end_ns - ready_ns >= MIN_WAIT_NS) {
-            replay.ledger.add(Charge {
+        if last.end_ns - ready_ns >= MIN_WAIT_NS {
+            ledger.add(Charge {
                 cause: Cause::HostFunction,
                 waiter: Subject::Op(id),
                 call: trace.outermost(call),

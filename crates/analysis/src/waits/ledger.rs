@@ -7,7 +7,9 @@ use crate::stats::{BusyTime, device_of, runs_on_device};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::ops::Range;
-use streamscope_trace::{CallId, DeviceId, NameId, OpId, ProcessId, StackId, Table, Timing, Trace};
+use streamscope_trace::{
+    CallId, DeviceId, Gpu, NameId, OpId, ProcessId, StackId, Table, Timing, Trace,
+};
 
 /// When twice as many have gathered, the shorter half is dropped. The sums stay exact.
 const KEPT_WAITS: usize = 500_000;
@@ -74,6 +76,8 @@ type Site = Option<(NameId, u32)>;
 
 pub(super) struct Ledger<'a> {
     trace: &'a Trace,
+    /// A GPU is busy whichever process has work on it.
+    shared: Table<DeviceId, DeviceId>,
     busy: Table<DeviceId, BusyTime>,
     /// For a wait that has no operation to name its device.
     busiest_device: Table<ProcessId, Option<DeviceId>>,
@@ -85,11 +89,22 @@ pub(super) struct Ledger<'a> {
     waits: Vec<Wait>,
 }
 
-fn busy_time(trace: &Trace) -> Table<DeviceId, BusyTime> {
+/// For each device, the first that is known to be the same GPU.
+fn shared_devices(trace: &Trace) -> Table<DeviceId, DeviceId> {
+    let mut firsts = FxHashMap::default();
+    let devices = trace.devices.iter_enumerated();
+    let shared = devices.map(|(id, device)| match trace.gpus[device.gpu] {
+        Gpu::Uuid(_) => *firsts.entry(device.gpu).or_insert(id),
+        Gpu::Ordinal(..) => id,
+    });
+    shared.collect()
+}
+
+fn busy_time(trace: &Trace, shared: &Table<DeviceId, DeviceId>) -> Table<DeviceId, BusyTime> {
     let mut devices: Table<DeviceId, Vec<Range<i64>>> = vec![vec![]; trace.devices.len()].into();
     for op in trace.ops.iter().filter(|op| op.timing != Timing::Untimed) {
         if runs_on_device(&trace.works[op.work].kind) {
-            let spans = &mut devices[device_of(trace, op.stream)];
+            let spans = &mut devices[shared[device_of(trace, op.stream)]];
             match spans.last_mut() {
                 Some(last) if last.contains(&op.start_ns) => last.end = last.end.max(op.end_ns),
                 _ => spans.push(op.start_ns..op.end_ns.max(op.start_ns)),
@@ -101,17 +116,19 @@ fn busy_time(trace: &Trace) -> Table<DeviceId, BusyTime> {
 
 impl<'a> Ledger<'a> {
     pub fn new(trace: &'a Trace) -> Self {
-        let busy = busy_time(trace);
+        let shared = shared_devices(trace);
+        let busy = busy_time(trace, &shared);
         let mut busiest_device: Table<_, Option<DeviceId>> =
             vec![None; trace.processes.len()].into();
         for (id, device) in trace.devices.iter_enumerated() {
-            let busiest = &mut busiest_device[device.process];
+            let (id, busiest) = (shared[id], &mut busiest_device[device.process]);
             if busiest.is_none_or(|other| busy[other].total_ns() < busy[id].total_ns()) {
                 *busiest = Some(id);
             }
         }
         Self {
             trace,
+            shared,
             busy,
             busiest_device,
             accounts: Vec::new(),
@@ -149,7 +166,7 @@ impl<'a> Ledger<'a> {
             *until_ns = lost.end.max(*until_ns);
         }
         let op = charge.submitted.or(charge.culprit);
-        let device = op.map(|op| device_of(trace, trace.ops[op].stream));
+        let device = op.map(|op| self.shared[device_of(trace, trace.ops[op].stream)]);
         let device = device.or(self.busiest_device[process]);
         let busy_ns = device.map_or(0, |device| self.busy[device].within(lost.clone()));
 

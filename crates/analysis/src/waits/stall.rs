@@ -68,7 +68,10 @@ impl Stall {
 
     /// The program asked for this wait in so many words.
     pub fn is_deliberate(&self) -> bool {
-        matches!(self.cause, Cause::ExplicitSync | Cause::EventWait)
+        matches!(
+            self.cause,
+            Cause::ExplicitSync | Cause::EventWait | Cause::ValueWait
+        )
     }
 }
 
@@ -106,6 +109,8 @@ pub enum Category {
     CudaCalls,
     /// An operation was submitted, its dependencies had finished, and it had not started.
     LaunchDelay,
+    /// A stream waited for a value or an event that nothing in the trace sets.
+    UnseenWait,
     Kernels,
     /// And memsets.
     Copies,

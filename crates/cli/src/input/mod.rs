@@ -104,8 +104,10 @@ fn load_recordings(inputs: Vec<Input>, progress: &dyn Fn(f64)) -> anyhow::Result
         crate::symbols::add_if_missing(&mut file);
         files.push(file);
     }
-    load_all(&files, progress).with_context(|| match paths[..] {
+    let mut trace = load_all(&files, progress).with_context(|| match paths[..] {
         [path] => cannot_read(path),
         _ => format!("cannot merge the {} traces", paths.len()),
-    })
+    })?;
+    streamscope_analysis::time_host_copies(&mut trace);
+    Ok(trace)
 }

@@ -31,31 +31,45 @@ pub fn launching_calls(source: Source) -> Vec<bool> {
     launches
 }
 
-#[derive(Clone, Copy)]
-struct Record {
-    op: OpId,
-    /// The work that the event stands for, if it is exported.
-    after: Option<Slice>,
-}
-
 /// As of the operation being written.
-struct Order {
+struct Arrows {
     last_slice: Table<StreamId, Option<Slice>>,
     /// What each stream's next span has waited for.
     awaited: Table<StreamId, Vec<Slice>>,
-    records: Table<EventId, Option<Record>>,
+    /// Each record or write that is waited for, sorted, with the exported span that it follows.
+    signals: Vec<(OpId, Option<Slice>)>,
     next_flow: u64,
+}
+
+impl Arrows {
+    fn new(source: Source) -> Self {
+        let links = source.analysis.links.iter();
+        let mut signals: Vec<_> = links.map(|link| link.signal).collect();
+        signals.sort_unstable();
+        signals.dedup();
+        let streams = source.trace.streams.len();
+        Self {
+            last_slice: vec![None; streams].into(),
+            awaited: vec![Vec::new(); streams].into(),
+            signals: signals.into_iter().map(|op| (op, None)).collect(),
+            next_flow: FIRST_WAIT_FLOW,
+        }
+    }
+
+    fn tail_of(&mut self, signal: OpId) -> Option<&mut Option<Slice>> {
+        let position = self.signals.binary_search_by_key(&signal, |entry| entry.0);
+        Some(&mut self.signals[position.ok()?].1)
+    }
+}
+
+fn is_record(trace: &Trace, op: OpId) -> bool {
+    matches!(trace.work(op).kind, WorkKind::RecordEvent(_))
 }
 
 impl<S: Sink> Timeline<'_, S> {
     pub(super) fn write_device(&mut self) -> io::Result<()> {
         let trace = self.source.trace;
-        let mut order = Order {
-            last_slice: vec![None; trace.streams.len()].into(),
-            awaited: vec![Vec::new(); trace.streams.len()].into(),
-            records: vec![None; trace.events.len()].into(),
-            next_flow: FIRST_WAIT_FLOW,
-        };
+        let mut arrows = Arrows::new(self.source);
         let mut host_events = trace.host_events.iter().peekable();
         let (mut ids, mut batch) = (trace.ops.keys().peekable(), Vec::new());
         while let Some(first) = ids.next() {
@@ -66,7 +80,7 @@ impl<S: Sink> Timeline<'_, S> {
                 })
             };
             while let Some(event) = host_events.next_if(is_earlier) {
-                self.write_sync(event, &order)?;
+                self.write_sync(event)?;
             }
             // The nodes of a graph need the fewest lanes when they come by start time.
             batch.push(first);
@@ -75,50 +89,50 @@ impl<S: Sink> Timeline<'_, S> {
             }));
             batch.sort_by_key(|&id| trace.ops[id].start_ns);
             for id in batch.drain(..) {
-                self.write_op(id, &mut order)?;
+                self.write_op(id, &mut arrows)?;
             }
         }
-        host_events.try_for_each(|event| self.write_sync(event, &order))
+        host_events.try_for_each(|event| self.write_sync(event))
     }
 
-    fn write_op(&mut self, id: OpId, order: &mut Order) -> io::Result<()> {
+    fn write_op(&mut self, id: OpId, arrows: &mut Arrows) -> io::Result<()> {
         self.count_row();
         let (trace, place) = (self.source.trace, self.source.place_of(Subject::Op(id)));
         let op = &trace.ops[id];
+        let mut record = None;
+        for signal in self.source.analysis.links.awaited_by_op(id) {
+            let tail = arrows.tail_of(signal).and_then(|tail| *tail);
+            arrows.awaited[op.stream].extend(tail);
+            record = Some(signal).filter(|&signal| is_record(trace, signal));
+        }
         match trace.work(id).kind {
-            WorkKind::RecordEvent(event) => {
-                order.records[event] = Some(Record {
-                    op: id,
-                    after: order.last_slice[op.stream],
-                });
+            WorkKind::WaitEvent(_) if self.source.has(place) && record.is_some() => {
+                let track = self.tracks.main(self.sink, place.owner)?;
+                let sync = SyncMark {
+                    name: sync::STREAM_WAIT,
+                    context: trace.streams[op.stream].context,
+                    stream: Some(op.stream),
+                    record,
+                    polled: false,
+                };
+                self.write_sync_mark(track, op.start_ns, self.source.correlation_of(op), sync)?;
             }
-            WorkKind::WaitEvent(event) => {
-                let record = order.records[event];
-                order.awaited[op.stream].extend(record.and_then(|record| record.after));
-                if self.source.has(place) && record.is_some() {
-                    let track = self.tracks.main(self.sink, place.owner)?;
-                    let context = trace.streams[op.stream].context;
-                    let sync = SyncMark {
-                        name: sync::STREAM_WAIT,
-                        context,
-                        stream: Some(op.stream),
-                        record,
-                        polled: false,
-                    };
-                    self.write_sync_mark(track, op.start_ns, self.source.correlation_of(op), sync)?;
-                }
-            }
+            WorkKind::RecordEvent(_) | WorkKind::WaitEvent(_) => {}
             _ if op.timing == Timing::Untimed => {}
-            _ if self.source.has(place) => self.write_span(id, place, order)?,
+            _ if self.source.has(place) => self.write_span(id, place, arrows)?,
             _ => {
-                order.last_slice[op.stream] = None;
-                order.awaited[op.stream].clear();
+                arrows.last_slice[op.stream] = None;
+                arrows.awaited[op.stream].clear();
             }
+        }
+        let last = arrows.last_slice[op.stream];
+        if let Some(tail) = arrows.tail_of(id) {
+            *tail = last;
         }
         Ok(())
     }
 
-    fn write_span(&mut self, id: OpId, place: Place, order: &mut Order) -> io::Result<()> {
+    fn write_span(&mut self, id: OpId, place: Place, arrows: &mut Arrows) -> io::Result<()> {
         let trace = self.source.trace;
         let op = &trace.ops[id];
         let slice = self.tracks.place(self.sink, place, Content::Spans)?;
@@ -129,16 +143,16 @@ impl<S: Sink> Timeline<'_, S> {
         {
             flows.push(launch_flow(call));
         }
-        for awaited in order.awaited[op.stream].drain(..) {
+        for awaited in arrows.awaited[op.stream].drain(..) {
             let flow = Flow {
                 category: category::WAIT_FLOW,
-                id: order.next_flow,
+                id: arrows.next_flow,
             };
-            order.next_flow += 1;
+            arrows.next_flow += 1;
             self.sink.flow_from(awaited, flow)?;
             flows.push(flow);
         }
-        let last = &mut order.last_slice[op.stream];
+        let last = &mut arrows.last_slice[op.stream];
         if last.is_none_or(|last| last.end_ns <= slice.end_ns) {
             *last = Some(slice);
         }
@@ -149,11 +163,12 @@ impl<S: Sink> Timeline<'_, S> {
         })
     }
 
-    fn write_sync(&mut self, event: &HostEvent, order: &Order) -> io::Result<()> {
+    fn write_sync(&mut self, event: &HostEvent) -> io::Result<()> {
         let trace = self.source.trace;
-        let Some(call) = event.call.map(|call| trace.outermost(call)) else {
+        let Some(inner) = event.call else {
             return Ok(());
         };
+        let call = trace.outermost(inner);
         if !self.source.has(self.source.place_of(Subject::Call(call))) {
             return Ok(());
         }
@@ -176,10 +191,12 @@ impl<S: Sink> Timeline<'_, S> {
                 polled: false,
             },
             HostEventKind::SyncEvent { event, polled } => {
-                let Some(record) = order.records[event] else {
+                let mut signals = self.source.analysis.links.awaited_by_call(inner);
+                let is_own = |&op: &OpId| trace.work(op).kind == WorkKind::RecordEvent(event);
+                let Some(record) = signals.find(is_own) else {
                     return Ok(());
                 };
-                let context = trace.streams[trace.ops[record.op].stream].context;
+                let context = trace.streams[trace.ops[record].stream].context;
                 SyncMark {
                     name: sync::EVENT,
                     context,
@@ -206,7 +223,7 @@ impl<S: Sink> Timeline<'_, S> {
     ) -> io::Result<()> {
         let trace = self.source.trace;
         let number = |stream: StreamId| integer(trace.streams[stream].number);
-        let record = sync.record.map(|record| &trace.ops[record.op]);
+        let record = sync.record.map(|record| &trace.ops[record]);
         let [device, context] = context_args(self.source, sync.context);
         let args = [
             ("cuda_sync_kind", text(sync.name)),
@@ -236,7 +253,7 @@ struct SyncMark {
     name: &'static str,
     context: ContextId,
     stream: Option<StreamId>,
-    record: Option<Record>,
+    record: Option<OpId>,
     polled: bool,
 }
 

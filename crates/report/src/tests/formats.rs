@@ -71,7 +71,7 @@ fn race(trace: &Trace) -> Finding {
 
 fn report<'a>(trace: &'a Trace, findings: Vec<Finding>, suppressions: &str) -> Report<'a> {
     let mut analysis = Analysis {
-        waits: waits::find(trace),
+        waits: waits::find(trace, &streamscope_analysis::order::Graph::of(trace)),
         ..Analysis::default()
     };
     analysis.hazards.findings = findings;

@@ -189,7 +189,6 @@ impl<'a> Loader<'a> {
         for process in self.processes {
             process.finish(&mut trace);
         }
-        process::time_host_copies(&mut trace);
         for file in self.files {
             trace.losses.damaged_bytes += file.damaged_bytes;
             let never_began = file.processes.is_empty() && file.ending.is_none();

@@ -99,27 +99,6 @@ fn correlation_ids_wrap() {
 }
 
 #[test]
-fn a_host_copy_runs_at_the_end_of_its_call_after_the_work_that_it_waited_for() {
-    let mut r = Recording::new();
-    let launch = r.launch("k", &[]);
-    r.span(SpanKind::Kernel, launch, 0, 100, 5000);
-    r.enqueue(Work::RecordEvent { event: 7 });
-    r.call(Action::Enqueue {
-        stream: 2,
-        work: Work::WaitEvent { event: 7 },
-    });
-    for (correlation, start_ns, end_ns) in [(10, 400, 5200), (11, 6000, 6300)] {
-        r.correlation = correlation;
-        let work = copy(Memory::Pinned, Memory::Pageable);
-        r.call_at(0, Action::Enqueue { stream: 2, work }, start_ns, end_ns);
-    }
-    assert_eq!(
-        times(&r.load())[3..],
-        [Some((5000, 5200)), Some((6000, 6300))]
-    );
-}
-
-#[test]
 fn a_footprint_replaces_the_arguments_even_when_it_is_empty() {
     let mut r = Recording::new();
     r.malloc(BUFFER, 64);

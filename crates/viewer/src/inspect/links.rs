@@ -4,7 +4,7 @@ use super::{Anchor, Arrow, ArrowKind};
 use crate::index::{Item, Model};
 use streamscope_analysis::Subject;
 use streamscope_analysis::waits::Wait;
-use streamscope_trace::{CallId, EventId, HostEventKind, OpId, Trace, WorkKind};
+use streamscope_trace::{CallId, OpId, Trace};
 
 /// Of each sort. More would be a thicket.
 const MOST_ARROWS: usize = 24;
@@ -30,7 +30,7 @@ pub fn arrows(model: Model, item: Item) -> Vec<Arrow> {
             if let Some((from, to)) = trace.ops[op].call.map(|call| submission(call, op)) {
                 join(from, to, ArrowKind::Submits);
             }
-            for (earlier, later) in order_edges(trace, op).into_iter().take(MOST_ARROWS) {
+            for (earlier, later) in order_edges(model, op).take(MOST_ARROWS) {
                 let to = if matches!(later, Item::Call(_)) {
                     end(later)
                 } else {
@@ -100,58 +100,16 @@ fn submitted_in(trace: &Trace, outer: CallId) -> impl Iterator<Item = (CallId, O
     })
 }
 
-/// The edges that `op` is an end of, through an event or in a graph.
-fn order_edges(trace: &Trace, op: OpId) -> Vec<(OpId, Item)> {
-    let mut edges = Vec::new();
-    if let Some(launch) = trace.graph_launch_of(op) {
+/// The edges that `op` is an end of, through an event, a value or a graph.
+fn order_edges(model: Model, op: OpId) -> impl Iterator<Item = (OpId, Item)> {
+    let launch = model.trace.graph_launch_of(op).into_iter();
+    let in_graph = launch.flat_map(|launch| {
         let node = |position: usize| OpId::from(launch.first_op.index() + position);
-        for (position, own) in launch.nodes.iter().enumerate() {
-            let pairs = own
-                .after
-                .iter()
-                .map(|&p| (node(p as usize), node(position)));
-            let touching = pairs.filter(|&(earlier, later)| earlier == op || later == op);
-            edges.extend(touching.map(|(earlier, later)| (earlier, Item::Op(later))));
-        }
-    }
-    match trace.work(op).kind {
-        WorkKind::WaitEvent(event) => {
-            let mut earlier = (0..op.index()).rev().map(OpId::from);
-            let record = earlier.find(|&other| records(trace, other, event));
-            edges.extend(record.map(|record| (record, Item::Op(op))));
-        }
-        WorkKind::RecordEvent(event) => {
-            edges.extend(waiters(trace, op, event).into_iter().map(|item| (op, item)));
-        }
-        _ => {}
-    }
-    edges
-}
-
-fn records(trace: &Trace, op: OpId, event: EventId) -> bool {
-    trace.work(op).kind == WorkKind::RecordEvent(event)
-}
-
-/// The streams and calls that wait for `record`, until its event is recorded again.
-fn waiters(trace: &Trace, record: OpId, event: EventId) -> Vec<Item> {
-    let later = (record.index() + 1..trace.ops.len()).map(OpId::from);
-    let next = later.clone().find(|&op| records(trace, op, event));
-    let on_streams = (later.take_while(|&op| Some(op) != next))
-        .filter(|&op| trace.work(op).kind == WorkKind::WaitEvent(event));
-    let submitted_ns = |op: OpId| trace.ops[op].call.map(|call| trace.calls[call].start_ns);
-    let times =
-        submitted_ns(record).unwrap_or(i64::MAX)..next.and_then(submitted_ns).unwrap_or(i64::MAX);
-    let on_host = trace.host_events.iter().filter_map(|host| match host.kind {
-        HostEventKind::SyncEvent { event: other, .. }
-            if other == event && times.contains(&host.time_ns) =>
-        {
-            Some(Item::Call(host.call?))
-        }
-        _ => None,
+        launch.nodes.iter().enumerate().flat_map(move |(at, own)| {
+            (own.after.iter()).map(move |&earlier| (node(earlier as usize), Item::Op(node(at))))
+        })
     });
-    on_streams
-        .map(Item::Op)
-        .chain(on_host)
-        .take(MOST_ARROWS)
-        .collect()
+    let links = model.analysis.links.iter();
+    let all = in_graph.chain(links.map(|link| (link.signal, link.waiter.into())));
+    all.filter(move |&(earlier, later)| earlier == op || later == Item::Op(op))
 }

@@ -6,7 +6,8 @@ use crate::order::returns::at_return;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 use streamscope_trace::{
-    AllocationId, Allocator, CallId, ContextId, HostEventKind, OpId, Outcome, StreamId, StreamKind,
+    AllocationId, Allocator, CallId, CallKind, ContextId, HostEventKind, OpId, Outcome, StreamId,
+    StreamKind,
 };
 
 fn awaited(nodes: impl IntoIterator<Item = Node>) -> Edges {
@@ -179,11 +180,8 @@ impl Builder<'_> {
     }
 
     fn free_blocks(&self, allocation: AllocationId, call: Option<CallId>) -> bool {
-        let is_free = |call: CallId| {
-            self.trace
-                .name(self.trace.calls[call].name)
-                .contains("Free")
-        };
+        let is_free =
+            |call: CallId| self.trace.class_of(&self.trace.calls[call]).kind == CallKind::Free;
         self.trace.allocations[allocation].allocator == Allocator::Driver
             && call.is_some_and(is_free)
     }

@@ -115,13 +115,6 @@ struct Builder<'t> {
     flags: Table<ProcessId, Flags>,
 }
 
-/// Numbers each host by its first process.
-fn hosts(trace: &Trace) -> Table<ProcessId, usize> {
-    let mut first = FxHashMap::default();
-    let processes = trace.processes.iter().enumerate();
-    (processes.map(|(index, process)| *first.entry(&process.host).or_insert(index))).collect()
-}
-
 impl<'t> Builder<'t> {
     fn new(trace: &'t Trace) -> Self {
         let mut contexts_of: Table<_, _> = vec![Vec::new(); trace.processes.len()].into();
@@ -130,7 +123,10 @@ impl<'t> Builder<'t> {
         }
         Self {
             trace,
-            graph: Graph::new(hosts(trace), trace.ops.len() + trace.host_events.len()),
+            graph: Graph::new(
+                trace.processes.iter().map(|process| process.host).collect(),
+                trace.ops.len() + trace.host_events.len(),
+            ),
             process: 0.into(),
             streams: vec![StreamState::default(); trace.streams.len()].into(),
             contexts: vec![ContextState::default(); trace.contexts.len()].into(),

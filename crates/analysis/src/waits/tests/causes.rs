@@ -1,6 +1,6 @@
 use super::*;
 use streamscope_trace::StreamKind::{Blocking, NonBlocking};
-use streamscope_trace::{Frame, HostEventKind, Memory, Origin, Outcome, Timing};
+use streamscope_trace::{Capabilities, Frame, Gpu, HostEventKind, Memory, Outcome, Timing};
 
 const BYTES: u64 = 4 << 20;
 
@@ -253,7 +253,7 @@ fn a_python_sync_is_hidden_behind_a_copy_of_its_line_or_a_function_not_named_for
 #[test]
 fn an_imported_sync_without_a_stream_waited_for_the_work_that_ended_in_it() {
     let mut s = Scenario::default();
-    s.trace.run.origin = Origin::Import;
+    s.set_capabilities(Capabilities::IMPORTED);
     let (a, b) = (s.stream(NonBlocking), s.stream(NonBlocking));
     let short = kernel(&mut s, a, "short", 8 * MS);
     kernel(&mut s, b, "long", 90 * MS);
@@ -268,7 +268,7 @@ fn an_imported_sync_without_a_stream_waited_for_the_work_that_ended_in_it() {
 #[test]
 fn an_imported_sync_inside_an_operator_is_hidden() {
     let mut s = Scenario::default();
-    s.trace.run.origin = Origin::Import;
+    s.set_capabilities(Capabilities::IMPORTED);
     let stream = s.stream(NonBlocking);
     kernel(&mut s, stream, "loss", 8 * MS);
     let start_ns = s.now_ns;
@@ -278,10 +278,11 @@ fn an_imported_sync_inside_an_operator_is_hidden() {
         let kind = streamscope_trace::SliceKind::Operator;
         s.trace.add_slice(s.thread, kind, name, start_ns..s.now_ns);
     }
-    let stall = &find(&s.trace).stalls[0];
+    let trace = s.finish();
+    let stall = &find(&trace).stalls[0];
     assert_eq!(stall.cause, Cause::HiddenSync);
     assert_eq!(
-        stall.operator.map(|name| s.trace.name(name)),
+        stall.operator.map(|name| trace.name(name)),
         Some("aten::item")
     );
 }
@@ -303,4 +304,25 @@ fn a_first_launch_waits_for_earlier_work_but_never_for_its_own_kernel() {
             "1: cudaLaunchKernel module-loading 2.00 ms for Module"
         ]
     );
+}
+
+#[test]
+fn a_gpu_that_another_process_keeps_busy_is_not_idle() {
+    let idle_ms = |is_same_gpu: bool| {
+        let mut s = Scenario::default();
+        let (legacy, first) = (s.legacy, s.thread);
+        s.new_process();
+        let theirs = s.legacy;
+        kernel(&mut s, theirs, "theirs", 30 * MS);
+        s.thread = first;
+        host_function(&mut s, legacy, "fill", 100 * MS);
+        s.sync_stream(legacy);
+        let gpus =
+            [0, u8::from(!is_same_gpu)].map(|byte| s.trace.gpus.intern(Gpu::Uuid([byte; 16])));
+        for (device, gpu) in s.trace.devices.iter_mut().zip(gpus) {
+            device.gpu = gpu;
+        }
+        (find(&s.trace).stalls[0].device_idle_ns + MS / 2) / MS
+    };
+    assert_eq!([true, false].map(idle_ms), [70, 100]);
 }

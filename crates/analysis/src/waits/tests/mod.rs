@@ -1,15 +1,21 @@
 mod causes;
 mod critical_path;
-mod random_programs;
+pub(crate) mod random_programs;
+mod values;
 
-use super::{Awaited, Category, Cause, find};
+use super::{Awaited, Category, Cause, Waits};
+use crate::order::Graph;
 use streamscope_trace::scenario::Scenario;
 use streamscope_trace::units::duration;
-use streamscope_trace::{OpId, StreamId, WorkKind};
+use streamscope_trace::{OpId, StreamId, Trace, WorkKind};
 
-const MS: i64 = 1_000_000;
+pub(crate) const MS: i64 = 1_000_000;
 
-fn kernel(s: &mut Scenario, stream: StreamId, name: &str, work_ns: i64) -> OpId {
+fn find(trace: &Trace) -> Waits {
+    super::find(trace, &Graph::of(trace))
+}
+
+pub(crate) fn kernel(s: &mut Scenario, stream: StreamId, name: &str, work_ns: i64) -> OpId {
     s.work_ns = work_ns;
     s.kernel(stream, name, &[])
 }
@@ -20,12 +26,12 @@ fn host_function(s: &mut Scenario, stream: StreamId, name: &str, work_ns: i64) -
     s.submit(call, stream, name, WorkKind::HostFunction, &[])
 }
 
-fn end_of(s: &Scenario, op: OpId) -> i64 {
+pub(crate) fn end_of(s: &Scenario, op: OpId) -> i64 {
     s.trace.ops[op].end_ns
 }
 
 /// Makes `op` start when `other` ends.
-fn delay(s: &mut Scenario, op: OpId, other: OpId) {
+pub(crate) fn delay(s: &mut Scenario, op: OpId, other: OpId) {
     let start_ns = end_of(s, other);
     let op = &mut s.trace.ops[op];
     (op.start_ns, op.end_ns) = (start_ns, start_ns + op.end_ns - op.start_ns);

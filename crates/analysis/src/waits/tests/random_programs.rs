@@ -4,19 +4,18 @@ use super::*;
 use crate::Subject;
 use proptest::prelude::*;
 use streamscope_trace::StreamKind::{self, Blocking, Legacy, NonBlocking};
-use streamscope_trace::Trace;
 
 const KINDS: [StreamKind; 5] = [Legacy, Blocking, Blocking, NonBlocking, NonBlocking];
 
 /// A kind of step, a stream, an event, and milliseconds.
-type Step = (u8, usize, usize, i64);
+pub type Step = (u8, usize, usize, i64);
 
-fn programs() -> impl Strategy<Value = Vec<Step>> {
+pub fn programs() -> impl Strategy<Value = Vec<Step>> {
     prop::collection::vec((0..9u8, 0..KINDS.len(), 0..2usize, 1..9i64), 1..60)
 }
 
 /// Returns the trace and each wait's subject, start and end.
-fn simulate(steps: &[Step]) -> (Trace, Vec<(Subject, i64, i64)>) {
+pub fn simulate(steps: &[Step]) -> (Trace, Vec<(Subject, i64, i64)>) {
     let mut s = Scenario::default();
     let streams = KINDS.map(|kind| {
         if kind == Legacy {

@@ -5,7 +5,6 @@ mod continuity;
 mod definitions;
 mod facts;
 mod graphs;
-mod host_copies;
 mod id_map;
 mod measurements;
 mod memory;
@@ -14,7 +13,6 @@ mod tracks;
 mod works;
 
 pub use facts::fact_time_ns;
-pub use host_copies::time_host_copies;
 pub use works::Resolved;
 
 use super::batch::{Batch, Measurements, Step, Steps};

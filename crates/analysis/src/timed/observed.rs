@@ -1,0 +1,81 @@
+//! Dependencies that only the times show, and that CUDA does not promise.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use streamscope_trace::{CallId, OpId, Table, Trace};
+
+/// A thread that makes no call for this long may be waiting for another.
+const HAND_OVER_NS: i64 = 100_000;
+
+/// A call that returned because an operation had ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Release {
+    pub outermost: CallId,
+    pub op: OpId,
+    pub call: CallId,
+    /// When the thread began to wait: for a loop of queries, at the first of them.
+    pub since_ns: i64,
+}
+
+pub struct Observed {
+    /// Sorted once it is complete.
+    pub releases: Vec<Release>,
+    /// Host functions that were ready, each with the one that had the driver's thread (F2).
+    pub queued_behind: FxHashMap<OpId, OpId>,
+    /// Operations that started late behind a wait for something that the trace does not show.
+    pub behind_blind_wait: FxHashSet<OpId>,
+    /// Calls that follow a silence of their thread in which another thread was at work, each with
+    /// that thread's last call.
+    pub hand_overs: FxHashMap<CallId, HandOver>,
+    /// Outermost calls that submitted or awaited work, unlike those of a watchdog that only polls.
+    pub is_active: Table<CallId, bool>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct HandOver {
+    pub from: CallId,
+    /// The waiting thread's own call before the silence.
+    pub previous: Option<CallId>,
+}
+
+impl Observed {
+    pub fn new(trace: &Trace) -> Self {
+        Self {
+            releases: Vec::new(),
+            queued_behind: FxHashMap::default(),
+            behind_blind_wait: FxHashSet::default(),
+            hand_overs: FxHashMap::default(),
+            is_active: vec![false; trace.calls.len()].into(),
+        }
+    }
+
+    pub fn release(&mut self, release: Release) {
+        self.is_active[release.outermost] = true;
+        self.releases.push(release);
+    }
+
+    /// Follows the last [`Self::release`].
+    pub fn complete(&mut self, trace: &Trace) {
+        self.releases.sort_unstable();
+        let mut latest: Table<_, Option<CallId>> = vec![None; trace.threads.len()].into();
+        let mut latest_active: Table<_, Option<CallId>> = vec![None; trace.processes.len()].into();
+        let end_ns = |call: CallId| trace.calls[call].end_ns;
+        for (id, call) in trace.calls.iter_enumerated().filter(|(_, c)| c.depth == 0) {
+            let previous = latest[call.thread].replace(id);
+            let silence = previous.map_or(i64::MIN, end_ns) + HAND_OVER_NS..=call.start_ns;
+            let active = &mut latest_active[trace.threads[call.thread].process];
+            if let Some(from) = active.filter(|&other| silence.contains(&end_ns(other))) {
+                self.hand_overs.insert(id, HandOver { from, previous });
+            }
+            if self.is_active[id] {
+                *active = Some(id);
+            }
+        }
+    }
+
+    /// The operation whose end let an outermost call return.
+    pub fn released_by(&self, call: CallId) -> Option<OpId> {
+        let through = (self.releases).partition_point(|release| release.outermost <= call);
+        let release = self.releases[..through].last()?;
+        (release.outermost == call).then_some(release.op)
+    }
+}
