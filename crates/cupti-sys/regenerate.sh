@@ -22,6 +22,7 @@ generate() {
 generate "$cuda/include/cupti.h" cupti-sys/src/generated/driver.rs Driver '
   cuInit cuDriverGetVersion cuDeviceGet cuDeviceGetCount cuDeviceGetName cuDeviceTotalMem_v2
   cuCtxGetCurrent cuCtxGetDevice cuCtxGetFlags cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuCtxFromGreenCtx
+  cuDeviceGetUuid_v2 cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuStreamWaitValue32_v2
   cuStreamGetCtx cuStreamGetFlags cuStreamGetPriority cuStreamGetId cuStreamGetCaptureInfo_v3
   cuThreadExchangeStreamCaptureMode cuPointerGetAttributes cuArray3DGetDescriptor_v2
   cuFuncGetName cuFuncGetParamInfo cuKernelGetName cuKernelGetParamInfo
@@ -37,14 +38,16 @@ generate "$cuda/include/cupti.h" cupti-sys/src/generated/driver.rs Driver '
   cuMemset(D32|D2D32)(_v2|Async)_params
   cuEvent(Create|Record|Query|ElapsedTime)_params cuIpc(Get|Open)EventHandle_params
   cuStream(Create|Query|WaitEvent)_params cuStream(Wait|Write)Value(32|64)_params cuStreamBatchMemOp_params
-  cuCtx(Synchronize_v2|RecordEvent|Destroy_v2)_params cuGreenCtx(StreamCreate|RecordEvent)_params cuDevicePrimaryCtxRetain_params cuCtxFromGreenCtx_params
+  cuCtx(Synchronize_v2|RecordEvent|Destroy_v2)_params cuGreenCtx(StreamCreate|RecordEvent)_params
   cuGraphDestroy(|Node)_params cuMem(Alloc_v2|AllocPitch_v2|Free_v2|HostRegister_v2|Map|AllocAsync|AllocFromPoolAsync|FreeAsync)_params
   cuMemPrefetchAsync(|_v2)_params cuMem(Prefetch|Discard|DiscardAndPrefetch)BatchAsync_params
   cuMemBatchDecompressAsync_params cuWaitExternalSemaphoresAsync_params cuModuleGetGlobal_v2_params
   cuGraph(AddHostNode|AddNode|AddNode_v2|AddChildGraphNode|Clone|HostNodeSetParams|NodeSetParams|NodeSetEnabled)_params
   cuGraph(InstantiateWithFlags|InstantiateWithParams|Launch|ExecDestroy|ExecUpdate_v2|ExecNodeSetParams)_params
   cuGraphExec(Kernel|Memcpy|Memset|Host|ChildGraph|BatchMemOp)NodeSetParams_params
-  cuGraphExecKernelNodeSetParams_v2_params cuGraphExecEventRecordNodeSetEvent_params'
+  cuGraphExecKernelNodeSetParams_v2_params cuGraphExecEventRecordNodeSetEvent_params
+  cuMipmappedArray(Create|GetLevel)_params cuSurfObjectCreate_params cuExternalMemoryGetMappedBuffer_params' \
+  --allowlist-var CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER
 
 cuda_types=(--blocklist-type 'CU[a-oq-z].*')
 

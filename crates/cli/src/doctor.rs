@@ -56,9 +56,7 @@ mod recording {
 mod recording {
     use super::Examined;
     use cupti_sys::DriverError;
-    use cupti_sys::discover::{cupti_candidates, sanitizer_candidates};
-    use std::path::PathBuf;
-    use streamscope_format::settings;
+    use cupti_sys::discover::{CUPTI, Candidate, Layout, SANITIZER};
 
     const NO_CUPTI: &str = "no libcupti.so was found, though a program may bring its own\n\
         Run `pip install nvidia-cuda-cupti` (for CUDA 12: nvidia-cuda-cupti-cu12), \
@@ -67,18 +65,13 @@ mod recording {
         Run `pip install nvidia-cuda-sanitizer-api`, or pass `check --sanitizer LIBRARY`.";
 
     pub fn examine() -> Vec<(&'static str, Examined)> {
-        // SAFETY: `doctor` has no other thread until it starts the driver, below.
-        unsafe { std::env::set_var(settings::SEARCH_PATH, crate::launch::search_path()) };
         let recorder = crate::launch::unpack_library()
             .map(|path| path.display().to_string())
             .map_err(|error| format!("{error:#}"));
         vec![
             ("GPU", find_gpu()),
-            ("CUPTI", listed(&cupti_candidates(), NO_CUPTI)),
-            (
-                "Sanitizer API",
-                listed(&sanitizer_candidates(), NO_SANITIZER),
-            ),
+            ("CUPTI", listed(&CUPTI, NO_CUPTI)),
+            ("Sanitizer API", listed(&SANITIZER, NO_SANITIZER)),
             ("recorder", recorder),
         ]
     }
@@ -98,16 +91,18 @@ mod recording {
             };
             format!("{error}\n{remedy}")
         })?;
-        let (major, minor) = (driver.version / 1000, driver.version % 1000 / 10);
         let devices = driver.devices.join("\n");
-        Ok(format!("a driver for CUDA {major}.{minor}\n{devices}"))
+        Ok(format!("a driver for CUDA {}\n{devices}", driver.version))
     }
 
-    fn listed(candidates: &[PathBuf], missing: &str) -> Examined {
-        let paths: Vec<_> = candidates
-            .iter()
-            .map(|path| path.to_string_lossy())
-            .collect();
+    fn listed(layout: &Layout, missing: &str) -> Examined {
+        let roots: Vec<_> = std::env::split_paths(&crate::launch::search_path()).collect();
+        let describe = |Candidate { path, version }| match version {
+            Some(version) => format!("{} ({version})", path.display()),
+            None => path.display().to_string(),
+        };
+        let candidates = crate::libraries::ask_each(layout, layout.find(&roots));
+        let paths: Vec<_> = candidates.into_iter().map(describe).collect();
         if paths.is_empty() {
             return Err(missing.into());
         }

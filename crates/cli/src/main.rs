@@ -9,6 +9,8 @@ mod doctor;
 mod export;
 mod input;
 mod launch;
+#[cfg(target_os = "linux")]
+mod libraries;
 mod report;
 mod stats;
 mod symbols;
@@ -59,6 +61,9 @@ enum Command {
 Example:
   STREAMSCOPE_OUTPUT=run.sscope LD_PRELOAD=$(streamscope library-path) ./program")]
     LibraryPath,
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    LibraryVersion { path: std::path::PathBuf },
     /// Print a completion script for a shell
     #[command(after_help = "\
 Example:
@@ -77,6 +82,8 @@ fn main() -> ExitCode {
         Command::Demo(args) => demo::run(&args),
         Command::Doctor => doctor::run(),
         Command::LibraryPath => launch::print_library_path(),
+        #[cfg(target_os = "linux")]
+        Command::LibraryVersion { path } => libraries::print_version(&path),
         Command::Completions { shell } => print_completions(shell),
     };
     outcome.unwrap_or_else(|error| {

@@ -1,18 +1,22 @@
 //! Finds NVIDIA's tool libraries in toolkits, wheels and conda environments.
 
+use crate::Version;
 use std::cmp::Reverse;
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use streamscope_format::settings;
 
 /// Where each library lies below a toolkit, an environment or a `site-packages` folder.
-struct Layout {
+pub struct Layout {
+    package: &'static str,
     setting: &'static str,
     file: &'static str,
     folders: &'static [&'static str],
 }
 
-const CUPTI: Layout = Layout {
+pub const CUPTI: Layout = Layout {
+    package: "cuda-cupti",
     setting: settings::CUPTI,
     file: "libcupti.so.1[2-9]",
     folders: &[
@@ -27,7 +31,8 @@ const CUPTI: Layout = Layout {
     ],
 };
 
-const SANITIZER: Layout = Layout {
+pub const SANITIZER: Layout = Layout {
+    package: "cuda-sanitizer-api",
     setting: settings::SANITIZER,
     file: "libsanitizer-public.so",
     folders: &[
@@ -39,27 +44,81 @@ const SANITIZER: Layout = Layout {
     ],
 };
 
-/// Newest major version first. A library named by the user is the only candidate.
-pub fn cupti_candidates() -> Vec<PathBuf> {
-    let mut found = CUPTI.find();
-    found.sort_by_key(|path| Reverse(path.file_name().map(ToOwned::to_owned)));
-    found
+/// A file that may be the library.
+#[derive(Debug, PartialEq)]
+pub struct Candidate {
+    pub path: PathBuf,
+    pub version: Option<Version>,
 }
 
-/// Newest first. A library named by the user is the only candidate.
-pub fn sanitizer_candidates() -> Vec<PathBuf> {
-    let mut found = SANITIZER.find();
-    found.sort_by_cached_key(|path| Reverse(sanitizer_version(path)));
-    found
+/// The value of [`settings::LIBRARY_VERSIONS`] that passes these versions on to the recorder.
+pub fn list_versions(candidates: &[Candidate]) -> OsString {
+    let entry = |candidate: &Candidate| {
+        let mut entry = OsString::from(format!("{}=", candidate.version?));
+        entry.push(candidate.path.canonicalize().ok()?);
+        env::join_paths([&entry]).is_ok().then_some(entry)
+    };
+    env::join_paths(candidates.iter().filter_map(entry)).unwrap_or_default()
+}
+
+/// What the library told the launcher, which can ask it outside the program's process.
+pub fn listed_version(library: &Path) -> Option<Version> {
+    let (list, library) = (
+        env::var_os(settings::LIBRARY_VERSIONS)?,
+        library.canonicalize().ok()?,
+    );
+    env::split_paths(&list).find_map(|entry| {
+        let (version, path) = entry.to_str()?.split_once('=')?;
+        Version::parse(version).filter(|_| library == Path::new(path))
+    })
 }
 
 impl Layout {
-    fn find(&self) -> Vec<PathBuf> {
+    /// Below `first_roots` and in the usual places. A library named by the user is the only one.
+    pub fn find(&self, first_roots: &[PathBuf]) -> Vec<PathBuf> {
         match env::var_os(self.setting).map(PathBuf::from) {
             Some(folder) if folder.is_dir() => self.find_below(&[folder]),
             Some(file) => vec![file],
-            None => self.find_below(&roots()),
+            None => self.find_below(&roots(first_roots)),
         }
+    }
+
+    /// Newest first, by what `ask` says of each, or else by the package around it. A first one of
+    /// unknown version stays first, since it was put there on purpose.
+    pub fn rank(
+        &self,
+        paths: Vec<PathBuf>,
+        ask: impl Fn(&Path) -> Option<Version>,
+    ) -> Vec<Candidate> {
+        let describe = |path: PathBuf| Candidate {
+            version: ask(&path).or_else(|| self.package_version(&path)),
+            path,
+        };
+        let mut found: Vec<_> = paths.into_iter().map(describe).collect();
+        let kept = usize::from(found.first().is_some_and(|first| first.version.is_none()));
+        found[kept..].sort_by_key(|candidate| Reverse(candidate.version));
+        found
+    }
+
+    /// The version of the wheel, conda package or toolkit that the library lies in.
+    fn package_version(&self, library: &Path) -> Option<Version> {
+        let library = library.canonicalize().ok()?;
+        let wheel = format!("nvidia_{}*.dist-info", self.package.replace('-', "_"));
+        let mut names = library.ancestors().skip(1).take(4).flat_map(|folder| {
+            let mut names = matches(folder, &wheel);
+            names.extend(matches(
+                folder,
+                &format!("conda-meta/{}-*.json", self.package),
+            ));
+            names.push(folder.into());
+            names
+        });
+        names.find_map(|path| {
+            path.file_name()?
+                .to_str()?
+                .split('-')
+                .find_map(Version::parse)
+        })
     }
 
     fn find_below(&self, roots: &[PathBuf]) -> Vec<PathBuf> {
@@ -87,7 +146,7 @@ fn matches(base: &Path, pattern: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-fn roots() -> Vec<PathBuf> {
+fn roots(first: &[PathBuf]) -> Vec<PathBuf> {
     let listed = |variable| {
         env::var_os(variable).map_or_else(Vec::new, |list| env::split_paths(&list).collect())
     };
@@ -100,7 +159,8 @@ fn roots() -> Vec<PathBuf> {
         "CUDA_HOME",
         "CUDA_PATH",
     ];
-    let mut roots: Vec<PathBuf> = variables.into_iter().flat_map(listed).collect();
+    let mut roots = first.to_vec();
+    roots.extend(variables.into_iter().flat_map(listed));
     // An environment need not be activated: its interpreter's path, unresolved, gives it away.
     let programs = env::args_os()
         .take(1)
@@ -118,29 +178,6 @@ fn roots() -> Vec<PathBuf> {
     // A relative entry would load code from whatever folder the program runs in.
     roots.retain(|root| root.is_absolute());
     roots
-}
-
-/// The library does not tell its version, but the wheel or toolkit around it does.
-fn sanitizer_version(library: &Path) -> Vec<u32> {
-    let numbers = |text: &str| {
-        text.split('.')
-            .map_while(|part| part.parse().ok())
-            .collect::<Vec<u32>>()
-    };
-    let library = library.canonicalize().unwrap_or_else(|_| library.into());
-    let mut names = library.ancestors().skip(1).take(4).flat_map(|folder| {
-        let mut names = matches(folder, "nvidia_cuda_sanitizer_api*.dist-info");
-        names.extend(matches(folder, "conda-meta/cuda-sanitizer-api-*.json"));
-        names.push(folder.into());
-        names
-    });
-    let version_in = |path: PathBuf| {
-        let name = path.file_name()?.to_string_lossy().into_owned();
-        name.split('-')
-            .map(numbers)
-            .find(|version| version.len() >= 2)
-    };
-    names.find_map(version_in).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -174,7 +211,7 @@ mod tests {
     }
 
     #[test]
-    fn the_sanitizer_has_the_version_of_its_wheel_or_toolkit() {
+    fn what_a_library_says_counts_for_more_than_where_it_lies() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path();
         let toolkit = touch(root, "cuda-13.0/compute-sanitizer/libsanitizer-public.so");
@@ -186,7 +223,30 @@ mod tests {
             root,
             "site/nvidia_cuda_sanitizer_api-13.4.92.dist-info/RECORD",
         );
-        assert_eq!(sanitizer_version(&toolkit), [13, 0]);
-        assert_eq!(sanitizer_version(&wheel), [13, 4, 92]);
+        let bare = touch(root, "a/b/c/d/libsanitizer-public.so");
+        let ranked = |paths: [&PathBuf; 3], told| {
+            let ask = |path: &Path| Some(Version::new(13, told?)).filter(|_| path == bare);
+            let ranked = SANITIZER.rank(paths.map(Clone::clone).into(), ask);
+            ranked
+                .into_iter()
+                .map(|found| found.version.map(|version| version.minor))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(
+            ranked([&toolkit, &wheel, &bare], Some(5)),
+            [5, 4, 0].map(Some)
+        );
+        assert_eq!(
+            ranked([&bare, &toolkit, &wheel], Some(1)),
+            [4, 1, 0].map(Some)
+        );
+        assert_eq!(
+            ranked([&bare, &toolkit, &wheel], None),
+            [None, Some(4), Some(0)]
+        );
+        assert_eq!(
+            ranked([&toolkit, &bare, &wheel], None),
+            [Some(4), Some(0), None]
+        );
     }
 }

@@ -4,6 +4,7 @@
 //! error from [`call!`], never a panic, so one binary serves CUDA 12 and 13.
 
 pub mod discover;
+mod version;
 
 #[allow(nonstandard_style, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod generated {
@@ -15,6 +16,7 @@ mod generated {
 }
 
 pub use generated::*;
+pub use version::Version;
 
 use libloading::Library;
 use std::ffi::CStr;
@@ -65,12 +67,14 @@ impl Driver {
             .into())
     }
 
-    /// `13000` for CUDA 13.0.
-    pub fn version(&self) -> Result<i32, CUresult> {
+    pub fn version(&self) -> Result<Version, CUresult> {
         let mut version = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(self, cuDriverGetVersion(&mut version))? };
-        Ok(version)
+        Ok(Version::new(
+            version as u32 / 1000,
+            version as u32 % 1000 / 10,
+        ))
     }
 }
 
@@ -80,22 +84,22 @@ impl Cupti {
         Ok(unsafe { Self::from_library(Library::new(path)?)? })
     }
 
-    /// From 18 for CUDA 12.0 to 28 for 12.9, then `130000` and up.
-    pub fn version(&self) -> Result<u32, CUptiResult> {
+    pub fn version(&self) -> Result<Version, CUptiResult> {
         let mut version = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(self, cuptiGetVersion(&mut version))? };
-        Ok(version)
+        Ok(Version::of_cupti(version))
     }
 }
 
+/// The driver, and the names of its GPUs.
 #[derive(Debug, Clone)]
 pub struct DriverInfo {
-    /// `13000` for CUDA 13.0.
-    pub version: i32,
+    pub version: Version,
     pub devices: Vec<String>,
 }
 
+/// Why there is no GPU to record on.
 #[derive(Debug, thiserror::Error)]
 pub enum DriverError {
     #[error("the NVIDIA driver could not be loaded: {0}")]

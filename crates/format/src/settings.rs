@@ -14,6 +14,8 @@ pub const CUPTI: &str = "STREAMSCOPE_CUPTI";
 pub const SANITIZER: &str = "STREAMSCOPE_SANITIZER";
 /// More folders to look for either library in, separated as in `PATH`.
 pub const SEARCH_PATH: &str = "STREAMSCOPE_SEARCH_PATH";
+/// From the launcher: what the libraries said of themselves, as `13.5=PATH`, separated as in `PATH`.
+pub const LIBRARY_VERSIONS: &str = "STREAMSCOPE_LIBRARY_VERSIONS";
 /// Recording stops when the file has this many bytes.
 pub const MAX_BYTES: &str = "STREAMSCOPE_MAX_BYTES";
 /// The window opens at this `CLOCK_MONOTONIC` time.

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use streamscope_format::{Record, Work};
+use streamscope_format::{Action, Record, Work};
 
 #[derive(Clone, Copy)]
 enum Target {
@@ -134,6 +134,19 @@ unsafe fn wrap(
     }
 }
 
+/// A program that reads a node back gets its own function and data, which it may change one by one.
+///
+/// # Safety
+/// `user_data` belongs to `function`.
+unsafe fn unwrap(function: &mut CUhostFn, user_data: &mut *mut c_void) -> Option<Action> {
+    // SAFETY: the caller's promise.
+    let wrapped = unsafe { wrapper_of(*function, *user_data) }?;
+    if let Target::Function(own) = wrapped.target {
+        (*function, *user_data) = (Some(own), wrapped.user_data);
+    }
+    None
+}
+
 thread_local! {
     static RUNTIME_CALLBACK: Cell<Option<(Target, *mut c_void)>> = const { Cell::new(None) };
     // The program's own descriptors are not ours to change, so the driver is given these copies.
@@ -143,7 +156,7 @@ thread_local! {
 
 /// # Safety
 /// `node` is null or a live descriptor.
-unsafe fn wrap_node(node: &mut *const CUDA_HOST_NODE_PARAMS) -> Option<streamscope_format::Action> {
+unsafe fn wrap_node(node: &mut *const CUDA_HOST_NODE_PARAMS) -> Option<Action> {
     // SAFETY: the caller's promise.
     let mut copy = *unsafe { node.as_ref() }?;
     // SAFETY: both fields are from one descriptor.
@@ -155,7 +168,7 @@ unsafe fn wrap_node(node: &mut *const CUDA_HOST_NODE_PARAMS) -> Option<streamsco
 
 /// # Safety
 /// `node` is null or a live descriptor.
-unsafe fn wrap_any_node(node: &mut *mut CUgraphNodeParams) -> Option<streamscope_format::Action> {
+unsafe fn wrap_any_node(node: &mut *mut CUgraphNodeParams) -> Option<Action> {
     // SAFETY: the caller's promise; the type tells which member is live.
     unsafe {
         let mut copy = *node
@@ -189,13 +202,15 @@ decoders! {
         None
     }
 
-    /// A program that reads a node back gets its own function, not our wrapper.
     fn reveal(_call, p: cuGraphHostNodeSetParams_params) {
         let node = p.nodeParams.cast_mut().as_mut()?;
-        if let Wrapped { target: Target::Function(function), user_data, .. } = *wrapper_of(node.fn_, node.userData)? {
-            (node.fn_, node.userData) = (Some(function), user_data);
-        }
-        None
+        unwrap(&mut node.fn_, &mut node.userData)
+    }
+
+    fn reveal_any(_call, p: cuGraphNodeSetParams_params) {
+        let node = p.nodeParams.as_mut().filter(|node| node.type_ == CU_GRAPH_NODE_TYPE_HOST)?;
+        let host = &mut node.__bindgen_anon_1.host;
+        unwrap(&mut host.fn_, &mut host.userData)
     }
 
     fn add_node(_call, p: cuGraphAddHostNode_params) {

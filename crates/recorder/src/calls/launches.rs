@@ -6,7 +6,7 @@ use crate::cuda::kernels::{self, Launch, Signature, UNKNOWN_NAME};
 use crate::ffi::c_array;
 use crate::journal::{self, Note, Notebook};
 use cupti_sys::*;
-use streamscope_format::{Action, Pointer};
+use streamscope_format::{Action, Kernel, Pointer, Work};
 
 pub(super) fn unload(_: &Invocation) -> Option<Action> {
     kernels::forget_all();
@@ -33,7 +33,16 @@ unsafe fn enqueue(
     let Some(stream) = id_for_work(stream) else {
         return Some(Action::Unmodelled);
     };
-    let (programmatic, early_event) = overlaps_allowed_by(attributes);
+    let overlaps = Overlaps::of(attributes);
+    if overlaps.start_event != 0 {
+        // SAFETY: the caller's promise.
+        return Some(overlaps.with_start_event(stream, unsafe { launch.decode() }));
+    }
+    let Overlaps {
+        programmatic,
+        early_event,
+        ..
+    } = overlaps;
     let jot_shape = |notebook: &mut Notebook, name| {
         let dynamic_shared_bytes = launch.dynamic_shared_bytes;
         notebook.jot(Note::Kernel {
@@ -74,28 +83,59 @@ unsafe fn enqueue(
     None
 }
 
-/// A launch's [`Kernel::programmatic`] and [`Kernel::early_event`].
-#[inline]
-fn overlaps_allowed_by(attributes: &[CUlaunchAttribute]) -> (bool, u64) {
-    let (mut programmatic, mut early_event) = (false, 0);
-    for CUlaunchAttribute { id, value, .. } in attributes {
-        // SAFETY: an attribute's id tells which member is live.
-        unsafe {
-            match *id {
-                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
-                    programmatic = value.programmaticStreamSerializationAllowed != 0;
+/// What a launch's attributes say about order.
+#[derive(Default)]
+struct Overlaps {
+    programmatic: bool,
+    early_event: u64,
+    /// It fires once the blocks have begun, and no kernel can use it to wait for more.
+    start_event: u64,
+}
+
+impl Overlaps {
+    #[inline]
+    fn of(attributes: &[CUlaunchAttribute]) -> Self {
+        let mut overlaps = Self::default();
+        for CUlaunchAttribute { id, value, .. } in attributes {
+            // SAFETY: an attribute's id tells which member is live.
+            unsafe {
+                match *id {
+                    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
+                        overlaps.programmatic = value.programmaticStreamSerializationAllowed != 0
+                    }
+                    CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => {
+                        overlaps.early_event = value.programmaticEvent.event as u64
+                    }
+                    CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
+                        overlaps.start_event = value.launchCompletionEvent.event as u64
+                    }
+                    _ => {}
                 }
-                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT => {
-                    early_event = value.programmaticEvent.event as u64
-                }
-                CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT => {
-                    early_event = value.launchCompletionEvent.event as u64
-                }
-                _ => {}
             }
         }
+        overlaps
     }
-    (programmatic, early_event)
+
+    /// The event orders what the kernel follows and nothing else, as a record just before it would.
+    #[cold]
+    #[inline(never)]
+    fn with_start_event(&self, stream: u32, kernel: Kernel) -> Action {
+        let kernel = Kernel {
+            programmatic: self.programmatic,
+            early_event: self.early_event,
+            ..kernel
+        };
+        Action::EnqueueBatch {
+            stream,
+            works: vec![
+                Work::RecordEvent {
+                    event: self.start_event,
+                },
+                Work::Kernel(kernel),
+            ],
+            in_order: true,
+        }
+    }
 }
 
 decoders! {

@@ -29,7 +29,7 @@ pub(super) fn memset(target: Region, is_async: bool) -> Work {
 fn allocated(call: &Invocation, address: u64, bytes: u64, memory: Memory) -> Option<Action> {
     note_range(address, bytes);
     Some(Action::Alloc {
-        context: handles::context_id(call.context).unwrap_or(0),
+        context: handles::owner_id(call.context),
         address,
         bytes,
         memory,
@@ -114,8 +114,12 @@ decoders! {
         allocated(call, **address, range.end().saturating_sub(**address), memory)
     }
 
+    fn map_external(call, p: cuExternalMemoryGetMappedBuffer_params) {
+        allocated(call, *p.devPtr, (*p.bufferDesc).size, Memory::Device)
+    }
+
     fn free(call, p: cuMemFree_v2_params) {
-        (p.dptr != 0).then(|| Action::Free { context: handles::context_id(call.context).unwrap_or(0), address: p.dptr })
+        (p.dptr != 0).then(|| Action::Free { context: handles::owner_id(call.context), address: p.dptr })
     }
 
     fn alloc_async(call, p: cuMemAllocAsync_params) {

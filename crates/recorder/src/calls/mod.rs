@@ -3,8 +3,10 @@
 //! Runtime calls give names, durations and sites. The driver calls nested in them give the facts,
 //! so that programs on either API are decoded by the same code.
 
+mod arrays;
 mod copies;
 pub mod graphs;
+mod harmless;
 mod host_functions;
 mod invocation;
 mod launches;
@@ -14,13 +16,14 @@ mod order;
 mod streams;
 mod table;
 
-pub use table::is_recorded;
+pub use table::is_heard;
 
 use crate::cuda::{captures, handles, kernels};
 use crate::journal::{self, Origin};
 use crate::{clock, frameworks, nvtx, stacks, window};
 use cupti_sys::CUcontext;
 use invocation::{Decoder, Invocation};
+use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 use streamscope_format::{Action, Api};
 use table::EntryPoint;
@@ -33,7 +36,7 @@ pub struct Callback {
 }
 
 impl Callback {
-    /// None for a call that is not recorded.
+    /// None for a call that is not listened to.
     ///
     /// # Safety
     /// As for [`EntryPoint::find`].
@@ -52,6 +55,47 @@ impl Callback {
             context,
         })
     }
+
+    /// It goes to [`query`], and not to [`enter`] and [`exit`].
+    #[inline]
+    pub fn is_query(&self) -> bool {
+        self.entry_point.is_query
+    }
+}
+
+/// Records a query once it has failed, unless it is part of another call, which then tells.
+///
+/// # Safety
+/// As for [`exit`].
+#[inline(never)]
+pub unsafe fn query(callback: &Callback, is_entry: bool, returned: *const c_void) {
+    thread_local! {
+        static DEPTH: Cell<u32> = const { Cell::new(0) };
+    }
+    DEPTH.set(
+        DEPTH
+            .get()
+            .saturating_add_signed(if is_entry { 1 } else { -1 }),
+    );
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !is_entry
+            && status(returned) != 0
+            && DEPTH.get() == 0
+            && journal::outermost_call().is_none()
+        {
+            enter(callback, |_| 0);
+            exit(callback, returned);
+        }
+    }
+}
+
+/// # Safety
+/// As for [`exit`].
+#[inline(always)]
+unsafe fn status(returned: *const c_void) -> u32 {
+    // SAFETY: the caller's promise.
+    unsafe { returned.cast::<u32>().as_ref() }.map_or(0, |&status| status)
 }
 
 /// Opens a call. `correlation` gives its id, from that of the call around it if there is one.
@@ -110,7 +154,7 @@ fn begin_outermost(entry_point: &EntryPoint) -> (bool, u32) {
 pub unsafe fn exit(callback: &Callback, returned: *const c_void) {
     let (entry_point, end_ns) = (callback.entry_point, clock::now_ns());
     // SAFETY: the caller's promise.
-    let result = unsafe { returned.cast::<u32>().as_ref() }.map_or(0, |&status| status);
+    let result = unsafe { status(returned) };
     if let Some(decoder) = entry_point.on_success.filter(|_| result == 0) {
         // SAFETY: the caller's promise.
         unsafe { decode(decoder, callback) };
@@ -143,6 +187,8 @@ pub fn context_ends(context: CUcontext) {
         return;
     };
     kernels::forget_all();
+    crate::cuda::arrays::forget_context(context);
+    crate::cuda::textures::forget_context(context);
     journal::with_log(|log| {
         if let Some(open) = log.open_calls.last_mut() {
             open.call.action = Action::DestroyContext { context };

@@ -19,8 +19,9 @@ decoders! {
         Some(Action::DestroyStream { stream: handles::remove_stream(p.hStream)? })
     }
 
-    fn retain_primary_context(_call, p: cuDevicePrimaryCtxRetain_params) {
-        handles::set_primary(p.dev, *p.pctx);
+    /// Its `CUcontext` can reach later calls in many ways, none of which says that it is green.
+    fn create_green_context(_call, green: *mut CUgreenCtx) {
+        handles::green_context_id(**green);
         None
     }
 }

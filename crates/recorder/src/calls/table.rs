@@ -3,19 +3,23 @@
 //! Entry points are told apart by name, which both back ends and all CUDA versions agree on.
 
 use super::graphs::{executables, sites, updates};
+use super::harmless::{QUERIES, UNHEARD, WITHOUT_EFFECT, lists};
 use super::invocation::Decoder;
-use super::{copies, host_functions, launches, memory, order, streams};
+use super::{arrays, copies, host_functions, launches, memory, order, streams};
 use crate::ffi::c_text;
 use crate::{back_end, journal};
 use std::ffi::c_char;
 use std::sync::OnceLock;
 use streamscope_format::{Action, Api};
 
+/// A function of the runtime or the driver.
 pub struct EntryPoint {
     pub(super) api: Api,
     pub(super) name: u32,
     /// The null stream is the per-thread one (rule S4).
     pub(super) is_per_thread: bool,
+    /// It is recorded only if it fails.
+    pub(super) is_query: bool,
     /// It may be kept outside the window, so it needs its stack there too.
     pub(super) may_define: bool,
     pub(super) on_entry: Option<Decoder>,
@@ -26,65 +30,8 @@ pub struct EntryPoint {
 /// Callback ids stay below 900 up to CUDA 13.4.
 const MAX_IDS: usize = 2048;
 
-/// Parts of the names of calls that neither order nor block. Frameworks make several per launch.
-const QUERIES: [&str; 13] = [
-    "Get",
-    "Peek",
-    "IsCapturing",
-    "cudaSetDevice",
-    "Occupancy",
-    "CallConfiguration",
-    "SetAttribute",
-    "SetCurrent",
-    "PushCurrent",
-    "PopCurrent",
-    "ExchangeStreamCaptureMode",
-    "cuTensorMap",
-    "cuDeviceTotalMem",
-];
-
-/// Beginnings of the names of driver calls that are recorded and have no effect on order or memory.
-const WITHOUT_EFFECT: [&str; 36] = [
-    "cuArray",
-    "cuCoredump",
-    "cuCtxAttach",
-    "cuCtxCreate",
-    "cuCtxDisablePeer",
-    "cuCtxEnablePeer",
-    "cuCtxFromGreenCtx",
-    "cuCtxResetPersisting",
-    "cuCtxSet",
-    "cuDestroyExternal",
-    "cuDev",
-    "cuFunc",
-    "cuGraph",
-    "cuGreenCtxCreate",
-    "cuImportExternal",
-    "cuInit",
-    "cuKernel",
-    "cuLibrary",
-    "cuLink",
-    "cuLogs",
-    "cuMemAddress",
-    "cuMemAdvise",
-    "cuMemCreate",
-    "cuMemExport",
-    "cuMemImport",
-    "cuMemPool",
-    "cuMemRe",
-    "cuMemSet",
-    "cuMipmappedArray",
-    "cuModule",
-    "cuMulticast",
-    "cuStreamCopyAttributes",
-    "cuStreamUpdateCapture",
-    "cuSurf",
-    "cuTex",
-    "cuUserObject",
-];
-
 impl EntryPoint {
-    /// None for a call that is not recorded.
+    /// None for a call that is not listened to.
     ///
     /// # Safety
     /// `name` is a C string, the same for every call with this `api` and `id`.
@@ -102,20 +49,24 @@ impl EntryPoint {
 
     fn describe(api: Api, name: &str) -> Option<Self> {
         let base = without_stream_suffix(name);
-        let (on_entry, on_success) = match (api, decoders(base)) {
-            _ if !is_recorded(name) => return None,
-            (_, Some(decoders)) => decoders,
-            (Api::Runtime, None) => (None, None),
-            (Api::Driver, None) if has_no_effect(base) => (None, None),
-            (Api::Driver, None) => (Some((|_| Some(Action::Unmodelled)) as Decoder), None),
+        let is_query = lists(QUERIES, base);
+        let (on_entry, on_success) = match decoders(base) {
+            _ if !is_heard(name) => return None,
+            Some(decoders) => decoders,
+            // What a runtime call does shows in the driver calls that it makes.
+            None if api == Api::Runtime || is_query || lists(WITHOUT_EFFECT, base) => (None, None),
+            None => (Some((|_| Some(Action::Unmodelled)) as Decoder), None),
         };
-        let may_define = ["Create", "lloc", "Free", "Register", "Map", "Graph"]
-            .iter()
-            .any(|part| name.contains(part));
+        let may_define = [
+            "Create", "lloc", "Free", "Register", "Map", "Unmap", "Graph",
+        ]
+        .iter()
+        .any(|part| name.contains(part));
         Some(Self {
             api,
             name: journal::intern(base),
             is_per_thread: base != name,
+            is_query,
             may_define,
             on_entry,
             on_success,
@@ -129,13 +80,15 @@ fn without_stream_suffix(name: &str) -> &str {
         .unwrap_or(name)
 }
 
-pub fn is_recorded(name: &str) -> bool {
-    decoders(without_stream_suffix(name)).is_some()
-        || !QUERIES.iter().any(|part| name.contains(part))
-}
-
-fn has_no_effect(name: &str) -> bool {
-    WITHOUT_EFFECT.iter().any(|prefix| name.starts_with(prefix)) && !name.starts_with("cuGraphics")
+/// CUPTI's list of callbacks has the release after a runtime call's name, as in `cudaFree_v3020`.
+pub fn is_heard(name: &str) -> bool {
+    let without_release = name
+        .rsplit_once("_v")
+        .filter(|(_, number)| number.len() > 3 && number.parse::<u32>().is_ok());
+    !lists(
+        UNHEARD,
+        without_stream_suffix(without_release.map_or(name, |(name, _)| name)),
+    )
 }
 
 /// The decoders for a call's entry and for its successful return.
@@ -161,10 +114,10 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuMemcpy" | "cuMemcpyHtoD_v2" | "cuMemcpyDtoH_v2" | "cuMemcpyDtoD_v2" => {
             before(copies::linear::<false>)
         }
-        "cuMemcpyAsync"
-        | "cuMemcpyHtoDAsync_v2"
-        | "cuMemcpyDtoHAsync_v2"
-        | "cuMemcpyDtoDAsync_v2" => before(copies::linear::<true>),
+        "cuMemcpyAsync" => before(copies::linear::<true>),
+        "cuMemcpyHtoDAsync_v2" => before(copies::directed::<true, false>),
+        "cuMemcpyDtoHAsync_v2" => before(copies::directed::<false, true>),
+        "cuMemcpyDtoDAsync_v2" => before(copies::directed::<true, true>),
         "cuMemcpyWithAttributesAsync" => before(copies::batch::one_linear),
         "cuMemcpyPeer" => before(copies::peer::<false>),
         "cuMemcpyPeerAsync" => before(copies::peer::<true>),
@@ -207,6 +160,7 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuIpcOpenMemHandle" | "cuIpcOpenMemHandle_v2" | "cuMemPoolImportPointer" => {
             after(memory::import)
         }
+        "cuExternalMemoryGetMappedBuffer" => after(memory::map_external),
         "cuMemFree_v2"
         | "cuMemFreeHost"
         | "cuMemHostUnregister"
@@ -227,10 +181,19 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuStreamAttachMemAsync" => before(order::attach_memory),
         "cuMemBatchDecompressAsync" => before(order::decompress),
 
+        "cuArrayCreate_v2" | "cuArray3DCreate_v2" => after(arrays::create),
+        "cuMipmappedArrayCreate" => after(arrays::create_mipmapped),
+        "cuMipmappedArrayGetLevel" => after(arrays::level),
+        "cuArrayDestroy" | "cuMipmappedArrayDestroy" => before(arrays::destroy),
+        "cuTexObjectCreate" => after(arrays::create_object::<false>),
+        "cuSurfObjectCreate" => after(arrays::create_object::<true>),
+        "cuTexObjectDestroy" => before(arrays::destroy_object::<false>),
+        "cuSurfObjectDestroy" => before(arrays::destroy_object::<true>),
+
         "cuStreamCreate" | "cuStreamCreateWithPriority" => after(streams::create),
         "cuGreenCtxStreamCreate" => after(streams::create_green),
         "cuStreamDestroy" | "cuStreamDestroy_v2" => before(streams::destroy),
-        "cuDevicePrimaryCtxRetain" => after(streams::retain_primary_context),
+        "cuGreenCtxCreate" => after(streams::create_green_context),
         "cuCtxDestroy"
         | "cuCtxDestroy_v2"
         | "cuCtxDetach"
@@ -273,6 +236,7 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuStreamAddCallback" => before(host_functions::add_callback),
         "cudaStreamAddCallback" => before(host_functions::add_runtime_callback),
         "cuGraphHostNodeGetParams" => after(host_functions::reveal),
+        "cuGraphNodeGetParams" => after(host_functions::reveal_any),
         "cuGraphHostNodeSetParams" => before(host_functions::set_node),
         "cuGraphNodeSetParams" | "cuGraphNodeSetParams_v2" => before(host_functions::set_any_node),
         "cuGraphAddHostNode" => both(host_functions::add_node, sites::node_added),
@@ -287,7 +251,18 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         | "cuStreamBeginRecaptureToGraph" => both(sites::prepare_capture, sites::begin_capture),
         "cuStreamEndCapture" => after(sites::end_capture),
         "cuGraphAddChildGraphNode" => after(sites::child_added),
-        _ if name.starts_with("cuGraphAdd") && name.contains("Node") => after(sites::node_added),
+        "cuGraphAddKernelNode"
+        | "cuGraphAddMemcpyNode"
+        | "cuGraphAddMemsetNode"
+        | "cuGraphAddEmptyNode"
+        | "cuGraphAddEventRecordNode"
+        | "cuGraphAddEventWaitNode"
+        | "cuGraphAddExternalSemaphoresSignalNode"
+        | "cuGraphAddExternalSemaphoresWaitNode"
+        | "cuGraphAddMemAllocNode"
+        | "cuGraphAddMemFreeNode"
+        | "cuGraphAddBatchMemOpNode"
+        | "cuGraphAddKernelNode_v2" => after(sites::node_added),
         "cuGraphClone" => after(sites::cloned),
         "cuGraphDestroy" => before(sites::destroy_graph),
         "cuGraphDestroyNode" => before(sites::destroy_node),
@@ -320,13 +295,32 @@ mod tests {
     use super::*;
 
     fn is_unmodelled(name: &str) -> bool {
-        is_recorded(name) && decoders(without_stream_suffix(name)).is_none() && !has_no_effect(name)
+        let is_decoded = decoders(without_stream_suffix(name)).is_some();
+        EntryPoint::describe(Api::Driver, name)
+            .is_some_and(|entry| entry.on_entry.is_some() && !is_decoded)
     }
 
     #[test]
-    fn queries_are_skipped_unless_they_tell_us_something() {
-        assert!(!is_recorded("cudaGetLastError_v3020") && !is_recorded("cuCtxGetCurrent"));
-        assert!(is_recorded("cuLibraryGetGlobal") && is_recorded("cuStreamQuery_ptsz"));
+    fn a_name_is_known_in_each_of_its_spellings() {
+        for name in [
+            "cudaGetLastError_v3020",
+            "cudaStreamGetCaptureInfo_v2_ptsz_v11030",
+            "cuCtxGetDevice_v2",
+        ] {
+            assert!(!is_heard(name), "{name}");
+        }
+        assert!(is_heard("cudaSetDevice_v3020") && is_heard("cuCtxGetDevice_v3"));
+    }
+
+    #[test]
+    fn no_call_is_listed_twice() {
+        let mut seen = std::collections::HashSet::new();
+        for name in [UNHEARD, QUERIES, WITHOUT_EFFECT]
+            .into_iter()
+            .flat_map(str::split_whitespace)
+        {
+            assert!(seen.insert(name) && decoders(name).is_none(), "{name}");
+        }
     }
 
     #[test]
@@ -337,6 +331,11 @@ mod tests {
             "cuGraphicsMapResources",
             "cuMemsetD8",
             "cuSomethingNew",
+            "cuGraphSomethingNew",
+            "cuGraphAddSomethingNewNode",
+            "cuMemGetSomethingNew",
+            "cuStreamSetAttribute_v9",
+            "cuGraphicsResourceGetMappedPointer_v2",
         ] {
             assert!(is_unmodelled(name), "{name}");
         }

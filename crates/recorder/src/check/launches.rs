@@ -228,6 +228,7 @@ pub fn finish(correlation: i64) {
         let Some(Planned {
             node,
             tensors,
+            textures,
             reaches_host,
             ..
         }) = plan
@@ -245,6 +246,9 @@ pub fn finish(correlation: i64) {
             .iter()
             .filter_map(|read| constant_access(module, read))
             .collect();
+        footprint
+            .accesses
+            .extend(super::textures::accesses(&facts.textures, &textures));
         let ticket = Ticket {
             correlation,
             node,

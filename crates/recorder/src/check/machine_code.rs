@@ -12,6 +12,7 @@
 //!
 //! `nvdisasm -hex` shows this for any cubin.
 
+use super::textures;
 use object::{Object, ObjectSection, ObjectSymbol};
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
@@ -35,6 +36,7 @@ const UTMALDG: u64 = 0x5b4;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Facts {
     pub constants: Vec<ConstantRead>,
+    pub textures: Vec<textures::Use>,
     pub loads_tensors: bool,
     /// How it changes tensors through maps, if it does.
     pub tensor_store: Option<Mode>,
@@ -95,6 +97,7 @@ fn facts_of(code: &[u64], variables: &[Variable]) -> Facts {
         .find(|&(opcode, _)| has(opcode));
     Facts {
         constants: reads_in(code, variables),
+        textures: textures::uses_in(code),
         loads_tensors: has(UTMALDG),
         tensor_store: tensor_store.map(|(_, mode)| mode),
     }

@@ -11,6 +11,7 @@ mod patches;
 mod plans;
 mod regions;
 mod tensor_maps;
+mod textures;
 mod watch;
 mod workspace;
 
@@ -24,7 +25,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
-use streamscope_format::{Api, NoticeKind};
+use streamscope_format::Api;
 use workspace::Workspace;
 
 /// How long an ending waits for the footprints of kernels that are still running.
@@ -33,7 +34,7 @@ const LAST_KERNELS_PATIENCE: Duration = Duration::from_millis(500);
 struct SanitizerBackEnd;
 
 pub fn attach() -> Result<&'static dyn BackEnd, String> {
-    let sanitizer = library::load()?;
+    let (sanitizer, path) = library::load()?;
     calls::observer::set(&observer::Checker);
     let mut subscriber = std::ptr::null_mut();
     let domains = [
@@ -59,8 +60,7 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
         format!("the Sanitizer API did not start ({}): it cannot share a process with a profiler or debugger, so run without one", status_text(status))
     })?;
     // SAFETY: it has just subscribed.
-    unsafe { patches::learn_version(sanitizer, subscriber) };
-    journal::notice(NoticeKind::Library, "Sanitizer API");
+    unsafe { library::introduce(sanitizer, subscriber, &path) };
     watch::prepare();
     if let Ok(function) = sanitizer.sanitizerSubscribe {
         forked_child::remember_library(function as usize);
@@ -117,7 +117,13 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
         ) else {
             return;
         };
-        if data.callbackSite == SANITIZER_API_ENTER {
+        if callback.is_query() {
+            calls::query(
+                &callback,
+                data.callbackSite == SANITIZER_API_ENTER,
+                data.functionReturnValue,
+            );
+        } else if data.callbackSite == SANITIZER_API_ENTER {
             calls::enter(&callback, |outer| {
                 outer.unwrap_or_else(|| {
                     LAST_CORRELATION

@@ -1,10 +1,10 @@
 //! Splices the patch into each module that the program loads.
 
-use super::library::{as_own_work, library, status_text};
+use super::library::{as_own_work, library, status_text, version};
 use super::machine_code::{self, Facts};
 use crate::ffi::c_array;
 use crate::{guard, journal};
-use cupti_sys::{CUcontext, CUmodule, call};
+use cupti_sys::{CUcontext, CUmodule, Version, call};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sanitizer_sys::*;
 use std::ffi::CStr;
@@ -37,7 +37,6 @@ const SINCE_HOPPER: [(Sanitizer_InstructionId, &CStr); 4] = [
 ];
 
 static SEES_TENSOR_LOADS: AtomicBool = AtomicBool::new(true);
-static SEES_ZERO_FILL: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 struct Patched {
@@ -48,24 +47,6 @@ struct Patched {
 fn patched() -> MutexGuard<'static, Patched> {
     static PATCHED: LazyLock<Mutex<Patched>> = LazyLock::new(Mutex::default);
     guard::lock(&PATCHED)
-}
-
-/// Learns which arguments the library gives to a patch. It does not tell its version, but it
-/// refuses the id of a callback that is newer than itself.
-///
-/// # Safety
-/// The subscriber is live, and has all of the driver's callbacks enabled.
-pub unsafe fn learn_version(sanitizer: &Sanitizer, subscriber: Sanitizer_SubscriberHandle) {
-    const FIRST_ID_OF_13_5: u32 = 868;
-    let domain = SANITIZER_CB_DOMAIN_DRIVER_API;
-    // SAFETY: the caller's promise.
-    let answer = unsafe {
-        call!(
-            sanitizer,
-            sanitizerEnableCallback(1, subscriber, domain, FIRST_ID_OF_13_5)
-        )
-    };
-    SEES_ZERO_FILL.store(answer.is_ok(), Relaxed);
 }
 
 pub fn sees_tensor_loads() -> bool {
@@ -131,7 +112,8 @@ unsafe fn splice(context: CUcontext, module: CUmodule) -> Result<(), SanitizerRe
             )
         };
         REQUIRED.into_iter().try_for_each(request)?;
-        let on_async_copy = if SEES_ZERO_FILL.load(Relaxed) {
+        // From then on, the patch is also told how many bytes are filled with zeroes.
+        let on_async_copy = if version() >= Version::new(13, 5) {
             c"on_padded_async_copy"
         } else {
             c"on_async_copy"

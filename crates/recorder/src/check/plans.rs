@@ -5,7 +5,7 @@
 //! ids rise in the order in which the nodes were made.
 
 use super::tensor_maps::{self, Tensor};
-use super::watch;
+use super::{textures, watch};
 use crate::config::config;
 use crate::cuda::kernels::Launch;
 use crate::cuda::pointers;
@@ -24,6 +24,7 @@ pub struct Planned {
     /// It passes the user's filters.
     pub(super) is_wanted: bool,
     pub(super) tensors: Vec<Tensor>,
+    pub(super) textures: Vec<textures::Candidate>,
     /// A pointer to pinned memory is among its arguments.
     pub(super) reaches_host: bool,
 }
@@ -57,6 +58,8 @@ pub unsafe fn plan(launch: &Launch) -> Planned {
         let mut planned = Planned {
             shape: shape_of(&signature.name, launch.grid),
             is_wanted,
+            // SAFETY: the caller's promise.
+            textures: unsafe { textures::candidates(launch, signature) },
             ..Planned::default()
         };
         let inspect = |_, offset, bytes: &[u8]| match bytes.try_into() {

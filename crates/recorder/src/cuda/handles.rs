@@ -15,8 +15,8 @@ const PER_THREAD: usize = 2;
 #[derive(Default)]
 struct Registry {
     contexts: FxHashMap<usize, u32>,
-    /// The primary context of each device.
-    primaries: FxHashMap<CUdevice, usize>,
+    /// The primary context of each green one, by id.
+    primaries: FxHashMap<u32, u32>,
     devices: FxHashSet<CUdevice>,
     /// Created and legacy streams. A per-thread stream is known to its thread alone.
     streams: FxHashMap<StreamHandle, Stream>,
@@ -224,14 +224,7 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
         device?
     };
     let name = driver::get()?.device_name(device).unwrap_or_default();
-    let primary = registry()
-        .primaries
-        .get(&device)
-        .copied()
-        .filter(|_| is_green);
-    let parent = primary
-        .and_then(|primary| context_id(primary as CUcontext))
-        .unwrap_or(0);
+    let parent = is_green.then(|| primary_id(device)).flatten().unwrap_or(0);
 
     let registry = &mut *registry();
     if registry.devices.insert(device) {
@@ -247,6 +240,9 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
             .entry(context as usize)
             .or_insert_with(|| {
                 registry.last_context += 1;
+                if parent != 0 {
+                    registry.primaries.insert(registry.last_context, parent);
+                }
                 journal::define(Record::Context {
                     id: registry.last_context,
                     device: device as u32,
@@ -257,10 +253,27 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
     )
 }
 
+/// For a device with a green context, which keeps the primary one alive meanwhile.
+fn primary_id(device: CUdevice) -> Option<u32> {
+    // SAFETY: the reference that we take is given back, and is not the last.
+    unsafe {
+        let id = context_id(ask!(|out| cuDevicePrimaryCtxRetain(out, device))?);
+        cu!(cuDevicePrimaryCtxRelease_v2(device)).ok()?;
+        id
+    }
+}
+
+/// The context with which memory and objects made in this one end, or 0 if that is unknown.
+pub fn owner_id(context: CUcontext) -> u32 {
+    let id = context_id(context).unwrap_or(0);
+    registry().primaries.get(&id).copied().unwrap_or(id)
+}
+
 /// A primary context keeps its handle over a reset, but nothing that was in it.
 pub fn forget_context(context: CUcontext) -> Option<u32> {
     let mut registry = registry();
     let id = registry.contexts.remove(&(context as usize))?;
+    registry.primaries.remove(&id);
     registry.streams.retain(|_, stream| stream.context != id);
     DESTROYED.fetch_add(1, SeqCst);
     Some(id)
@@ -277,8 +290,4 @@ pub fn remove_stream(stream: CUstream) -> Option<u32> {
         .remove(&StreamHandle::of_created(stream))?;
     DESTROYED.fetch_add(1, SeqCst);
     Some(stream.id)
-}
-
-pub fn set_primary(device: CUdevice, context: CUcontext) {
-    registry().primaries.insert(device, context as usize);
 }

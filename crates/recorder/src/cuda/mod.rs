@@ -1,7 +1,9 @@
 //! What we know of the program's CUDA objects, and what the driver says when asked about them.
 
+pub mod arrays;
 pub mod captures;
 pub mod handles;
 pub mod kernels;
 pub mod pointers;
+pub mod textures;
 pub mod zones;

@@ -8,8 +8,12 @@ use super::buffers::{Lent, Pool};
 use super::library::LIBRARY;
 use crate::{clock, guard, journal, window};
 use cupti_sys::*;
+use std::ops::RangeInclusive;
 use std::sync::Mutex;
 use streamscope_format::{DeviceSpan, Record, SpanKind};
+
+/// No document promises what a buffer holds while CUPTI has it, so a newer release is not trusted.
+pub const READABLE_IN_PLACE: RangeInclusive<Version> = Version::new(12, 0)..=Version::new(13, 4);
 
 static POOL: Mutex<Pool> = Mutex::new(Pool::new());
 
@@ -51,7 +55,8 @@ pub unsafe fn enable(cupti: &Cupti) -> Result<(), CUptiResult> {
     }
 }
 
-pub fn collect(cupti: &Cupti, is_last: bool) {
+/// Has CUPTI hand back the buffers that it is done with, or all of them if `is_last`.
+pub fn flush(cupti: &Cupti, is_last: bool) {
     let mut dropped = 0;
     // SAFETY: the output is a local, and this is no buffer or resource callback.
     unsafe {
@@ -74,6 +79,10 @@ pub fn collect(cupti: &Cupti, is_last: bool) {
             other: 0,
         });
     }
+}
+
+/// For a CUPTI that is [`READABLE_IN_PLACE`].
+pub fn read_withheld(cupti: &Cupti) {
     let mut spans = Vec::new();
     for lent in &mut guard::lock(&POOL).lent {
         read_finished(cupti, lent, None, &mut spans);

@@ -10,7 +10,7 @@ use crate::ffi::c_text;
 use crate::per_thread::per_thread;
 use crate::{endings, guard, journal};
 use cupti_sys::*;
-use library::{LIBRARY, choose_library, status_text, version_text};
+use library::{LIBRARY, choose_library, status_text};
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
 use std::time::Duration;
@@ -18,7 +18,9 @@ use streamscope_format::{Api, NoticeKind};
 
 const MAX_CALLBACK_ID: u32 = 2048;
 
-struct CuptiBackEnd;
+struct CuptiBackEnd {
+    reads_in_place: bool,
+}
 
 pub fn attach() -> Result<&'static dyn BackEnd, String> {
     let (library, path) = choose_library()?;
@@ -32,11 +34,17 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
     };
     // SAFETY: the callbacks are static functions of a library that is never unloaded.
     unsafe { subscribe(cupti).and_then(|()| activity::enable(cupti)) }.map_err(describe)?;
-    journal::notice(
-        NoticeKind::Library,
-        format!("CUPTI {} ({path})", version_text(cupti)),
-    );
-    Ok(&CuptiBackEnd)
+    let version = cupti.version().map_err(describe)?;
+    journal::notice(NoticeKind::Library, format!("CUPTI {version} ({path})"));
+    let reads_in_place = activity::READABLE_IN_PLACE.contains(&version);
+    if !reads_in_place {
+        let text = format!(
+            "the buffers of CUPTI {version} are read only once it hands them back: device times reach \
+             the file late, and a run that is killed may lack them"
+        );
+        journal::notice(NoticeKind::Limitation, text);
+    }
+    Ok(Box::leak(Box::new(CuptiBackEnd { reads_in_place })))
 }
 
 /// # Safety
@@ -54,7 +62,7 @@ unsafe fn subscribe(cupti: &Cupti) -> Result<(), CUptiResult> {
             for id in 1..MAX_CALLBACK_ID {
                 let mut name = std::ptr::null();
                 if call!(cupti, cuptiGetCallbackName(domain, id, &mut name)).is_ok()
-                    && !calls::is_recorded(&c_text(name))
+                    && !calls::is_heard(&c_text(name))
                 {
                     let _ = call!(cupti, cuptiEnableCallback(0, subscriber, domain, id));
                 }
@@ -108,7 +116,13 @@ unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
         ) else {
             return;
         };
-        if data.callbackSite == CUPTI_API_ENTER {
+        if callback.is_query() {
+            calls::query(
+                &callback,
+                data.callbackSite == CUPTI_API_ENTER,
+                data.functionReturnValue,
+            );
+        } else if data.callbackSite == CUPTI_API_ENTER {
             calls::enter(&callback, |_| data.correlationId.into());
         } else {
             calls::exit(&callback, data.functionReturnValue);
@@ -188,7 +202,10 @@ impl BackEnd for CuptiBackEnd {
 
     fn collect(&self, is_last: bool) {
         if let Some(cupti) = LIBRARY.get() {
-            activity::collect(cupti, is_last);
+            activity::flush(cupti, is_last);
+            if self.reads_in_place {
+                activity::read_withheld(cupti);
+            }
         }
     }
 

@@ -9,23 +9,6 @@ use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-/// It grows with every `dlopen` of something new.
-pub fn libraries_ever_loaded() -> u64 {
-    unsafe extern "C" fn first(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        count: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a module, and the counter that we gave it.
-        unsafe { *count.cast() = (*info).dlpi_adds };
-        1
-    }
-    let mut count = 0u64;
-    // SAFETY: `count` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut count).cast()) };
-    count
-}
-
 /// A library that is fully loaded, and that stays so.
 pub struct Library {
     handle: *mut c_void,

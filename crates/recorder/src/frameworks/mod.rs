@@ -8,7 +8,7 @@ mod torch;
 
 pub use blocks::catch_up;
 
-use crate::python;
+use crate::{python, stacks};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Hooks the interpreter and the frameworks that are loaded by now.
@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// has a block to hand out, so calling this before each allocation is early enough.
 pub fn attach() {
     static LOADS_SEEN: AtomicU64 = AtomicU64::new(0);
-    let loads = imports::libraries_ever_loaded();
+    let loads = stacks::loads();
     if LOADS_SEEN.load(Relaxed) != loads && LOADS_SEEN.swap(loads, Relaxed) != loads {
         python::attach();
         hard_exit::attach();

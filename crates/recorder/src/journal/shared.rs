@@ -22,7 +22,7 @@ pub(super) struct Shared {
     strings: Ids<Box<str>>,
     string_bytes: usize,
     stacks: Ids<(u32, Frame)>,
-    last_module: u32,
+    modules: Ids<(String, Vec<u8>)>,
     notices: FxHashSet<String>,
 }
 
@@ -130,8 +130,11 @@ pub fn intern_stack(caller: u32, frames: impl IntoIterator<Item = Frame>) -> u32
 
 pub fn intern_module(path: String, build_id: Vec<u8>) -> u32 {
     let mut shared = shared();
-    shared.last_module += 1;
-    let id = shared.last_module;
+    let module = (path.clone(), build_id.clone());
+    if let Some(&id) = shared.modules.known.get(&module) {
+        return id;
+    }
+    let id = shared.modules.add(module);
     shared
         .definitions
         .push(Record::Module { id, path, build_id });

@@ -3,7 +3,7 @@
 mod modules;
 mod native;
 
-pub use modules::{code_around, loaded_named, own_library};
+pub use modules::{code_around, loaded_named, loads, own_library};
 
 use crate::journal;
 
@@ -15,5 +15,5 @@ pub fn capture() -> u32 {
 
 /// A stack of one frame, at the entry of a function.
 pub fn of_function(address: usize) -> u32 {
-    journal::intern_stack(0, modules::frame_at(address))
+    journal::intern_stack(0, modules::locate(address, modules::unloads()).frame)
 }

@@ -6,7 +6,7 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use streamscope_format::Frame;
 
 struct Loaded {
@@ -17,33 +17,89 @@ struct Loaded {
     build_id: Vec<u8>,
 }
 
+#[derive(Clone)]
 struct Known {
     addresses: Range<usize>,
     bias: usize,
     /// None for the libraries that only the recording puts on the stack.
     id: Option<u32>,
+    may_unload: bool,
 }
 
-static KNOWN: Mutex<Vec<Known>> = Mutex::new(Vec::new());
+#[derive(Default)]
+struct Cache {
+    /// After an unload, another library may lie at the same addresses.
+    unloads: u64,
+    modules: Vec<Known>,
+}
 
-/// None for generated code, and for the frames of the recorder and its back end.
-pub fn frame_at(address: usize) -> Option<Frame> {
+/// An address, as a place in a file.
+pub struct Located {
+    /// None for generated code, and for the frames of the recorder and its back end.
+    pub frame: Option<Frame>,
+    /// The answer holds only while [`unloads`] stays the same.
+    pub may_unload: bool,
+}
+
+/// How many libraries the process has loaded and unloaded so far.
+fn counts() -> [u64; 2] {
+    unsafe extern "C" fn first(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        counts: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a module, and the counts that we gave it.
+        unsafe { *counts.cast() = [(*info).dlpi_adds, (*info).dlpi_subs] };
+        1
+    }
+    let mut counts = [0u64; 2];
+    // SAFETY: `counts` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(first), (&raw mut counts).cast()) };
+    counts
+}
+
+pub fn loads() -> u64 {
+    counts()[0]
+}
+
+pub fn unloads() -> u64 {
+    counts()[1]
+}
+
+/// For an address of code that is running or about to. `unloads` has just been read.
+pub fn locate(address: usize, unloads: u64) -> Located {
+    static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
+    let cached = {
+        let mut cache = guard::lock(&CACHE);
+        if cache.unloads < unloads {
+            cache.unloads = unloads;
+            cache.modules.retain(|module| !module.may_unload);
+        }
+        cache
+            .modules
+            .iter()
+            .find(|module| module.addresses.contains(&address))
+            .cloned()
+    };
+    // Our lock is not held here, as a thread that holds the loader's may be waiting for it.
+    let module = cached.or_else(|| {
+        let module = learn(address)?;
+        guard::lock(&CACHE).modules.push(module.clone());
+        Some(module)
+    });
     let frame = |module: &Known| {
         Some(Frame::Native {
             module: module.id?,
             address: (address - module.bias) as u64,
         })
     };
-    let find = |known: &[Known]| {
-        known
-            .iter()
-            .find(|module| module.addresses.contains(&address))
-            .map(frame)
-    };
-    if let Some(found) = find(&guard::lock(&KNOWN)) {
-        return found;
+    Located {
+        frame: module.as_ref().and_then(frame),
+        may_unload: module.is_some_and(|module| module.may_unload),
     }
-    // Our lock is not held here, as a thread that holds the loader's may be waiting for it.
+}
+
+fn learn(address: usize) -> Option<Known> {
     let Loaded {
         addresses,
         bias,
@@ -52,18 +108,24 @@ pub fn frame_at(address: usize) -> Option<Frame> {
         ..
     } = loaded_at(address)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_ours = !cfg!(test) && addresses.contains(&(frame_at as *const () as usize));
+    let is_ours = !cfg!(test) && addresses.contains(&(learn as *const () as usize));
     let is_tool =
         is_ours || name.starts_with("libcupti.so") || name.starts_with("libsanitizer-public");
-    let id = (!is_tool).then(|| journal::intern_module(path.to_string_lossy().into(), build_id));
-    let module = Known {
+    let is_held_by_us = is_tool || name.starts_with("libcuda.so");
+    Some(Known {
+        id: (!is_tool).then(|| journal::intern_module(path.to_string_lossy().into(), build_id)),
+        may_unload: !is_held_by_us && !came_with_the_program(address),
         addresses,
         bias,
-        id,
-    };
-    let found = frame(&module);
-    guard::lock(&KNOWN).push(module);
-    found
+    })
+}
+
+/// The loader lists itself among the libraries that it never unloads, and later ones after them.
+fn came_with_the_program(address: usize) -> bool {
+    // SAFETY: it has no preconditions.
+    let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
+    let holds = |module: &Loaded| module.addresses.contains(&address);
+    find_loaded(|module| holds(module) || module.bias == loader).is_some_and(|first| holds(&first))
 }
 
 pub fn own_library() -> Option<PathBuf> {

@@ -17,10 +17,14 @@ use std::ffi::{c_int, c_void};
 const MAX_FRAMES: usize = 128;
 const MAX_NODES: usize = 50_000;
 const WORD: usize = size_of::<usize>();
+/// In place of a slot, at the end of a stack.
+const END: usize = 0;
+/// The same, if a library on it may be unloaded. Only such a stack pays for asking the loader.
+const END_WHILE_LOADED: usize = 1;
 
 #[derive(Clone, Copy, Default)]
 struct Node {
-    /// Where the next return address lies, or 0 at the end of a stack.
+    /// Where the next return address lies, or one of the two ends.
     slot: usize,
     /// The child that was taken last, which spares the hash lookup, and the value that leads to it.
     hot_value: usize,
@@ -33,6 +37,8 @@ struct Node {
 struct Trie {
     nodes: Vec<Node>,
     children: FxHashMap<(u32, usize), u32>,
+    /// The count at which all of it was learnt.
+    unloads: u64,
 }
 
 impl Default for Trie {
@@ -40,6 +46,7 @@ impl Default for Trie {
         Self {
             nodes: vec![Node::default()],
             children: FxHashMap::default(),
+            unloads: 0,
         }
     }
 }
@@ -81,8 +88,9 @@ impl Trie {
             }
             parent = node.hot_child;
             node = &mut self.nodes[parent as usize];
-            if node.slot == 0 {
-                return Some(node.stack);
+            if node.slot <= END_WHILE_LOADED {
+                return (node.slot == END || self.unloads == modules::unloads())
+                    .then_some(node.stack);
             }
             // SAFETY: all frames so far matched, so the slot lies in the next live one.
             value = unsafe { (node.slot as *const usize).read_volatile() };
@@ -95,26 +103,27 @@ impl Trie {
         let mut returns = unwind();
         returns.retain(|frame| frame.frame_start > stack_pointer);
         let instruction = |frame: &Return| frame.address - usize::from(!frame.is_exact);
-        let stack = journal::intern_stack(
-            0,
-            returns
-                .iter()
-                .rev()
-                .map(instruction)
-                .filter_map(modules::frame_at),
-        );
-        if let Some(slots) = slots_of(&returns, stack_pointer) {
+        let unloads = modules::unloads();
+        if self.unloads != unloads || self.nodes.len() > MAX_NODES {
+            *self = Self {
+                unloads,
+                ..Self::default()
+            };
+        }
+        let locate = |frame| modules::locate(instruction(frame), unloads);
+        let places: Vec<_> = returns.iter().rev().map(locate).collect();
+        let stack = journal::intern_stack(0, places.iter().filter_map(|place| place.frame));
+        if let Some(mut slots) = slots_of(&returns, stack_pointer) {
+            let may_unload = places.iter().any(|place| place.may_unload);
+            slots.push((if may_unload { END_WHILE_LOADED } else { END }, 0));
             self.learn(stack_pointer, &slots, stack);
         }
         stack
     }
 
     fn learn(&mut self, stack_pointer: usize, slots: &[(usize, usize)], stack: u32) {
-        if self.nodes.len() > MAX_NODES {
-            *self = Self::default();
-        }
         let (mut parent, mut value) = (0, stack_pointer);
-        for &(slot, next_value) in slots.iter().chain(&[(0, 0)]) {
+        for &(slot, next_value) in slots {
             let known = self.children.get(&(parent, value)).copied();
             let child = known
                 .filter(|&child| self.nodes[child as usize].slot == slot)

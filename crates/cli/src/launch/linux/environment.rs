@@ -2,7 +2,9 @@
 
 use super::library;
 use crate::launch::args::RunArgs;
+use crate::libraries;
 use anyhow::{Context, bail, ensure};
+use cupti_sys::discover;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -67,8 +69,24 @@ impl Environment {
         Ok(())
     }
 
+    /// Lets the recorder choose the newest library, where there is a choice.
+    fn set_versions(&mut self, program: &Path) {
+        let (layout, setting) = match self.back_end {
+            BackEnd::Cupti => (discover::CUPTI, settings::CUPTI),
+            BackEnd::Sanitizer => (discover::SANITIZER, settings::SANITIZER),
+        };
+        let mut roots: Vec<_> = env::split_paths(&search_path()).collect();
+        roots.extend(program.ancestors().nth(2).map(Path::to_owned));
+        let paths = layout.find(&roots);
+        if paths.len() > 1 && self.variables.iter().all(|&(name, _)| name != setting) {
+            let versions = discover::list_versions(&libraries::ask_each(&layout, paths));
+            self.variables.push((settings::LIBRARY_VERSIONS, versions));
+        }
+    }
+
     /// `--delay` counts from this call.
     pub fn set_run(&mut self, args: &RunArgs, output: &Path) {
+        self.set_versions(Path::new(&args.command[0]));
         self.variables.push((settings::OUTPUT, output.into()));
         self.set_optional(settings::MAX_BYTES, args.max_size);
         let start = args

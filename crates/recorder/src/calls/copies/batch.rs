@@ -1,8 +1,9 @@
 //! Copies with attributes, whose members are unordered and may read their source early (rule M10).
 
-use super::plan::{Extent, Operand, Plan};
+use super::plan::{Extent, Operand, Plan, Start};
 use crate::calls::invocation::decoders;
-use crate::driver::ask;
+use crate::calls::order;
+use crate::cuda::arrays;
 use crate::ffi::c_array;
 use cupti_sys::*;
 use streamscope_format::{SourceOrder, Work};
@@ -51,24 +52,20 @@ unsafe fn linear_members(p: &cuMemcpyBatchAsync_v2_params) -> Vec<Work> {
 }
 
 /// Extents are in bytes between pointers, and in the array's elements otherwise.
-fn element_bytes(operand: &CUmemcpy3DOperand) -> Option<u64> {
-    // SAFETY: the type tells which member is live, and the driver checks the handle.
-    let array = unsafe {
-        (operand.type_ == CU_MEMCPY_OPERAND_TYPE_ARRAY)
-            .then(|| ask!(|out| cuArray3DGetDescriptor_v2(out, operand.op.array.array)))??
+fn element_bytes(copy: &CUDA_MEMCPY3D_BATCH_OP) -> Option<u64> {
+    let is_array = |operand: &&CUmemcpy3DOperand| operand.type_ == CU_MEMCPY_OPERAND_TYPE_ARRAY;
+    let Some(operand) = [&copy.src, &copy.dst].into_iter().find(is_array) else {
+        return Some(1);
     };
-    let channel_bytes = match array.Format {
-        CU_AD_FORMAT_UNSIGNED_INT32 | CU_AD_FORMAT_SIGNED_INT32 | CU_AD_FORMAT_FLOAT => 4,
-        CU_AD_FORMAT_UNSIGNED_INT16 | CU_AD_FORMAT_SIGNED_INT16 | CU_AD_FORMAT_HALF => 2,
-        _ => 1,
-    };
-    Some(channel_bytes * u64::from(array.NumChannels))
+    // SAFETY: the type tells which member is live.
+    let shape = arrays::shape_of(unsafe { operand.op.array.array })?;
+    arrays::element_bytes(shape.Format, shape.NumChannels)
 }
 
 fn volume_member(copy: &CUDA_MEMCPY3D_BATCH_OP) -> Work {
-    let element = element_bytes(&copy.src)
-        .or_else(|| element_bytes(&copy.dst))
-        .unwrap_or(1);
+    let Some(element) = element_bytes(copy) else {
+        return order::opaque("copy of a compressed or YUV array");
+    };
     let CUextent3D {
         width,
         height,
@@ -76,18 +73,21 @@ fn volume_member(copy: &CUDA_MEMCPY3D_BATCH_OP) -> Work {
     } = copy.extent;
     let operand = |operand: &CUmemcpy3DOperand| {
         if operand.type_ == CU_MEMCPY_OPERAND_TYPE_ARRAY {
-            return Operand::Array;
+            // SAFETY: the type tells which member is live.
+            let (array, CUoffset3D { x, y, z }) =
+                unsafe { (operand.op.array.array, operand.op.array.offset) };
+            return Operand::array(array, [x.saturating_mul(element as usize), y, z]);
         }
         // SAFETY: the type tells which member is live.
         let pointer = unsafe { operand.op.ptr };
         let or_packed =
             |length: usize, packed: usize| if length == 0 { packed } else { length } as u64;
         let pitch = or_packed(pointer.rowLength, width).saturating_mul(element);
-        Operand::Pointer {
+        Operand::Pointer(Start {
             address: pointer.ptr,
             pitch,
             slice_pitch: pitch.saturating_mul(or_packed(pointer.layerHeight, height)),
-        }
+        })
     };
     let extent = Extent {
         width_bytes: element.saturating_mul(width as u64),

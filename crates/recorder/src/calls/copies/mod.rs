@@ -17,14 +17,18 @@ decoders! {
         Plan::linear(p.dst, p.src, p.ByteCount).enqueue(call, p, IS_ASYNC)
     }
 
+    fn directed<const TO_DEVICE: bool, const FROM_DEVICE: bool>(call, p: cuMemcpy_params) {
+        Plan { named_device: [TO_DEVICE, FROM_DEVICE], ..Plan::linear(p.dst, p.src, p.ByteCount) }.enqueue(call, p, true)
+    }
+
     fn peer<const IS_ASYNC: bool>(call, p: cuMemcpyPeer_params) {
         Plan { peers: Some([p.srcContext, p.dstContext]), ..Plan::linear(p.dstDevice, p.srcDevice, p.ByteCount) }.enqueue(call, p, IS_ASYNC)
     }
 
     fn planar<const IS_ASYNC: bool>(call, p: cuMemcpy2D_v2_params) {
         let c = p.pCopy.as_ref()?;
-        let to = Operand::described(c.dstMemoryType, c.dstHost as u64, c.dstDevice, [c.dstXInBytes, c.dstY, 0], c.dstPitch, c.Height);
-        let from = Operand::described(c.srcMemoryType, c.srcHost as u64, c.srcDevice, [c.srcXInBytes, c.srcY, 0], c.srcPitch, c.Height);
+        let to = Operand::described(c.dstMemoryType, (c.dstHost as u64, c.dstDevice, c.dstArray), [c.dstXInBytes, c.dstY, 0], c.dstPitch, c.Height);
+        let from = Operand::described(c.srcMemoryType, (c.srcHost as u64, c.srcDevice, c.srcArray), [c.srcXInBytes, c.srcY, 0], c.srcPitch, c.Height);
         Plan::new(to, from, Extent { width_bytes: c.WidthInBytes as u64, height: c.Height as u64, depth: 1 }).enqueue(call, p, IS_ASYNC)
     }
 
@@ -40,14 +44,14 @@ decoders! {
     }
 
     fn to_array<const IS_ASYNC: bool>(call, p: cuMemcpyHtoA_v2_params) {
-        Plan::of_bytes(Operand::Array, Operand::linear(p.srcHost as u64), p.ByteCount).enqueue(call, p, IS_ASYNC)
+        Plan::of_bytes(Operand::array(p.dstArray, [p.dstOffset, 0, 0]), Operand::linear(p.srcHost as u64), p.ByteCount).enqueue(call, p, IS_ASYNC)
     }
 
     fn from_array<const IS_ASYNC: bool>(call, p: cuMemcpyAtoH_v2_params) {
-        Plan::of_bytes(Operand::linear(p.dstHost as u64), Operand::Array, p.ByteCount).enqueue(call, p, IS_ASYNC)
+        Plan::of_bytes(Operand::linear(p.dstHost as u64), Operand::array(p.srcArray, [p.srcOffset, 0, 0]), p.ByteCount).enqueue(call, p, IS_ASYNC)
     }
 
     fn between_arrays(call, p: cuMemcpyAtoA_v2_params) {
-        Plan::of_bytes(Operand::Array, Operand::Array, p.ByteCount).enqueue(call, p, false)
+        Plan::of_bytes(Operand::array(p.dstArray, [p.dstOffset, 0, 0]), Operand::array(p.srcArray, [p.srcOffset, 0, 0]), p.ByteCount).enqueue(call, p, false)
     }
 }

@@ -1,6 +1,7 @@
 //! The shape of a copy, from which follow the bytes that it reads and writes.
 
 use crate::calls::invocation::Invocation;
+use crate::cuda::arrays::{self, Array};
 use crate::cuda::handles;
 use crate::cuda::pointers::{self, Attributes};
 use cupti_sys::*;
@@ -17,52 +18,81 @@ pub(super) struct Extent {
     pub depth: u64,
 }
 
+/// Where the bytes of one side begin, and how far apart its rows and slices are.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    pub address: u64,
+    pub pitch: u64,
+    pub slice_pitch: u64,
+}
+
+impl Start {
+    /// `origin` is in bytes, rows and slices.
+    fn moved_to(self, origin: [usize; 3]) -> Self {
+        let [x, y, z] = origin.map(|coordinate| coordinate as u64);
+        let offset = x
+            .wrapping_add(y.wrapping_mul(self.pitch))
+            .wrapping_add(z.wrapping_mul(self.slice_pitch));
+        Self {
+            address: self.address.wrapping_add(offset),
+            ..self
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Operand {
-    Pointer {
-        address: u64,
-        pitch: u64,
-        slice_pitch: u64,
-    },
-    Array,
+    Pointer(Start),
+    /// It has no start if its contents are not followed.
+    Array(Option<Start>),
 }
 
 impl Operand {
     pub fn linear(address: u64) -> Self {
-        Self::Pointer {
+        Self::Pointer(Start {
             address,
             pitch: 0,
             slice_pitch: 0,
-        }
+        })
     }
 
-    /// One side of a 2D or 3D descriptor, whose `origin` is in bytes, rows and slices.
+    pub fn array(handle: CUarray, origin: [usize; 3]) -> Self {
+        let start = |Array {
+                         address,
+                         pitch,
+                         slice_pitch,
+                         ..
+                     }| Start {
+            address,
+            pitch,
+            slice_pitch,
+        };
+        Self::Array(arrays::get(handle as usize).map(|array| start(array).moved_to(origin)))
+    }
+
+    /// One side of a 2D or 3D descriptor, of whose three `places` the kind chooses one.
     pub fn described(
         kind: CUmemorytype,
-        host: u64,
-        device: u64,
+        places: (u64, CUdeviceptr, CUarray),
         origin: [usize; 3],
         pitch: usize,
         height: usize,
     ) -> Self {
-        let (pitch, [x, y, z]) = (pitch as u64, origin.map(|coordinate| coordinate as u64));
-        let slice_pitch = pitch.wrapping_mul(height as u64);
-        let offset = x
-            .wrapping_add(y.wrapping_mul(pitch))
-            .wrapping_add(z.wrapping_mul(slice_pitch));
-        match kind {
-            CU_MEMORYTYPE_ARRAY => Self::Array,
-            CU_MEMORYTYPE_HOST => Self::Pointer {
-                address: host.wrapping_add(offset),
+        let (host, device, array) = places;
+        let address = match kind {
+            CU_MEMORYTYPE_ARRAY => return Self::array(array, origin),
+            CU_MEMORYTYPE_HOST => host,
+            _ => device,
+        };
+        let (pitch, slice_pitch) = (pitch as u64, pitch.wrapping_mul(height) as u64);
+        Self::Pointer(
+            Start {
+                address,
                 pitch,
                 slice_pitch,
-            },
-            _ => Self::Pointer {
-                address: device.wrapping_add(offset),
-                pitch,
-                slice_pitch,
-            },
-        }
+            }
+            .moved_to(origin),
+        )
     }
 
     fn regions(
@@ -73,14 +103,14 @@ impl Operand {
             depth,
         }: Extent,
     ) -> SmallVec<[Region; 1]> {
-        let Self::Pointer {
+        let (Self::Pointer(start) | Self::Array(Some(start))) = self else {
+            return SmallVec::new();
+        };
+        let Start {
             address,
             pitch,
             slice_pitch,
-        } = self
-        else {
-            return SmallVec::new();
-        };
+        } = start;
         let slice = Region::strided(address, width_bytes, height, pitch);
         if slice.rows == 1 {
             [Region::strided(address, slice.width, depth, slice_pitch)].into()
@@ -105,8 +135,8 @@ impl Operand {
     /// With whether the memory has the `SYNC_MEMOPS` attribute.
     fn side(self, extent: Extent) -> (Side, bool) {
         let (memory, sync_memops) = match self {
-            Self::Array => (Memory::Array, false),
-            Self::Pointer { address, .. } => {
+            Self::Array(_) => (Memory::Array, false),
+            Self::Pointer(Start { address, .. }) => {
                 let Attributes {
                     memory,
                     sync_memops,
@@ -131,6 +161,8 @@ pub(super) struct Plan {
     pub extent: Extent,
     pub peers: Option<[CUcontext; 2]>,
     pub source_order: SourceOrder,
+    /// Whether the entry point's name has the destination, and the source, on the device.
+    pub named_device: [bool; 2],
 }
 
 impl Plan {
@@ -141,6 +173,7 @@ impl Plan {
             extent,
             peers: None,
             source_order: SourceOrder::Stream,
+            named_device: [false; 2],
         }
     }
 
@@ -164,16 +197,14 @@ impl Plan {
         Self::new(
             Operand::described(
                 c.dstMemoryType,
-                c.dstHost as u64,
-                c.dstDevice,
+                (c.dstHost as u64, c.dstDevice, c.dstArray),
                 [c.dstXInBytes, c.dstY, c.dstZ],
                 c.dstPitch,
                 c.dstHeight,
             ),
             Operand::described(
                 c.srcMemoryType,
-                c.srcHost as u64,
-                c.srcDevice,
+                (c.srcHost as u64, c.srcDevice, c.srcArray),
                 [c.srcXInBytes, c.srcY, c.srcZ],
                 c.srcPitch,
                 c.srcHeight,
@@ -193,8 +224,20 @@ impl Plan {
             extent,
             peers,
             source_order,
+            named_device,
         } = self;
-        let ((destination, to_syncs), (source, from_syncs)) = (to.side(extent), from.side(extent));
+        let ((mut destination, to_syncs), (mut source, from_syncs)) =
+            (to.side(extent), from.side(extent));
+        // Mapped pinned memory may stand for the device's, as in XLA. It is still an upload or a
+        // download in stream order that the program asked for.
+        for (side, is_device) in [&mut destination, &mut source]
+            .into_iter()
+            .zip(named_device)
+        {
+            if is_device && side.memory == Memory::Pinned {
+                side.memory = Memory::Device;
+            }
+        }
         Work::Copy(Box::new(Copy {
             bytes: extent
                 .width_bytes
@@ -241,8 +284,13 @@ mod tests {
             for (pitch, rows, origin) in
                 [(pitch, rows, [1, 1, 1]), (pitch - 1, rows - 1, [0, 0, 0])]
             {
-                let operand =
-                    Operand::described(CU_MEMORYTYPE_DEVICE, 0, 1000, origin, pitch, rows);
+                let operand = Operand::described(
+                    CU_MEMORYTYPE_DEVICE,
+                    (0, 1000, std::ptr::null_mut()),
+                    origin,
+                    pitch,
+                    rows,
+                );
                 let extent = Extent {
                     width_bytes: width as u64,
                     height: height as u64,

@@ -8,6 +8,7 @@ use crate::calls::{copies, host_functions, memory, order};
 use crate::cuda::kernels::Launch;
 use crate::driver::ask;
 use cupti_sys::*;
+use rustc_hash::FxHashSet;
 use streamscope_format::{Node, Region, Work};
 
 /// A node of the trace, with what ties it to the driver's.
@@ -165,14 +166,22 @@ impl Snapshot {
             let mut done_at = vec![0; handles.len()];
             for index in topological_order(handles.len(), &edges) {
                 let (handle, edges) = (handles[index], &incoming[index]);
+                let mut after: Vec<u32> = entry.filter(|_| edges.is_empty()).into_iter().collect();
+                for edge in edges {
+                    let source = done_at[edge.from];
+                    // A kernel that has begun says only that what it follows is done.
+                    match edge.is_on_start {
+                        true => after.extend(&self.nodes[source as usize].node.after),
+                        false => after.push(source),
+                    }
+                }
+                // Such edges can name one node twice, and a chain of them ever more often.
+                let mut seen = FxHashSet::default();
+                after.retain(|&position| seen.insert(position));
                 let place = Place {
                     handle: handle as usize,
                     birth: [&outer.birth[..], &[index]].concat(),
-                    after: edges
-                        .iter()
-                        .map(|edge| done_at[edge.from])
-                        .chain(entry.filter(|_| edges.is_empty()))
-                        .collect(),
+                    after,
                     programmatic: edges.iter().any(|edge| edge.is_programmatic),
                     stack: sites::site_of(handle).unwrap_or(outer.stack),
                 };

@@ -38,6 +38,8 @@ pub(super) struct Edge {
     pub from: usize,
     pub to: usize,
     pub is_programmatic: bool,
+    /// It waits only until the blocks of the kernel `from` have begun.
+    pub is_on_start: bool,
 }
 
 /// # Safety
@@ -61,11 +63,14 @@ pub(super) unsafe fn edges_of(graph: CUgraph, nodes: &[CUgraphNode]) -> Option<V
             .ok()?;
         }
         let edge = |((from, to), data): ((_, _), &CUgraphEdgeData)| {
-            let is_programmatic = (data.from_port, data.to_port, data.type_) != (0, 0, 0);
+            let is_on_start = u32::from(data.from_port) == CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER;
+            let is_programmatic =
+                !is_on_start && (data.from_port, data.to_port, data.type_) != (0, 0, 0);
             Some(Edge {
                 from: *positions.get(from)?,
                 to: *positions.get(to)?,
                 is_programmatic,
+                is_on_start,
             })
         };
         from.iter()
@@ -111,6 +116,7 @@ mod tests {
             from,
             to,
             is_programmatic: false,
+            is_on_start: false,
         });
         assert_eq!(topological_order(5, &edges), [0, 2, 3, 1, 4]);
     }
