@@ -108,12 +108,15 @@ pub enum Action {
     DestroyContext {
         context: u32,
     },
-    /// Also registering host memory and mapping device memory.
+    /// Also registering host memory, and making an array.
     Alloc {
         context: u32,
         address: u64,
         bytes: u64,
         memory: Memory,
+        /// A second address by which devices reach this host memory, or 0.
+        #[wire(added)]
+        device_address: u64,
     },
     Free {
         context: u32,
@@ -141,6 +144,17 @@ pub enum Action {
     /// The entry point may order or touch something, and the recorder does not know what.
     #[wire(unknown)]
     Unmodelled,
+    /// A mapping belongs to no context.
+    Map {
+        address: u64,
+        bytes: u64,
+        memory: Memory,
+    },
+    /// Ends each mapping in the range, and waits for nothing.
+    Unmap {
+        address: u64,
+        bytes: u64,
+    },
 }
 
 /// What replaces one node of an executable graph.

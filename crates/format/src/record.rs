@@ -83,6 +83,9 @@ pub enum Record {
     RangeEnd {
         key: u64,
         time_ns: i64,
+        /// They join those of its beginning.
+        #[wire(added)]
+        arguments: Vec<Argument>,
     },
     /// A range of no length.
     Mark {

@@ -41,6 +41,9 @@ pub enum Work {
     Alloc {
         address: u64,
         bytes: u64,
+        /// Its pool is of pinned host memory.
+        #[wire(added)]
+        on_host: bool,
     },
     Free {
         address: u64,
@@ -51,6 +54,10 @@ pub enum Work {
     #[wire(unknown)]
     Opaque {
         name: u32,
+    },
+    /// The contents become undefined, which is a write.
+    Discard {
+        target: Region,
     },
 }
 
@@ -99,16 +106,20 @@ pub struct Copy {
 #[derive(Debug, Clone, PartialEq, Wire)]
 pub struct Side {
     pub memory: Memory,
-    /// One per slice of a 3D copy, and none for a CUDA array.
+    /// One per slice of a 3D copy, and none for a CUDA array that is not followed. One that
+    /// is has addresses from 2^60 up, as if its elements lay row by row.
     pub regions: SmallVec<[Region; 1]>,
 }
 
-/// When a member of a batch reads its source.
+/// When a copy reads its source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Wire)]
 pub enum SourceOrder {
+    /// In its stream's order, but for the exceptions that plain copies make for host memory.
     Stream,
     DuringCall,
     Any,
+    /// In its stream's order whatever the memory, as a batch can ask.
+    StrictStream,
 }
 
 /// What kind of memory an address lies in.
@@ -212,6 +223,10 @@ pub enum Precision {
     Bound,
     /// The region is the whole tensor of a tensor map that the kernel used.
     TensorMap,
+    /// The region is all that a texture or surface object reaches, and the kernel used the object.
+    Texture,
+    /// As `Texture`, for a write by a kernel that has a thread for each element.
+    WholeSurface,
 }
 
 /// A node of an executable graph.
@@ -226,4 +241,7 @@ pub struct Node {
     pub stack: u32,
     /// Names the node in device spans and footprints, or 0 when unknown.
     pub span_key: u64,
+    /// It lies in the body of a conditional node, so a launch may not run it.
+    #[wire(added)]
+    pub conditional: bool,
 }

@@ -130,7 +130,11 @@ impl Program {
             let sync = Action::SyncContext { context: 1 };
             self.call(thread, "cudaDeviceSynchronize", sync, done_ns);
             let time_ns = thread.now_ns;
-            thread.records.push(Record::RangeEnd { key, time_ns });
+            thread.records.push(Record::RangeEnd {
+                key,
+                time_ns,
+                arguments: Vec::new(),
+            });
         }
         thread.position = (position + 1) % CALLS_PER_STEP;
     }
@@ -327,6 +331,7 @@ fn main() -> io::Result<()> {
         let alloc = Action::Alloc {
             context: 1,
             address: buffer(owner, 0),
+            device_address: 0,
             bytes: BUFFERS_PER_STREAM * BUFFER_BYTES,
             memory: if owner == 0 {
                 Memory::Pinned

@@ -195,6 +195,9 @@ impl Case<'_> {
             },
             Evidence::Bound => format!("{verb}s somewhere within {size}"),
             Evidence::TensorMap => format!("{verb}s a tensor of {size} through a tensor map"),
+            Evidence::Texture | Evidence::WholeSurface => {
+                format!("{verb}s a texture or surface of {size}")
+            }
             Evidence::Known if is_later && access.region == earlier.access.region => {
                 format!("{verb}s the same bytes")
             }

@@ -268,13 +268,16 @@ impl Detector<'_> {
             self.trace.allocations[allocation].allocator,
             by.access.region,
         );
-        if is_free && allocator == Allocator::StreamOrdered {
+        if is_free && matches!(allocator, Allocator::StreamOrdered | Allocator::Mapping) {
             self.search(from, by.access, self.shadow.clusters_in(region));
             self.judge_hits(from.walk, by, |_, _, _| Pattern::FreedInUse);
             self.judge_life(from, by);
         }
         // CUDA makes reusing an address safe. A framework's allocator does not.
-        if matches!(allocator, Allocator::Driver | Allocator::StreamOrdered) {
+        if matches!(
+            allocator,
+            Allocator::Driver | Allocator::Mapping | Allocator::StreamOrdered
+        ) {
             self.shadow.forget(region);
         }
         self.lives.apply(Change {

@@ -36,10 +36,18 @@ pub struct Suspect {
 }
 
 fn is_mere_bound(access: Access, other: Access) -> bool {
+    // A filled surface may yet be left out in places, such as a border that other work sees to.
+    // So it counts only against a kernel that reads from that surface.
+    let feeds = |writer: Access, reader: Access| {
+        writer.evidence == Evidence::WholeSurface
+            && (reader.evidence, reader.mode) == (Evidence::Texture, Mode::Read)
+    };
     match access.evidence {
         Evidence::Bound => true,
-        Evidence::TensorMap => {
-            other.evidence != Evidence::Known || !covers(other.region, access.region)
+        Evidence::TensorMap | Evidence::Texture | Evidence::WholeSurface => {
+            let is_sure =
+                other.evidence == Evidence::Known || feeds(access, other) || feeds(other, access);
+            !is_sure || !covers(other.region, access.region)
         }
         Evidence::Known | Evidence::Inferred => false,
     }

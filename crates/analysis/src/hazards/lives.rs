@@ -3,14 +3,16 @@
 use super::conflict::{Party, Pattern};
 use super::judge::Suspect;
 use super::overlap::first_common;
-use super::owners::{AddressMap, region_of};
+use super::owners::region_of;
 use super::scope::Scope;
 use super::shadow::Viewpoint;
 use crate::order::graph::Node;
 use crate::order::walk::Stamp;
+use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use streamscope_trace::{
-    AllocationId, Allocator, Evidence, HostEventKind, Memory, Mode, NameId, OpId, Trace, WorkKind,
+    AllocationId, Allocator, Evidence, HostEventKind, Memory, Mode, NameId, OpId, Region, Trace,
+    WorkKind,
 };
 
 /// An access that spans more allocations than this is checked against the highest only.
@@ -26,12 +28,29 @@ pub struct Change {
     pub stamp: Option<Stamp>,
 }
 
+impl PartialEq for Change {
+    fn eq(&self, other: &Self) -> bool {
+        (self.allocation, self.is_free) == (other.allocation, other.is_free)
+    }
+}
+
+/// The ranges within the span of `region`, highest first.
+fn within<T: Copy>(map: &RangeMap<u64, T>, region: Region) -> impl Iterator<Item = (Region, T)> {
+    let ranges = map.overlapping(region.address..region.end()).rev();
+    ranges.map(|(range, &value)| {
+        (
+            Region::contiguous(range.start, range.end - range.start),
+            value,
+        )
+    })
+}
+
 pub struct Lives<'t> {
     trace: &'t Trace,
-    stream_ordered: AddressMap<Change>,
-    driver: AddressMap<Change>,
+    stream_ordered: RangeMap<u64, Change>,
+    driver: RangeMap<u64, Change>,
     /// A framework's block, and whether it is free.
-    blocks: AddressMap<(AllocationId, bool)>,
+    blocks: RangeMap<u64, (AllocationId, bool)>,
     has_driver_free: bool,
     first_launches: FxHashMap<NameId, Node>,
     /// When the driver may have placed something of its own in freed memory.
@@ -49,9 +68,9 @@ impl<'t> Lives<'t> {
             events.filter(|e| matches!(e.kind, DestroyContext(_) | LoadModule | Unmodelled));
         Self {
             trace,
-            stream_ordered: AddressMap::default(),
-            driver: AddressMap::default(),
-            blocks: AddressMap::default(),
+            stream_ordered: RangeMap::new(),
+            driver: RangeMap::new(),
+            blocks: RangeMap::new(),
             has_driver_free: false,
             first_launches: FxHashMap::default(),
             unseen_allocations_ns: unseen.map(|event| event.time_ns).collect(),
@@ -68,15 +87,12 @@ impl<'t> Lives<'t> {
         let region = region_of(allocation);
         let is_newer = |holder, is_free: bool| holder != freed && !is_free;
         match allocation.allocator {
-            Allocator::Framework(_) => self
-                .blocks
-                .within(region)
-                .any(|(_, (holder, is_free))| is_newer(holder, is_free)),
+            Allocator::Framework(_) => {
+                within(&self.blocks, region).any(|(_, (holder, is_free))| is_newer(holder, is_free))
+            }
             _ => {
-                let mut holders = self
-                    .stream_ordered
-                    .within(region)
-                    .chain(self.driver.within(region));
+                let mut holders =
+                    within(&self.stream_ordered, region).chain(within(&self.driver, region));
                 holders.any(|(_, last)| is_newer(last.allocation, last.is_free))
             }
         }
@@ -84,22 +100,26 @@ impl<'t> Lives<'t> {
 
     pub fn apply(&mut self, change: Change) {
         let allocation = &self.trace.allocations[change.allocation];
-        let region = region_of(allocation);
+        let range = allocation.address..allocation.end();
         match allocation.allocator {
-            Allocator::Framework(_) => self.blocks.set(region, (change.allocation, change.is_free)),
+            _ if range.is_empty() => {}
+            Allocator::Framework(_) => self
+                .blocks
+                .insert(range, (change.allocation, change.is_free)),
             Allocator::StreamOrdered => {
-                self.driver.clear(region);
-                self.stream_ordered.set(region, change);
+                self.driver.remove(range.clone());
+                self.stream_ordered.insert(range, change);
             }
-            Allocator::Driver | Allocator::Variable(_) => {
-                self.stream_ordered.clear(region);
-                self.blocks.clear(region);
+            Allocator::Driver | Allocator::Mapping | Allocator::Variable(_) => {
+                self.stream_ordered.remove(range.clone());
+                self.blocks.remove(range.clone());
                 // Unregistered host memory lives on, and a kernel may be able to reach it.
-                if allocation.memory == Memory::Device {
+                if allocation.memory == Memory::Device || allocation.allocator == Allocator::Mapping
+                {
                     self.has_driver_free |= change.is_free;
-                    self.driver.set(region, change);
+                    self.driver.insert(range, change);
                 } else {
-                    self.driver.clear(region);
+                    self.driver.remove(range);
                 }
             }
         }
@@ -109,15 +129,18 @@ impl<'t> Lives<'t> {
     pub fn is_stale_word(&self, op: OpId, address: u64) -> bool {
         let is_free = self
             .stream_ordered
-            .get(address)
+            .get(&address)
             .is_some_and(|last| last.is_free)
-            || self.blocks.get(address).is_some_and(|(_, is_free)| is_free);
+            || self
+                .blocks
+                .get(&address)
+                .is_some_and(|&(_, is_free)| is_free);
         is_free && self.trace.graph_launch_of(op).is_none()
     }
 
     /// The framework block that took over `address` after `time_ns`.
     pub fn recycled_since(&self, address: u64, time_ns: i64) -> Option<AllocationId> {
-        let (block, _) = self.blocks.get(address)?;
+        let &(block, _) = self.blocks.get(&address)?;
         (self.trace.allocations[block].allocated.time_ns > time_ns).then_some(block)
     }
 
@@ -131,13 +154,10 @@ impl<'t> Lives<'t> {
         let access = later.access;
         // A bound may span the freed space between two live allocations.
         let is_use = !later.on_host && access.evidence != Evidence::Bound;
-        let dangling = self.driver.within(access.region).take(MOST_ALLOCATIONS);
+        let dangling = within(&self.driver, access.region).take(MOST_ALLOCATIONS);
         let dangling =
             dangling.filter(move |(_, last)| last.is_free && self.is_still_free(last, &later));
-        let ranges = self
-            .stream_ordered
-            .within(access.region)
-            .take(MOST_ALLOCATIONS);
+        let ranges = within(&self.stream_ordered, access.region).take(MOST_ALLOCATIONS);
         ranges
             .chain(dangling)
             .filter(move |_| is_use)

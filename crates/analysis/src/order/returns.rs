@@ -48,20 +48,24 @@ fn has_async_call(trace: &Trace, op: OpId) -> bool {
 
 /// Such a copy is complete when its call returns, but only today's drivers wait for the stream.
 pub fn is_async_on_host(copy: &Transfer) -> bool {
-    !copy.synchronous && copy.source.is_host() && copy.destination.is_host()
+    let is_on_host = copy.source.is_host() && copy.destination.is_host();
+    is_on_host && !copy.synchronous && copy.source_order != SourceOrder::StrictStream
 }
 
 /// The source may be read as soon as the call is made, whatever the stream is doing.
 pub fn reads_source_early(copy: &Transfer) -> bool {
-    let is_staged = !copy.synchronous && copy.source == Memory::Pageable;
-    is_staged || copy.source_order != SourceOrder::Stream
+    match copy.source_order {
+        SourceOrder::Stream => !copy.synchronous && copy.source == Memory::Pageable,
+        SourceOrder::DuringCall | SourceOrder::Any => true,
+        SourceOrder::StrictStream => false,
+    }
 }
 
 pub fn frees_source_at_return(copy: &Transfer) -> bool {
     match copy.source_order {
         SourceOrder::Stream => copy.source == Memory::Pageable,
         SourceOrder::DuringCall => true,
-        SourceOrder::Any => false,
+        SourceOrder::Any | SourceOrder::StrictStream => false,
     }
 }
 

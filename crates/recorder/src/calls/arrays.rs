@@ -21,6 +21,7 @@ fn created(
         address: whole.address,
         bytes: whole.bytes(),
         memory: Memory::Array,
+        device_address: 0,
     })
 }
 

@@ -2,13 +2,13 @@
 
 use super::invocation::{Invocation, decoders};
 use super::observer;
-use crate::cuda::handles;
 use crate::cuda::pointers::{Attributes, attributes, context_syncs_memops};
 use crate::cuda::zones::note_range;
-use crate::ffi::c_text;
+use crate::cuda::{handles, mappings};
+use crate::ffi::{c_array, c_text};
 use crate::{clock, journal};
 use cupti_sys::*;
-use streamscope_format::{Action, Memory, Record, Region, Work};
+use streamscope_format::{Action, Memory, NoticeKind, Record, Region, Work};
 
 /// Rules M8 and M11 say when a synchronous memset is complete at return.
 pub(super) fn memset(target: Region, is_async: bool) -> Work {
@@ -28,11 +28,20 @@ pub(super) fn memset(target: Region, is_async: bool) -> Work {
 
 fn allocated(call: &Invocation, address: u64, bytes: u64, memory: Memory) -> Option<Action> {
     note_range(address, bytes);
+    // `cuMemHostGetDevicePointer` is one of several calls by which the program may learn of it.
+    let device_address = (memory == Memory::Pinned).then(|| attributes(address).device_address);
+    let device_address = device_address
+        .filter(|&other| other != address)
+        .unwrap_or(0);
+    if device_address != 0 {
+        note_range(device_address, bytes);
+    }
     Some(Action::Alloc {
         context: handles::owner_id(call.context),
         address,
         bytes,
         memory,
+        device_address,
     })
 }
 
@@ -47,12 +56,25 @@ fn pinned(call: &Invocation, address: u64, bytes: u64, is_padded: bool) -> Optio
     allocated(call, address, bytes, Memory::Pinned)
 }
 
-pub(super) fn allocated_in_order(address: u64, bytes: usize) -> Work {
+pub(super) fn allocated_in_order(address: u64, bytes: usize, on_host: bool) -> Work {
     note_range(address, bytes as u64);
     Work::Alloc {
         address,
         bytes: bytes as u64,
+        on_host,
     }
+}
+
+/// # Safety
+/// Both arrays are null or have `count` items.
+unsafe fn discards(addresses: *const CUdeviceptr, sizes: *const usize, count: usize) -> Vec<Work> {
+    // SAFETY: the caller's promise.
+    let ranges = unsafe { c_array(addresses, count).iter().zip(c_array(sizes, count)) };
+    ranges
+        .map(|(&address, &bytes)| Work::Discard {
+            target: Region::contiguous(address, bytes as u64),
+        })
+        .collect()
 }
 
 fn define_variable(name: &str, address: u64, bytes: u64) {
@@ -105,8 +127,29 @@ decoders! {
         pinned(call, p.p as u64, p.bytesize as u64, false)
     }
 
-    fn map(call, p: cuMemMap_params) {
-        allocated(call, p.ptr, p.size as u64, Memory::Device)
+    fn map(_call, p: cuMemMap_params) {
+        let (address, bytes) = (p.ptr, p.size as u64);
+        note_range(address, bytes);
+        if mappings::add(address, p.handle) {
+            let text = "some memory is mapped at two addresses at once; a race between one and the other is not seen";
+            journal::notice(NoticeKind::Limitation, text);
+        }
+        let is_on_host = attributes(address).memory == Memory::Pinned;
+        Some(Action::Map { address, bytes, memory: if is_on_host { Memory::Pinned } else { Memory::Device } })
+    }
+
+    /// Its two parameters are the first of `cuMemMap`.
+    fn unmap(_call, p: cuMemMap_params) {
+        mappings::remove(p.ptr..p.ptr.saturating_add(p.size as u64));
+        Some(Action::Unmap { address: p.ptr, bytes: p.size as u64 })
+    }
+
+    fn discard(call, p: cuMemDiscardBatchAsync_params) {
+        call.enqueue_batch(p.hStream, discards(p.dptrs, p.sizes, p.count), false)
+    }
+
+    fn discard_and_prefetch(call, p: cuMemDiscardAndPrefetchBatchAsync_params) {
+        call.enqueue_batch(p.hStream, discards(p.dptrs, p.sizes, p.count), false)
     }
 
     fn import(call, address: *mut CUdeviceptr) {
@@ -123,11 +166,12 @@ decoders! {
     }
 
     fn alloc_async(call, p: cuMemAllocAsync_params) {
-        call.enqueue(p.hStream, allocated_in_order(*p.dptr, p.bytesize))
+        call.enqueue(p.hStream, allocated_in_order(*p.dptr, p.bytesize, false))
     }
 
     fn alloc_from_pool(call, p: cuMemAllocFromPoolAsync_params) {
-        call.enqueue(p.hStream, allocated_in_order(*p.dptr, p.bytesize))
+        let on_host = attributes(*p.dptr).memory == Memory::Pinned;
+        call.enqueue(p.hStream, allocated_in_order(*p.dptr, p.bytesize, on_host))
     }
 
     fn free_async(call, p: cuMemFreeAsync_params) {

@@ -163,10 +163,6 @@ decoders! {
         call.enqueue(p.hStream, Work::Empty)
     }
 
-    fn discard_batch(call, p: cuMemDiscardBatchAsync_params) {
-        call.enqueue(p.hStream, Work::Empty)
-    }
-
     fn attach_memory(call, p: cuStreamQuery_params) {
         call.enqueue(p.hStream, Work::Empty)
     }

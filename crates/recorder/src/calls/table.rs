@@ -157,15 +157,14 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuMemAllocPitch_v2" => after(memory::alloc_pitched),
         "cuMemHostRegister" | "cuMemHostRegister_v2" => after(memory::register),
         "cuMemMap" => after(memory::map),
+        "cuMemUnmap" => before(memory::unmap),
         "cuIpcOpenMemHandle" | "cuIpcOpenMemHandle_v2" | "cuMemPoolImportPointer" => {
             after(memory::import)
         }
         "cuExternalMemoryGetMappedBuffer" => after(memory::map_external),
-        "cuMemFree_v2"
-        | "cuMemFreeHost"
-        | "cuMemHostUnregister"
-        | "cuMemUnmap"
-        | "cuIpcCloseMemHandle" => before(memory::free),
+        "cuMemFree_v2" | "cuMemFreeHost" | "cuMemHostUnregister" | "cuIpcCloseMemHandle" => {
+            before(memory::free)
+        }
         "cuMemAllocAsync" => after(memory::alloc_async),
         "cuMemAllocFromPoolAsync" => after(memory::alloc_from_pool),
         "cuMemFreeAsync" => before(memory::free_async),
@@ -174,10 +173,9 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         }
         "cuMemPrefetchAsync" => before(order::prefetch),
         "cuMemPrefetchAsync_v2" => before(order::prefetch_to_location),
-        "cuMemPrefetchBatchAsync" | "cuMemDiscardAndPrefetchBatchAsync" => {
-            before(order::prefetch_batch)
-        }
-        "cuMemDiscardBatchAsync" => before(order::discard_batch),
+        "cuMemPrefetchBatchAsync" => before(order::prefetch_batch),
+        "cuMemDiscardBatchAsync" => before(memory::discard),
+        "cuMemDiscardAndPrefetchBatchAsync" => before(memory::discard_and_prefetch),
         "cuStreamAttachMemAsync" => before(order::attach_memory),
         "cuMemBatchDecompressAsync" => before(order::decompress),
 
@@ -240,10 +238,11 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuGraphHostNodeSetParams" => before(host_functions::set_node),
         "cuGraphNodeSetParams" | "cuGraphNodeSetParams_v2" => before(host_functions::set_any_node),
         "cuGraphAddHostNode" => both(host_functions::add_node, sites::node_added),
-        "cuGraphAddNode" => both(host_functions::add_any_node, sites::node_added),
-        "cuGraphAddNode_v2" | "cuGraphAddNode_v3" => {
-            both(host_functions::add_any_node_with_edges, sites::node_added)
-        }
+        "cuGraphAddNode" => both(host_functions::add_any_node, sites::any_node_added),
+        "cuGraphAddNode_v2" | "cuGraphAddNode_v3" => both(
+            host_functions::add_any_node_with_edges,
+            sites::any_node_with_edges_added,
+        ),
 
         "cuStreamBeginCapture"
         | "cuStreamBeginCapture_v2"

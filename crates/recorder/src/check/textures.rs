@@ -142,8 +142,8 @@ pub fn accesses(uses: &[Use], candidates: &[Candidate]) -> Vec<Access> {
         {
             let precision = match mode {
                 _ if given.resource.has_levels => Precision::Bound,
-                Mode::Write if given.is_filled => Precision::TensorMap,
-                _ => Precision::TensorMap,
+                Mode::Write if given.is_filled => Precision::WholeSurface,
+                _ => Precision::Texture,
             };
             accesses.push(access(given.resource.region, precision));
         } else {
@@ -254,7 +254,7 @@ mod tests {
                 .map(|access| (access.region, access.precision))
                 .collect::<Vec<_>>()
         };
-        assert_eq!(touched(Some(8)), [(region(8), Precision::TensorMap)]);
+        assert_eq!(touched(Some(8)), [(region(8), Precision::Texture)]);
         let bounds = [region(0), region(8), Region::contiguous(0, 0)];
         assert_eq!(
             touched(None),

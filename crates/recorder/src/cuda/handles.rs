@@ -224,6 +224,9 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
         device?
     };
     let name = driver::get()?.device_name(device).unwrap_or_default();
+    // SAFETY: it only writes the output.
+    let uuid = unsafe { ask!(|out| cuDeviceGetUuid_v2(out, device)) };
+    let uuid = uuid.map(|uuid| uuid.bytes.map(|byte| byte.to_ne_bytes()[0]));
     let parent = is_green.then(|| primary_id(device)).flatten().unwrap_or(0);
 
     let registry = &mut *registry();
@@ -231,7 +234,7 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
         journal::define(Record::Device {
             ordinal: device as u32,
             name,
-            uuid: None,
+            uuid,
         });
     }
     Some(

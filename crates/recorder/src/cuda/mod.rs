@@ -4,6 +4,7 @@ pub mod arrays;
 pub mod captures;
 pub mod handles;
 pub mod kernels;
+pub mod mappings;
 pub mod pointers;
 pub mod textures;
 pub mod zones;

@@ -10,6 +10,8 @@ pub struct Attributes {
     pub sync_memops: bool,
     /// The allocation that holds the address.
     pub range: Region,
+    /// How devices reach it, or 0 if they cannot.
+    pub device_address: u64,
 }
 
 pub fn attributes(address: u64) -> Attributes {
@@ -19,21 +21,22 @@ pub fn attributes(address: u64) -> Attributes {
         CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
         CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
     ];
-    let mut values = [0u64; 5];
+    let mut values = [0u64; 6];
     let mut outputs = values
         .each_mut()
         .map(|value| std::ptr::from_mut(value).cast());
     // SAFETY: no attribute is wider than its zeroed output. An unknown address leaves the defaults.
     let _ = unsafe {
         cu!(cuPointerGetAttributes(
-            5,
+            wanted.len() as u32,
             wanted.as_mut_ptr(),
             outputs.as_mut_ptr(),
             address
         ))
     };
-    let [kind, is_managed, sync_memops, start, bytes] = values;
+    let [kind, is_managed, sync_memops, start, bytes, device_address] = values;
     let memory = match kind as u32 {
         _ if is_managed != 0 => Memory::Managed,
         CU_MEMORYTYPE_DEVICE => Memory::Device,
@@ -44,6 +47,7 @@ pub fn attributes(address: u64) -> Attributes {
         memory,
         sync_memops: sync_memops != 0,
         range: Region::contiguous(start, bytes),
+        device_address,
     }
 }
 

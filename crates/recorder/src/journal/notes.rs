@@ -79,6 +79,8 @@ pub(super) fn outlasts(action: &Action) -> bool {
             | DestroyContext { .. }
             | Alloc { .. }
             | Free { .. }
+            | Map { .. }
+            | Unmap { .. }
             | Enqueue {
                 work: Work::Alloc { .. } | Work::Free { .. },
                 ..

@@ -18,7 +18,7 @@ pub struct Label {
 }
 
 impl Label {
-    fn new(text: &str) -> Self {
+    pub fn new(text: &str) -> Self {
         Self {
             name: journal::intern(text),
             is_window: config().nvtx_range.as_deref() == Some(text),
@@ -30,7 +30,7 @@ impl Label {
         (self.name as usize) << 1 | usize::from(self.is_window)
     }
 
-    fn from_handle(handle: usize) -> Self {
+    pub fn from_handle(handle: usize) -> Self {
         Self {
             name: (handle >> 1) as u32,
             is_window: handle & 1 != 0,
@@ -44,6 +44,10 @@ pub trait Message {
 
     fn label(&self) -> Label {
         Label::new(&self.text())
+    }
+
+    fn payloads(&self) -> &[Payload] {
+        &[]
     }
 }
 
@@ -103,10 +107,30 @@ impl Message for &Tagged {
     }
 }
 
+/// `nvtxPayloadData_t`.
+#[repr(C)]
+pub struct Payload {
+    pub schema: u64,
+    /// The greatest value stands for as many as the schema has.
+    bytes: usize,
+    start: *const u8,
+}
+
+impl Payload {
+    pub fn part(&self, offset: usize, bytes: usize) -> Option<&[u8]> {
+        let is_inside = !self.start.is_null() && offset.checked_add(bytes)? <= self.bytes;
+        // SAFETY: see the module.
+        is_inside.then(|| unsafe { c_array(self.start.add(offset), bytes) })
+    }
+}
+
 /// `nvtxEventAttributes_t`.
 #[repr(C)]
 struct Event {
-    _version_to_payload: [u64; 4],
+    _version_to_colour: [u64; 2],
+    payload_kind: u32,
+    payload_count: u32,
+    payloads: *const Payload,
     message: Tagged,
 }
 
@@ -127,6 +151,20 @@ impl Message for Attributes {
 
     fn label(&self) -> Label {
         self.message().label()
+    }
+
+    fn payloads(&self) -> &[Payload] {
+        const STRUCTURES: u32 = 0xdfbd_0009;
+        // SAFETY: see the module.
+        unsafe {
+            let event = self
+                .0
+                .as_ref()
+                .filter(|event| event.payload_kind == STRUCTURES);
+            event.map_or(&[], |event| {
+                c_array(event.payloads, event.payload_count as usize)
+            })
+        }
     }
 }
 

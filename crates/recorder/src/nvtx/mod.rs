@@ -3,15 +3,20 @@
 //! Each library that uses NVTX has tables of functions of its own, and lets us fill them in. That
 //! needs no back end, and works before CUDA starts. The numbers here are those of `nvtxTypes.h`.
 
+mod extension;
 mod message;
 mod names;
+mod payloads;
 mod ranges;
 mod room;
+mod schemas;
 
 use crate::guard::shield;
 use message::{Ascii, Attributes, Label, Message, Resource, Wide};
+use ranges::NO_LEVEL;
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use streamscope_format::Argument;
 
 const CALLBACKS_TABLE: u32 = 1;
 const CORE: c_int = 1;
@@ -21,8 +26,6 @@ const CORE_WITH_DOMAINS: c_int = 5;
 
 /// A domain's handle is the id of its name, which makes the default domain's null.
 type Domain = usize;
-/// What a push or pop returns when it fails.
-const NO_LEVEL: c_int = -1;
 
 #[repr(C)]
 pub struct Callbacks {
@@ -79,6 +82,18 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(
     1
 }
 
+/// NVTX calls this on the first use of each of its extensions in a library.
+///
+/// # Safety
+/// `module` is NVTX's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn InitializeInjectionNvtxExtension(module: &extension::Module) -> c_int {
+    IS_IN_USE.store(true, Relaxed);
+    // SAFETY: the caller's promise.
+    unsafe { module.fill() };
+    1
+}
+
 impl Callbacks {
     /// # Safety
     /// Each function has the signature of the module's entry with its number.
@@ -98,12 +113,27 @@ impl Callbacks {
     }
 }
 
+fn with_event<R>(
+    domain: Domain,
+    message: impl Message,
+    body: fn(u32, Label, Vec<Argument>) -> R,
+) -> Option<R> {
+    shield(|| {
+        let contents = payloads::read(domain as u32, message.payloads());
+        body(
+            domain as u32,
+            contents.message.unwrap_or_else(|| message.label()),
+            contents.arguments,
+        )
+    })
+}
+
 extern "C" fn mark<M: Message>(message: M) {
     mark_in(0, message);
 }
 
 extern "C" fn mark_in<M: Message>(domain: Domain, message: M) {
-    shield(|| ranges::mark(domain as u32, message.label()));
+    with_event(domain, message, ranges::mark);
 }
 
 extern "C" fn start<M: Message>(message: M) -> u64 {
@@ -111,11 +141,11 @@ extern "C" fn start<M: Message>(message: M) -> u64 {
 }
 
 extern "C" fn start_in<M: Message>(domain: Domain, message: M) -> u64 {
-    shield(|| ranges::start(domain as u32, message.label())).unwrap_or(0)
+    with_event(domain, message, ranges::start).unwrap_or(0)
 }
 
 extern "C" fn end(key: u64) {
-    shield(|| ranges::end(key));
+    shield(|| ranges::end(key, Vec::new()));
 }
 
 extern "C" fn end_in(_: Domain, key: u64) {
@@ -127,9 +157,7 @@ extern "C" fn push<M: Message>(message: M) -> c_int {
 }
 
 extern "C" fn push_in<M: Message>(domain: Domain, message: M) -> c_int {
-    shield(|| ranges::push(domain as u32, message.label()))
-        .flatten()
-        .map_or(NO_LEVEL, |level| level as c_int)
+    with_event(domain, message, ranges::push).unwrap_or(NO_LEVEL)
 }
 
 extern "C" fn pop() -> c_int {
@@ -137,9 +165,7 @@ extern "C" fn pop() -> c_int {
 }
 
 extern "C" fn pop_in(domain: Domain) -> c_int {
-    shield(|| ranges::pop(domain as u32))
-        .flatten()
-        .map_or(NO_LEVEL, |level| level as c_int)
+    shield(|| ranges::pop(domain as u32, Vec::new())).unwrap_or(NO_LEVEL)
 }
 
 extern "C" fn register<M: Message>(_: Domain, message: M) -> usize {

@@ -9,18 +9,23 @@ use crate::per_thread::per_thread;
 use crate::{clock, guard, journal, window};
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ffi::c_int;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use streamscope_format::Record;
+use streamscope_format::{Argument, Record};
 
 /// Bounds the memory of a program that never ends its ranges.
 const MAX_OPEN: usize = 100_000;
+
+/// What a push or pop returns when it fails.
+pub const NO_LEVEL: c_int = -1;
 
 struct Range {
     key: u64,
     label: Label,
     domain: u32,
     start_ns: i64,
+    arguments: Vec<Argument>,
     /// While it is held back, the value of [`CATCH_UPS`] at its start.
     held_since: Option<u64>,
 }
@@ -42,7 +47,7 @@ thread_local! {
 }
 
 impl Range {
-    fn begin(domain: u32, label: Label) -> Self {
+    fn begin(domain: u32, label: Label, arguments: Vec<Argument>) -> Self {
         static LAST_KEY: AtomicU64 = AtomicU64::new(0);
         switch_window(label, true);
         let is_recording = is_recording();
@@ -51,6 +56,7 @@ impl Range {
             label,
             domain,
             start_ns: clock::now_ns(),
+            arguments,
             held_since: Some(CATCH_UPS.load(Relaxed)),
         };
         if is_recording {
@@ -69,18 +75,19 @@ impl Range {
                 domain: self.domain,
                 time_ns: self.start_ns,
                 kind: streamscope_format::SliceKind::Range,
-                arguments: Vec::new(),
+                arguments: std::mem::take(&mut self.arguments),
             });
         }
     }
 
-    fn end(mut self) {
+    fn end(mut self, arguments: Vec<Argument>) {
         let time_ns = clock::now_ns();
         if is_recording() || self.held_since != Some(CATCH_UPS.load(Relaxed)) {
             self.release();
             journal::emit_later(Record::RangeEnd {
                 key: self.key,
                 time_ns,
+                arguments,
             });
         }
         switch_window(self.label, false);
@@ -112,55 +119,58 @@ pub fn catch_up() {
     }
 }
 
-pub fn mark(domain: u32, label: Label) {
+pub fn mark(domain: u32, label: Label, arguments: Vec<Argument>) {
     if is_recording() {
         journal::emit_later(Record::Mark {
             name: label.name,
             domain,
             time_ns: clock::now_ns(),
-            arguments: Vec::new(),
+            arguments,
         });
     }
 }
 
 /// Gives the range's key.
-pub fn start(domain: u32, label: Label) -> u64 {
-    let range = Range::begin(domain, label);
+pub fn start(domain: u32, label: Label, arguments: Vec<Argument>) -> u64 {
+    let range = Range::begin(domain, label, arguments);
     let key = range.key;
     let mut started = guard::lock(&STARTED);
     started.insert(key, range);
     let forgotten = (started.len() > MAX_OPEN).then(|| started.pop_first());
     drop(started);
     if let Some((_, oldest)) = forgotten.flatten() {
-        oldest.end();
+        oldest.end(Vec::new());
     }
     key
 }
 
-pub fn end(key: u64) {
+pub fn end(key: u64, arguments: Vec<Argument>) {
     let range = guard::lock(&STARTED).remove(&key);
     if let Some(range) = range {
-        range.end();
+        range.end(arguments);
     }
 }
 
-/// Gives the range's level in its domain, from 0. None if the thread has too many open.
-pub fn push(domain: u32, label: Label) -> Option<usize> {
+/// Gives the range's level in its domain, from 0. It fails if the thread has too many open.
+pub fn push(domain: u32, label: Label, arguments: Vec<Argument>) -> c_int {
     let level = with_pushed(|pushed| pushed.0.get(&domain).map_or(0, Vec::len));
-    (level < MAX_OPEN).then(|| {
-        let range = Range::begin(domain, label);
-        HOLDS_PUSHED.set(HOLDS_PUSHED.get() || range.held_since.is_some());
-        with_pushed(|pushed| pushed.0.entry(domain).or_default().push(range));
-        level
-    })
+    if level >= MAX_OPEN {
+        return NO_LEVEL;
+    }
+    let range = Range::begin(domain, label, arguments);
+    HOLDS_PUSHED.set(HOLDS_PUSHED.get() || range.held_since.is_some());
+    with_pushed(|pushed| pushed.0.entry(domain).or_default().push(range));
+    level as c_int
 }
 
 /// Gives the level of the range that it ends.
-pub fn pop(domain: u32) -> Option<usize> {
-    let (range, level) = with_pushed(|pushed| {
+pub fn pop(domain: u32, arguments: Vec<Argument>) -> c_int {
+    let popped = with_pushed(|pushed| {
         let ranges = pushed.0.get_mut(&domain)?;
         Some((ranges.pop()?, ranges.len()))
-    })?;
-    range.end();
-    Some(level)
+    });
+    popped.map_or(NO_LEVEL, |(range, level)| {
+        range.end(arguments);
+        level as c_int
+    })
 }

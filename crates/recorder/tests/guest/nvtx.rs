@@ -3,7 +3,7 @@
 use crate::recording::{Recording, output_of, source};
 use std::collections::HashMap;
 use std::process::Command;
-use streamscope_format::{Record, settings};
+use streamscope_format::{Argument, Record, Value, settings};
 
 fn record(program_source: &str, window: Option<&str>) -> Recording {
     let folder = tempfile::tempdir().unwrap();
@@ -24,6 +24,11 @@ fn record(program_source: &str, window: Option<&str>) -> Recording {
 /// In the order of their times: `+` begins a range, `-` ends one, and `!` is a mark.
 fn events(recording: &Recording) -> String {
     let label = |domain, name| format!("{}/{}", recording.text(domain), recording.text(name));
+    let value = |Argument { name, value }: &Argument| match *value {
+        Value::Text(text) => format!("[{}={}]", recording.text(*name), recording.text(text)),
+        _ => format!("[{}={value:?}]", recording.text(*name)),
+    };
+    let values = |arguments: &[Argument]| arguments.iter().map(value).collect::<String>();
     let mut labels = HashMap::new();
     for record in &recording.records {
         if let Record::RangeBegin {
@@ -35,10 +40,17 @@ fn events(recording: &Recording) -> String {
     }
     let mut events: Vec<(i64, String)> = (recording.records.iter())
         .filter_map(|record| match *record {
-            Record::RangeBegin { key, time_ns, .. } => {
-                Some((time_ns, format!("+{}", labels[&key])))
-            }
-            Record::RangeEnd { key, time_ns } => Some((time_ns, format!("-{}", labels[&key]))),
+            Record::RangeBegin {
+                key,
+                time_ns,
+                ref arguments,
+                ..
+            } => Some((time_ns, format!("+{}{}", labels[&key], values(arguments)))),
+            Record::RangeEnd {
+                key,
+                time_ns,
+                ref arguments,
+            } => Some((time_ns, format!("-{}{}", labels[&key], values(arguments)))),
             Record::Mark {
                 name,
                 domain,
@@ -93,4 +105,17 @@ fn ranges_do_not_pile_up_before_cuda_starts() {
     assert!(events.ends_with("-/early +/open !/late -/open"));
     let notice = "some NVTX ranges from before CUDA started are missing, as there were too many";
     assert!(recording.limitations().contains(&notice));
+}
+
+#[test]
+#[ignore = "needs NVTX's headers in TEST_NVTX_INCLUDE"]
+fn payloads_end_ranges_and_give_them_values() {
+    let collective = "[communicator=Integer(77)][rank=Integer(-3)][reduction=max]";
+    assert_eq!(
+        events(&record("programs/nvtx_payloads.c", None)),
+        format!(
+            "+ring/init -ring/init{collective} +ring/reduce{collective} +ring/step[loss=Real(0.5)] -ring/step \
+             -ring/reduce +ring/step[loss=Real(0.5)] -ring/step[communicator=Integer(77)] !/"
+        )
+    );
 }

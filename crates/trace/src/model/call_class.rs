@@ -48,6 +48,8 @@ const STEMS: &[(&str, CallKind)] = &[
     ("Memset", CallKind::Memset),
     ("Free", CallKind::Free),
     ("MemFree", CallKind::Free),
+    ("ArrayDestroy", CallKind::Free),
+    ("MipmappedArrayDestroy", CallKind::Free),
     ("CtxGetDevice", CallKind::Probe),
     ("GetDriverEntryPoint", CallKind::Probe),
     ("GetExportTable", CallKind::Probe),

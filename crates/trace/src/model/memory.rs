@@ -27,6 +27,10 @@ pub enum Evidence {
     Known,
     /// The whole tensor of a tensor map that the kernel used.
     TensorMap,
+    /// All that a texture or surface object reaches, which the kernel used.
+    Texture,
+    /// As `Texture`, for a write by a kernel that has a thread for each element.
+    WholeSurface,
     /// An argument holds this address. The region is that one byte.
     Inferred,
     /// The touched bytes lie somewhere in the region.
@@ -57,6 +61,8 @@ impl Allocation {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Allocator {
     Driver,
+    /// `cuMemMap`. Unmapping waits for nothing.
+    Mapping,
     /// `cudaMallocAsync`, or one launch's run of an allocation node.
     StreamOrdered,
     Framework(Framework),
@@ -66,7 +72,7 @@ pub enum Allocator {
 
 renumber!(Allocator {
     Self::Variable(name) => [name],
-    Self::Driver | Self::StreamOrdered | Self::Framework(_) => [],
+    Self::Driver | Self::Mapping | Self::StreamOrdered | Self::Framework(_) => [],
 });
 
 /// When and where the host asked for something.

@@ -162,7 +162,11 @@ fn ranges_end_on_any_thread_and_names_reach_threads_and_streams() {
     }
     r.thread = 2;
     let time_ns = r.tick();
-    r.push(Record::RangeEnd { key: 1, time_ns });
+    r.push(Record::RangeEnd {
+        key: 1,
+        time_ns,
+        arguments: Vec::new(),
+    });
     r.push(Record::Mark {
         name,
         domain: name,

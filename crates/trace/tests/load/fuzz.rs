@@ -81,6 +81,7 @@ pub fn bit_of_everything(process: Process) -> Recording {
         Work::Alloc {
             address: 2 * address,
             bytes: 64,
+            on_host: false,
         },
         r.kernel(
             "_ZN2at6kernelILi4ENS_11FillFunctorIfEESt5arrayIPcLm1EEEEvPKfT0_T1_",
@@ -205,7 +206,11 @@ pub fn bit_of_everything(process: Process) -> Recording {
                     value: Value::Json(name),
                 }],
             },
-            1 => Record::RangeEnd { key: 1, time_ns },
+            1 => Record::RangeEnd {
+                key: 1,
+                time_ns,
+                arguments: Vec::new(),
+            },
             2 => Record::BlockAlloc {
                 framework: Framework::CuPy,
                 address,

@@ -72,6 +72,7 @@ fn an_allocation_node_allocates_anew_in_each_launch() {
         Work::Alloc {
             address: BUFFER,
             bytes: 64,
+            on_host: false,
         },
         &[],
         0,

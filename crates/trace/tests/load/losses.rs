@@ -91,6 +91,7 @@ fn nothing_that_a_lost_chunk_may_have_changed_is_relied_on() {
     r.enqueue(Work::Alloc {
         address: BUFFER,
         bytes: 64,
+        on_host: false,
     });
     r.enqueue(Work::Free { address: BUFFER });
     r.enqueue(Work::HostFunction {

@@ -75,12 +75,14 @@ fn a_freed_stream_ordered_range_counts_until_it_is_reused() {
     r.enqueue(Work::Alloc {
         address: BUFFER,
         bytes: 64,
+        on_host: false,
     });
     r.call(FREE);
     r.launch("_Z1kPf", &[BUFFER + 32]);
     r.enqueue(Work::Alloc {
         address: BUFFER,
         bytes: 16,
+        on_host: false,
     });
     r.launch("_Z1kPf", &[BUFFER + 32]);
     r.enqueue(Work::Free { address: BUFFER });
@@ -108,6 +110,7 @@ fn a_context_takes_its_streams_and_allocations_with_it_and_leaves_the_pools() {
     r.enqueue(Work::Alloc {
         address: 2 * BUFFER,
         bytes: 64,
+        on_host: false,
     });
     r.call(Action::DestroyContext { context: 1 });
     let trace = r.load();

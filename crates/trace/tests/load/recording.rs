@@ -209,6 +209,7 @@ pub fn malloc(address: u64, bytes: u64) -> Action {
         address,
         bytes,
         memory: Memory::Device,
+        device_address: 0,
     }
 }
 
@@ -235,6 +236,7 @@ pub fn node(work: Work, after: &[u32], span_key: u64) -> Node {
         programmatic: false,
         stack: 0,
         span_key,
+        conditional: false,
     }
 }
 

@@ -197,6 +197,7 @@ fn add_access(trace: &Trace, op: OpId, access: &Access, sheet: &mut Sheet) {
     let mut text = match access.evidence {
         Evidence::Known => format!("{size} at {address:#x}"),
         Evidence::TensorMap => format!("a tensor of {size} at {address:#x}"),
+        Evidence::Texture | Evidence::WholeSurface => format!("a texture or surface of {size}"),
         Evidence::Bound => format!("somewhere in {size} at {address:#x}"),
         Evidence::Inferred => format!("{address:#x} (inferred from an argument)"),
     };

@@ -12,7 +12,7 @@ fn member(plan: Plan, order: CUmemcpySrcAccessOrder) -> Work {
     let source_order = match order {
         CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL => SourceOrder::DuringCall,
         CU_MEMCPY_SRC_ACCESS_ORDER_ANY => SourceOrder::Any,
-        _ => SourceOrder::Stream,
+        _ => SourceOrder::StrictStream,
     };
     Plan {
         source_order,

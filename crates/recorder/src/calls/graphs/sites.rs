@@ -1,10 +1,11 @@
 //! Remembers where each node was added or captured.
 
-use super::topology::{child_of, nodes_of};
+use super::topology::{bodies, child_of, nodes_of};
 use crate::calls::invocation::{current_stack, decoders};
 use crate::cuda::captures;
 use crate::cuda::handles::StreamHandle;
 use crate::driver::ask;
+use crate::ffi::c_array;
 use crate::guard;
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
@@ -57,16 +58,35 @@ unsafe fn copy_sites(original: CUgraph, clone: CUgraph) {
 }
 
 /// # Safety
-/// The graph is live.
-unsafe fn forget_sites(graph: CUgraph) {
-    // SAFETY: the caller's promise.
+/// The node is live.
+unsafe fn forget(node: CUgraphNode) {
+    sites().remove(&(node as usize));
+    let bodies = bodies().remove(&(node as usize)).unwrap_or_default();
+    // SAFETY: the caller's promise; a node's graphs live as long as it does.
     unsafe {
-        for node in nodes_of(graph) {
-            sites().remove(&(node as usize));
-            if let Some(child) = child_of(node) {
-                forget_sites(child);
-            }
+        for graph in bodies
+            .into_iter()
+            .map(|body| body as CUgraph)
+            .chain(child_of(node))
+        {
+            nodes_of(graph).into_iter().for_each(|inner| forget(inner));
         }
+    }
+}
+
+/// # Safety
+/// The driver has just made the node from `parameters`.
+unsafe fn remember_bodies(node: CUgraphNode, parameters: &CUgraphNodeParams) {
+    if parameters.type_ == CU_GRAPH_NODE_TYPE_CONDITIONAL {
+        // SAFETY: the type tells which member is live, and the driver has filled in its array.
+        let graphs = unsafe {
+            let conditional = &parameters.__bindgen_anon_1.conditional;
+            c_array(conditional.phGraph_out, conditional.size as usize)
+        };
+        bodies().insert(
+            node as usize,
+            graphs.iter().map(|&graph| graph as usize).collect(),
+        );
     }
 }
 
@@ -92,6 +112,16 @@ decoders! {
         None
     }
 
+    fn any_node_added(call, p: cuGraphAddNode_params) {
+        remember_bodies(*p.phGraphNode, &*p.nodeParams);
+        node_added(call)
+    }
+
+    fn any_node_with_edges_added(call, p: cuGraphAddNode_v2_params) {
+        remember_bodies(*p.phGraphNode, &*p.nodeParams);
+        node_added(call)
+    }
+
     fn child_added(call, p: cuGraphAddChildGraphNode_params) {
         node_added(call);
         copy_sites(p.childGraph, child_of(*p.phGraphNode)?);
@@ -104,12 +134,12 @@ decoders! {
     }
 
     fn destroy_graph(_call, p: cuGraphDestroy_params) {
-        forget_sites(p.hGraph);
+        nodes_of(p.hGraph).into_iter().for_each(|node| forget(node));
         None
     }
 
     fn destroy_node(_call, p: cuGraphDestroyNode_params) {
-        sites().remove(&(p.hNode as usize));
+        forget(p.hNode);
         None
     }
 }

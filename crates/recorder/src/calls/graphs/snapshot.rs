@@ -1,7 +1,7 @@
 //! Reads a graph out of the driver, as a flat list in which each node follows its dependencies.
 
 use super::sites;
-use super::topology::{child_of, edges_of, nodes_of, topological_order};
+use super::topology::{bodies, child_of, edges_of, nodes_of, topological_order};
 use crate::calls::invocation::current_stack;
 use crate::calls::observer::{self, Plan};
 use crate::calls::{copies, host_functions, memory, order};
@@ -29,6 +29,8 @@ pub(super) enum Content {
     Works(Vec<Work>),
     Kernel(Launch),
     Child(CUgraph),
+    /// Graphs of which one runs, or none, or one over and over.
+    Bodies(Vec<usize>),
 }
 
 impl From<Work> for Content {
@@ -82,7 +84,11 @@ impl Content {
                 .into(),
                 CU_GRAPH_NODE_TYPE_MEM_ALLOC => {
                     let allocation = ask!(|out| cuGraphMemAllocNodeGetParams(node, out))?;
-                    memory::allocated_in_order(allocation.dptr, allocation.bytesize).into()
+                    let place = allocation.poolProps.location.type_;
+                    let on_host = (CU_MEM_LOCATION_TYPE_HOST
+                        ..=CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT)
+                        .contains(&place);
+                    memory::allocated_in_order(allocation.dptr, allocation.bytesize, on_host).into()
                 }
                 CU_GRAPH_NODE_TYPE_MEM_FREE => Work::Free {
                     address: ask!(|out| cuGraphMemFreeNodeGetParams(node, out))?,
@@ -92,7 +98,10 @@ impl Content {
                     let batch = ask!(|out| cuGraphBatchMemOpNodeGetParams(node, out))?;
                     Self::Works(order::value_works(batch.paramArray, batch.count))
                 }
-                CU_GRAPH_NODE_TYPE_CONDITIONAL => order::opaque("conditional node").into(),
+                CU_GRAPH_NODE_TYPE_CONDITIONAL => {
+                    let known = bodies().get(&(node as usize)).cloned();
+                    known.map_or_else(|| order::opaque("conditional node").into(), Self::Bodies)
+                }
                 CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL | CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT => {
                     order::opaque("external semaphore").into()
                 }
@@ -114,6 +123,7 @@ pub(super) struct Place {
     pub birth: Vec<usize>,
     pub after: Vec<u32>,
     pub programmatic: bool,
+    pub conditional: bool,
     pub stack: u32,
 }
 
@@ -183,6 +193,7 @@ impl Snapshot {
                     birth: [&outer.birth[..], &[index]].concat(),
                     after,
                     programmatic: edges.iter().any(|edge| edge.is_programmatic),
+                    conditional: outer.conditional,
                     stack: sites::site_of(handle).unwrap_or(outer.stack),
                 };
                 let content =
@@ -220,6 +231,23 @@ impl Snapshot {
                     place.after.extend(inner);
                     self.push(&mut place, Work::Empty)
                 }
+                // They are put in a row, since two of them never run side by side.
+                Content::Bodies(graphs) => {
+                    let mut done = self.push(&mut place, Work::Empty);
+                    for (index, &graph) in graphs.iter().enumerate() {
+                        let body = Place {
+                            handle: place.handle,
+                            // The driver numbers the kernels of the last body first.
+                            birth: [&place.birth[..], &[graphs.len() - index]].concat(),
+                            after: vec![done],
+                            programmatic: false,
+                            conditional: true,
+                            stack: place.stack,
+                        };
+                        done = self.add(body, Content::Child(graph as CUgraph))?;
+                    }
+                    done
+                }
             })
         }
     }
@@ -234,6 +262,7 @@ impl Snapshot {
             programmatic: std::mem::take(&mut place.programmatic),
             stack: place.stack,
             span_key: 0,
+            conditional: place.conditional,
         };
         self.nodes.push(FlatNode {
             node,

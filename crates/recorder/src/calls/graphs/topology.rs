@@ -1,11 +1,13 @@
 //! Asks the driver for a graph's nodes and edges.
 
 use crate::driver::{ask, cu};
+use crate::guard;
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ptr::null_mut;
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 /// # Safety
 /// The graph is live.
@@ -31,6 +33,12 @@ pub(super) unsafe fn child_of(node: CUgraphNode) -> Option<CUgraph> {
             .filter(|&kind| kind == CU_GRAPH_NODE_TYPE_GRAPH)?;
         ask!(|out| cuGraphChildGraphNodeGetGraph(node, out))
     }
+}
+
+/// The bodies of each conditional node. Before CUDA 13.2 the driver tells them only as it is added.
+pub(super) fn bodies() -> MutexGuard<'static, FxHashMap<usize, Vec<usize>>> {
+    static BODIES: LazyLock<Mutex<FxHashMap<usize, Vec<usize>>>> = LazyLock::new(Mutex::default);
+    guard::lock(&BODIES)
 }
 
 #[derive(Clone, Copy)]

@@ -67,7 +67,16 @@ impl ProcessLoader<'_> {
                     trace.add_host_event(caller.id, HostEventKind::SyncEvent { event, polled });
                 }
             }
-            Action::Alloc { .. } if !has_returned => {}
+            Action::Alloc { .. } | Action::Map { .. } if !has_returned => {}
+            Action::Unmap { address, bytes } => {
+                for mapping in self.memory.free_within(
+                    trace,
+                    Region::contiguous(address, bytes),
+                    caller.moment(),
+                ) {
+                    trace.add_host_event(caller.id, HostEventKind::Free(mapping));
+                }
+            }
             _ => {
                 if let Some(kind) = self.host_event_of(trace, caller, action) {
                     trace.add_host_event(caller.id, kind);
@@ -115,13 +124,28 @@ impl ProcessLoader<'_> {
                 address,
                 bytes,
                 memory,
+                device_address,
             } => {
                 let region = Region::contiguous(address, bytes);
+                if device_address != 0 {
+                    self.memory.add_alias(device_address, region);
+                }
                 let id =
                     self.add_allocation(trace, region, memory, Allocator::Driver, caller.moment());
                 if let Some(context) = self.definitions.known_context(context) {
                     self.memory.assign(context, id);
                 }
+                self.defer(caller.call.end_ns, Deferred::Allocation(id));
+                HostEventKind::Alloc(id)
+            }
+            Action::Map {
+                address,
+                bytes,
+                memory,
+            } => {
+                let region = Region::contiguous(address, bytes);
+                let id =
+                    self.add_allocation(trace, region, memory, Allocator::Mapping, caller.moment());
                 self.defer(caller.call.end_ns, Deferred::Allocation(id));
                 HostEventKind::Alloc(id)
             }

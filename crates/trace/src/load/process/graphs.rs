@@ -10,6 +10,7 @@ struct Node {
     work: wire::Work,
     stack: Option<StackId>,
     resolved: Option<Resolved>,
+    is_conditional: bool,
 }
 
 pub struct Executable {
@@ -31,6 +32,7 @@ impl ProcessLoader<'_> {
             programmatic: false,
             stack: 0,
             span_key: 0,
+            conditional: false,
         }];
         let nodes = if nodes.is_empty() { &only_node } else { nodes };
         let edges = nodes.iter().zip(0..).map(|(node, position)| NodeEdges {
@@ -47,6 +49,7 @@ impl ProcessLoader<'_> {
             work: node.work.clone(),
             stack: self.definitions.stack(node.stack),
             resolved: None,
+            is_conditional: node.conditional,
         };
         let executable = Executable {
             id: None,
@@ -70,6 +73,7 @@ impl ProcessLoader<'_> {
                     work: update.work.clone(),
                     stack: self.definitions.stack(update.stack).or(node.stack),
                     resolved: None,
+                    is_conditional: node.is_conditional,
                 };
             }
         }
@@ -107,6 +111,15 @@ impl ProcessLoader<'_> {
                 &node.work,
                 &mut node.resolved,
             );
+            // Only a footprint, which replaces these, shows that it ran.
+            if node.is_conditional {
+                let as_bound = |&access| Access {
+                    evidence: Evidence::Bound,
+                    ..access
+                };
+                let bounds = Vec::from_iter(trace.accesses_of(op).iter().map(as_bound));
+                trace.ops[op].accesses = trace.add_accesses(&bounds);
+            }
             if matches!(node.work, wire::Work::Alloc { .. })
                 && let WorkKind::Alloc(allocation) = trace.work(op).kind
             {

@@ -2,7 +2,7 @@
 
 use super::Caller;
 use super::facts::mode_of;
-use super::works::tidy;
+use super::memory::AddressSpace;
 use crate::load::batch::Measurements;
 use crate::load::clock::Clock;
 use crate::*;
@@ -115,7 +115,13 @@ impl Joins {
         })
     }
 
-    pub fn join(&mut self, trace: &mut Builder, clock: Clock, found: Measurements) {
+    pub fn join(
+        &mut self,
+        trace: &mut Builder,
+        clock: Clock,
+        memory: &AddressSpace,
+        found: Measurements,
+    ) {
         for span in found.spans {
             // CUPTI gives 0 for a time that it does not know.
             if span.start_ns == 0 || span.end_ns < span.start_ns {
@@ -128,7 +134,7 @@ impl Joins {
         }
         for footprint in found.footprints {
             match self.find(footprint.correlation, footprint.node) {
-                Some(op) => self.join_footprint(trace, op, &footprint),
+                Some(op) => self.join_footprint(trace, memory, op, &footprint),
                 None => self.unmatched.footprints.push(footprint),
             }
         }
@@ -144,7 +150,13 @@ impl Joins {
         }
     }
 
-    fn join_footprint(&mut self, trace: &mut Builder, mut op: OpId, footprint: &Footprint) {
+    fn join_footprint(
+        &mut self,
+        trace: &mut Builder,
+        memory: &AddressSpace,
+        mut op: OpId,
+        footprint: &Footprint,
+    ) {
         let is_kernel = |op| matches!(trace.work(op).kind, WorkKind::Kernel(_));
         if let Some(group) = self.groups.get_mut(&op) {
             let mut rest = group.ops.iter().enumerate().skip(group.next_to_measure);
@@ -156,12 +168,14 @@ impl Joins {
             return;
         }
         let accesses = footprint.accesses.iter().map(|access| Access {
-            region: tidy(access.region),
+            region: memory.tidy(access.region),
             mode: mode_of(access.mode),
             evidence: match access.precision {
                 Precision::Exact => Evidence::Known,
                 Precision::Bound => Evidence::Bound,
                 Precision::TensorMap => Evidence::TensorMap,
+                Precision::Texture => Evidence::Texture,
+                Precision::WholeSurface => Evidence::WholeSurface,
             },
         });
         // An empty bound says that the kernel touched something, nobody knows where.
@@ -171,9 +185,9 @@ impl Joins {
         trace.ops[op].measured = true;
     }
 
-    pub fn finish(mut self, trace: &mut Builder, clock: Clock) {
+    pub fn finish(mut self, trace: &mut Builder, clock: Clock, memory: &AddressSpace) {
         let unmatched = std::mem::take(&mut self.unmatched);
-        self.join(trace, clock, unmatched);
+        self.join(trace, clock, memory, unmatched);
         self.groups
             .into_values()
             .for_each(|group| group.share_out(trace));

@@ -1,6 +1,7 @@
 //! Which allocation holds each address of a process, as of the step being replayed.
 
 use crate::*;
+use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -34,6 +35,8 @@ pub struct AddressSpace {
     freed: Ranges,
     /// A framework's blocks.
     blocks: Ranges,
+    /// The device's own addresses for host memory, each with what to add to it to get the host's.
+    aliases: RangeMap<u64, u64>,
     of_context: FxHashMap<ContextId, Vec<AllocationId>>,
     /// It changes whenever an answer of [`Self::holds`] may.
     pub version: u64,
@@ -48,6 +51,34 @@ fn extent(allocation: &Allocation) -> (u64, u64) {
 impl AddressSpace {
     pub fn holds(&self, address: u64) -> bool {
         self.live.holds(address) || self.freed.holds(address) || self.blocks.holds(address)
+    }
+
+    pub fn add_alias(&mut self, device_address: u64, host: Region) {
+        let range = device_address..device_address.saturating_add(host.bytes());
+        if !range.is_empty() {
+            self.version += 1;
+            self.aliases
+                .insert(range, host.address.wrapping_sub(device_address));
+        }
+    }
+
+    /// The one address by which the model knows a byte.
+    #[inline]
+    pub fn canonical(&self, address: u64) -> u64 {
+        address.wrapping_add(self.aliases.get(&address).copied().unwrap_or(0))
+    }
+
+    /// The region at its canonical address and as the model promises it, whatever the file says.
+    pub fn tidy(&self, region: Region) -> Region {
+        let region = Region {
+            address: self.canonical(region.address),
+            ..region
+        };
+        let bounds = Region::contiguous(region.address, region.end() - region.address);
+        match Region::strided(region.address, region.width, region.rows, region.pitch) {
+            strided if strided.end() < u64::MAX => strided,
+            _ => bounds,
+        }
     }
 
     pub fn holder(&self, address: u64) -> Option<AllocationId> {
@@ -72,6 +103,9 @@ impl AddressSpace {
         } else {
             self.version += 1;
             while self.freed.evict(start, end).is_some() {}
+            if start < end {
+                self.aliases.remove(start..end);
+            }
             &mut self.live
         };
         while let Some(previous) = ranges.evict(start, end) {
@@ -90,6 +124,24 @@ impl AddressSpace {
             self.version += 1;
         }
         Some(id)
+    }
+
+    pub fn free_within(
+        &mut self,
+        trace: &mut Trace,
+        region: Region,
+        when: Moment,
+    ) -> Vec<AllocationId> {
+        let starts = Vec::from_iter(
+            self.live
+                .0
+                .range(region.address..region.end())
+                .map(|(&start, _)| start),
+        );
+        starts
+            .into_iter()
+            .filter_map(|start| self.free(trace, start, when))
+            .collect()
     }
 
     pub fn free_if_live(&mut self, trace: &mut Trace, id: AllocationId, when: Moment) {

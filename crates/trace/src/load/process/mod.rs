@@ -185,7 +185,9 @@ impl<'a> ProcessLoader<'a> {
             match due.remove() {
                 Deferred::Event(handle, event) => drop(self.events.insert(handle, event)),
                 Deferred::Allocation(id) => self.memory.occupy(trace, id),
-                Deferred::Measurements(found) => self.joins.join(trace, self.clock, found),
+                Deferred::Measurements(found) => {
+                    self.joins.join(trace, self.clock, &self.memory, found)
+                }
                 Deferred::Resume => {
                     self.losses += 1;
                     self.memory.forget_freed();
@@ -270,7 +272,7 @@ impl<'a> ProcessLoader<'a> {
 
     pub fn finish(mut self, trace: &mut Builder) {
         self.catch_up(trace, i64::MAX);
-        self.joins.finish(trace, self.clock);
+        self.joins.finish(trace, self.clock, &self.memory);
         let end_ns = self.continuity.last_seen_ns();
         self.open_slices.finish(trace, end_ns);
         self.host_functions

@@ -10,16 +10,13 @@ use streamscope_format::{self as wire, Record};
 pub struct OpenSlices(FxHashMap<u64, Vec<SliceId>>);
 
 impl OpenSlices {
-    fn end(&mut self, trace: &mut Trace, key: u64, now_ns: i64) {
-        let Some(open) = self.0.get_mut(&key) else {
-            return;
-        };
-        if let Some(slice) = open.pop() {
-            trace.slices[slice].end_ns = now_ns;
-        }
+    fn end(&mut self, key: u64) -> Option<SliceId> {
+        let open = self.0.get_mut(&key)?;
+        let slice = open.pop();
         if open.is_empty() {
             self.0.remove(&key);
         }
+        slice
     }
 
     pub fn finish(&self, trace: &mut Trace, end_ns: i64) {
@@ -55,13 +52,20 @@ impl ProcessLoader<'_> {
                 let thread = self.definitions.thread(trace, thread).id;
                 let id = trace.add_slice(thread, SliceKind::Range, name, time_ns..time_ns);
                 trace.slices[id].domain = self.definitions.known_name(domain);
-                trace.slices[id].arguments = self.arguments(trace, arguments);
+                self.add_arguments(trace, id, arguments);
                 if let Record::RangeBegin { key, kind, .. } = *record {
                     trace.slices[id].kind = kind;
                     self.open_slices.0.entry(key).or_default().push(id);
                 }
             }
-            Record::RangeEnd { key, .. } => self.open_slices.end(trace, key, time_ns),
+            Record::RangeEnd {
+                key, ref arguments, ..
+            } => {
+                if let Some(id) = self.open_slices.end(key) {
+                    trace.slices[id].end_ns = time_ns;
+                    self.add_arguments(trace, id, arguments);
+                }
+            }
             Record::Counter { name, value, .. } => {
                 let (process, name) = (self.id, self.definitions.name(trace, name));
                 trace.counters.push(Reading {
@@ -90,9 +94,10 @@ impl ProcessLoader<'_> {
         }
     }
 
-    fn arguments(&self, trace: &mut Builder, arguments: &[wire::Argument]) -> Option<ArgumentsId> {
+    fn add_arguments(&self, trace: &mut Builder, slice: SliceId, more: &[wire::Argument]) {
         let text = |id| self.definitions.known_name(id);
-        let arguments = Vec::from_iter(arguments.iter().map(|argument| Argument {
+        let mut arguments = trace.arguments_of(slice).to_vec();
+        arguments.extend(more.iter().map(|argument| Argument {
             name: self.definitions.name(trace, argument.name),
             value: match argument.value {
                 wire::Value::Null => Value::Null,
@@ -102,6 +107,6 @@ impl ProcessLoader<'_> {
                 wire::Value::Json(id) => text(id).map_or(Value::Null, Value::Json),
             },
         }));
-        trace.add_arguments(&arguments)
+        trace.slices[slice].arguments = trace.add_arguments(&arguments);
     }
 }

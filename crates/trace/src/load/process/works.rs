@@ -41,24 +41,6 @@ pub struct KernelInfo {
     parameters: Vec<Parameter>,
 }
 
-/// A region as the model promises it, whatever the file says.
-pub fn tidy(region: Region) -> Region {
-    let bounds = Region::contiguous(region.address, region.end() - region.address);
-    match Region::strided(region.address, region.width, region.rows, region.pitch) {
-        strided if strided.end() < u64::MAX => strided,
-        _ => bounds,
-    }
-}
-
-fn known(region: Region, mode: Mode) -> Option<Access> {
-    let region = tidy(region);
-    (region.bytes() > 0).then_some(Access {
-        region,
-        mode,
-        evidence: Evidence::Known,
-    })
-}
-
 fn inferred(address: u64, mode: Mode) -> Access {
     Access {
         region: Region::contiguous(address, 1),
@@ -129,7 +111,7 @@ impl ProcessLoader<'_> {
                 memory,
                 completes,
             } => {
-                accesses.extend(known(target, Mode::Write));
+                accesses.extend(self.known(target, Mode::Write));
                 let bytes = target.bytes();
                 (
                     None,
@@ -152,11 +134,11 @@ impl ProcessLoader<'_> {
                 bytes,
             } => {
                 let target = Region::contiguous(address, bytes.into());
-                accesses.extend(known(target, Mode::Write));
+                accesses.extend(self.known(target, Mode::Write));
                 (
                     None,
                     WorkKind::WriteValue {
-                        address,
+                        address: self.memory.canonical(address),
                         value,
                         bytes,
                     },
@@ -170,16 +152,25 @@ impl ProcessLoader<'_> {
             } => (
                 None,
                 WorkKind::WaitValue {
-                    address,
+                    address: self.memory.canonical(address),
                     value,
                     bytes,
                     condition,
                 },
             ),
-            wire::Work::Alloc { address, bytes } if address != 0 => {
+            wire::Work::Alloc {
+                address,
+                bytes,
+                on_host,
+            } if address != 0 => {
+                let memory = if on_host {
+                    Memory::Pinned
+                } else {
+                    Memory::Device
+                };
                 let (region, allocator) =
                     (Region::contiguous(address, bytes), Allocator::StreamOrdered);
-                let id = self.add_allocation(trace, region, Memory::Device, allocator, moment);
+                let id = self.add_allocation(trace, region, memory, allocator, moment);
                 self.defer(caller.call.end_ns, Deferred::Allocation(id));
                 (None, WorkKind::Alloc(id))
             }
@@ -188,6 +179,15 @@ impl ProcessLoader<'_> {
                 Some(freed) => (None, WorkKind::Free(freed)),
                 None => (Some(trace.names.intern_ref("free")), WorkKind::Empty),
             },
+            wire::Work::Discard { target } => {
+                accesses.extend(self.known(target, Mode::Write));
+                let kind = WorkKind::Memset {
+                    bytes: target.bytes(),
+                    memory: Memory::Managed,
+                    completes: false,
+                };
+                (Some(trace.names.intern_ref("discard")), kind)
+            }
             wire::Work::Empty => (None, WorkKind::Empty),
         };
         Resolved {
@@ -196,6 +196,15 @@ impl ProcessLoader<'_> {
             accesses: trace.add_accesses(&accesses),
             version: self.memory.version,
         }
+    }
+
+    fn known(&self, region: Region, mode: Mode) -> Option<Access> {
+        let region = self.memory.tidy(region);
+        (region.bytes() > 0).then_some(Access {
+            region,
+            mode,
+            evidence: Evidence::Known,
+        })
     }
 
     fn kernel(
@@ -221,8 +230,9 @@ impl ProcessLoader<'_> {
                 Some(Parameter::Address(mode)) => *mode,
                 None => Mode::Unknown,
             };
-            if self.memory.holds(pointer.address) {
-                accesses.push(inferred(pointer.address, mode));
+            let address = self.memory.canonical(pointer.address);
+            if self.memory.holds(address) {
+                accesses.push(inferred(address, mode));
             }
         }
         accesses.dedup();
@@ -249,7 +259,7 @@ impl ProcessLoader<'_> {
             accesses.extend(
                 side.regions
                     .iter()
-                    .filter_map(|&region| known(region, mode)),
+                    .filter_map(|&region| self.known(region, mode)),
             );
         }
         let context = |id| self.definitions.context(trace, id);
@@ -270,9 +280,13 @@ fn is_repeatable(work: &wire::Work) -> bool {
     use wire::Work::*;
     match work {
         Kernel(kernel) => kernel.early_event == 0,
-        Copy(_) | Memset { .. } | WriteValue { .. } | WaitValue { .. } | Empty | Opaque { .. } => {
-            true
-        }
+        Copy(_)
+        | Memset { .. }
+        | Discard { .. }
+        | WriteValue { .. }
+        | WaitValue { .. }
+        | Empty
+        | Opaque { .. } => true,
         HostFunction { .. }
         | RecordEvent { .. }
         | WaitEvent { .. }
