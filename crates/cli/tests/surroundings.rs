@@ -178,4 +178,6 @@ fn no_name_floods_or_steers_the_terminal() {
     }
     let stats = json_of(folder.path(), "$0 stats run.json --format json");
     assert_eq!(stats["ranges"][0]["name"], name);
+    let csv = printed(folder.path(), "$0 stats run.json --format csv");
+    assert!(csv.contains(&name.escape_default().to_string()));
 }

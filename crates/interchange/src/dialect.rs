@@ -10,8 +10,8 @@ pub mod category {
     pub const MEMSET: &str = "gpu_memset";
     pub const SYNC: &str = "cuda_sync";
     pub const ANNOTATION: &str = "user_annotation";
-    /// As a range's domain, these stand for the category of that name.
-    pub const FRAMEWORK_RANGES: [&str; 2] = ["cpu_op", "python_function"];
+    pub const OPERATOR: &str = "cpu_op";
+    pub const FUNCTION: &str = "python_function";
     pub const LAUNCH_FLOW: &str = "ac2g";
 
     pub const HOST_FUNCTION: &str = "host_function";

@@ -4,6 +4,7 @@ use crate::dialect;
 use streamscope_analysis::{Analysis, Subject};
 use streamscope_trace::{Op, ProcessId, StreamId, ThreadId, Trace};
 
+/// A trace, what was found in it, and the part to export.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     pub trace: &'a Trace,

@@ -4,6 +4,7 @@ mod build;
 pub mod load;
 mod model;
 pub mod names;
+pub mod rows;
 pub mod scenario;
 pub mod units;
 

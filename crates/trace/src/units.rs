@@ -86,8 +86,12 @@ fn escaped(text: Cow<'_, str>, escape: impl Fn(char) -> Option<String>) -> Cow<'
 /// A line with text from a traced program in it, made unable to steer or flood a terminal, or to
 /// break an XML file.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let text = without_middle(text, MAX_LINE_CHARS);
-    escaped(text, |c| Some(c.escape_default().to_string()))
+    printable_whole(without_middle(text, MAX_LINE_CHARS))
+}
+
+/// Like [`printable`], for data that must keep its length.
+pub fn printable_whole<'a>(text: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+    escaped(text.into(), |c| Some(c.escape_default().to_string()))
 }
 
 /// The same JSON document, unable to steer a terminal.

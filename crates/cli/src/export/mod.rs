@@ -19,6 +19,7 @@ Examples:
   streamscope export rank*.sscope --format parquet -o tables   For DuckDB or Spark
   streamscope export run.sscope -o race.png --finding 1";
 
+/// The arguments of `export`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -61,6 +62,7 @@ struct PictureArgs {
     theme: Option<Theme>,
 }
 
+/// What `export` can write.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
     /// JSON as PyTorch's profiler writes it (.json)

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use streamscope_interchange::parquet;
 use tempfile::TempDir;
 
+/// A destination that has been found fit to write to.
 pub struct Output {
     /// As the user gave it.
     path: PathBuf,

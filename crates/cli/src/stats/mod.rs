@@ -20,6 +20,7 @@ Examples:
 /// Rows of each text table without `--all`.
 const TOP_ROWS: usize = 15;
 
+/// The arguments of `stats`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -4,11 +4,12 @@ use serde::Serialize;
 use serde::ser::Serializer;
 use streamscope_analysis::stats::{self, DeviceUse};
 use streamscope_report::{is_incomplete, untimed_ops};
-use streamscope_trace::units::printable;
-use streamscope_trace::{NoticeKind, Origin, Trace};
+use streamscope_trace::units::{printable, printable_whole};
+use streamscope_trace::{NoticeKind, Trace};
 
 const SCHEMA: u32 = 1;
 
+/// All that `stats` prints. Its fields are those of the JSON, and so are promised.
 #[derive(Serialize)]
 pub struct Document {
     schema: u32,
@@ -20,6 +21,7 @@ pub struct Document {
     pub baseline_devices: Option<Vec<Device>>,
 }
 
+/// The rows of one sort, such as kernels, under their key in the JSON.
 pub struct Table {
     pub id: &'static str,
     pub title: &'static str,
@@ -30,6 +32,7 @@ fn by_id<S: Serializer>(tables: &[Table], serializer: S) -> Result<S::Ok, S::Err
     serializer.collect_map(tables.iter().map(|table| (table.id, &table.rows)))
 }
 
+/// The figures of all spans of one name.
 #[derive(Default, Serialize)]
 pub struct Row {
     pub name: String,
@@ -49,6 +52,7 @@ pub struct Row {
     pub change: Option<Change>,
 }
 
+/// What a row of copies or memsets moved.
 #[derive(Clone, Copy, Serialize)]
 pub struct Volume {
     pub bytes: u64,
@@ -56,6 +60,7 @@ pub struct Volume {
     pub pageable_share: Option<f64>,
 }
 
+/// A row's figures in the baseline, and the difference.
 #[derive(Clone, Copy, Serialize)]
 pub struct Change {
     pub baseline_total_ns: i64,
@@ -64,6 +69,7 @@ pub struct Change {
     pub change_ns: i64,
 }
 
+/// How one GPU spent its time.
 #[derive(Serialize)]
 pub struct Device {
     pub name: String,
@@ -108,7 +114,7 @@ fn warnings(trace: &Trace) -> Vec<String> {
     if is_incomplete(trace) {
         warnings.push("the trace is incomplete; `streamscope report` says what it lacks".into());
     }
-    if trace.run.origin == Origin::Check {
+    if !trace.all(|c| c.true_timings) {
         warnings.push("`check` distorts timings; take them from `record`".into());
     } else if let untimed @ 1.. = untimed_ops(trace).count() {
         warnings.push(format!(
@@ -242,7 +248,7 @@ fn csv_row(table: &'static str, row: &Row) -> CsvRow {
 
 /// An apostrophe keeps a spreadsheet from reading a name as a formula, a number or a date.
 pub fn spreadsheet_text(name: &str) -> String {
-    let name = printable(name);
+    let name = printable_whole(name);
     let is_formula = name.trim_start().starts_with(['=', '+', '-', '@']);
     let is_word = name.contains(|c: char| c.is_alphabetic() && !matches!(c, 'e' | 'E'));
     match is_formula || !is_word && name.contains(|c: char| c.is_ascii_digit()) {

@@ -4,7 +4,7 @@ use super::TOP_ROWS;
 use super::rows::{Change, Device, Document, Row, Table};
 use annotate_snippets::renderer::DEFAULT_EMPHASIS_STYLE as BOLD;
 use comfy_table::{CellAlignment, presets};
-use streamscope_trace::units::{bytes, duration, printable};
+use streamscope_trace::units::{bytes, duration, printable, shortened};
 
 const TIME_COLUMNS: [&str; 8] = [
     "Share", "Total", "Count", "Mean", "Median", "Min", "Max", "StdDev",
@@ -53,11 +53,14 @@ fn time_table(table: &Table, all: bool) -> String {
         _ => TIME_COLUMNS.to_vec(),
     };
     let rows = table.rows.iter().take(shown).map(|row| {
-        let name = row.full_name.as_ref().filter(|_| all).unwrap_or(&row.name);
+        let name = match all {
+            true => row.full_name.as_ref().unwrap_or(&row.name).into(),
+            false => shortened(&row.name),
+        };
         let cells = row
             .change
             .map_or_else(|| time_cells(row), |c| change_cells(row, c));
-        (cells, name.clone())
+        (cells, name.into_owned())
     });
     let mut text = layout(table.title, &columns, rows.collect());
     if table.rows.len() > shown {
@@ -120,7 +123,10 @@ fn device_cells(device: &Device, suffix: &str) -> (Vec<String>, String) {
     let share = device.busy_ns as f64 / (device.busy_ns + device.idle_ns).max(1) as f64;
     let times = device.figures().map(|(_, ns)| duration(ns));
     let cells = [percent(share)].into_iter().chain(times);
-    (cells.collect(), format!("{}{suffix}", device.name))
+    (
+        cells.collect(),
+        format!("{}{suffix}", shortened(&device.name)),
+    )
 }
 
 /// Each row's figures, then its name: names come last, since they can be very long.

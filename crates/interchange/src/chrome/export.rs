@@ -90,7 +90,9 @@ impl<W: Write> Json<W> {
         let mut before: &[u8] = b"";
         for (key, value) in args {
             if let Some(value) = value {
-                self.key(std::mem::replace(&mut before, b","), key)?;
+                self.out.write_all(std::mem::replace(&mut before, b","))?;
+                serde_json::to_writer(&mut self.out, key)?;
+                self.out.write_all(b":")?;
                 serde_json::to_writer(&mut self.out, value)?;
             }
         }

@@ -23,6 +23,7 @@ const BATCH_ROWS: usize = 1 << 10;
 
 type Cell<'a, T> = Box<dyn Fn(usize) -> Option<T> + 'a>;
 
+/// A table whose cells are worked out as they are written.
 pub struct Table<'a> {
     pub rows: usize,
     /// The process of a row, if the row is exported.
@@ -30,6 +31,7 @@ pub struct Table<'a> {
     pub columns: Vec<Column<'a>>,
 }
 
+/// A name, and the function from a row's index to its cell.
 pub struct Column<'a> {
     name: &'static str,
     cells: Cells<'a>,

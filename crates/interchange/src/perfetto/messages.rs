@@ -14,6 +14,7 @@ pub const TYPE_INSTANT: i32 = 3;
 
 pub const CHILD_ORDERING_EXPLICIT: i32 = 3;
 
+/// The unit of a file: one track's description, or one event.
 #[derive(Message)]
 pub struct TracePacket {
     #[prost(uint64, optional, tag = "8")]
@@ -32,6 +33,7 @@ pub struct TracePacket {
     pub first_packet_on_sequence: bool,
 }
 
+/// Names a track, and places it under its parent.
 #[derive(Message)]
 pub struct TrackDescriptor {
     #[prost(uint64, tag = "1")]
@@ -50,6 +52,7 @@ pub struct TrackDescriptor {
     pub sibling_order_rank: i32,
 }
 
+/// Marks a track as that of a process.
 #[derive(Message)]
 pub struct ProcessDescriptor {
     #[prost(int32, required, tag = "1")]
@@ -58,6 +61,7 @@ pub struct ProcessDescriptor {
     pub process_name: String,
 }
 
+/// Marks a track as that of a thread.
 #[derive(Message)]
 pub struct ThreadDescriptor {
     #[prost(int32, required, tag = "1")]
@@ -68,6 +72,7 @@ pub struct ThreadDescriptor {
     pub thread_name: String,
 }
 
+/// The begin or end of a slice, or an instant.
 #[derive(Message)]
 pub struct TrackEvent {
     #[prost(uint64, repeated, packed = "false", tag = "3")]
@@ -86,6 +91,7 @@ pub struct TrackEvent {
     pub terminating_flow_ids: Vec<u64>,
 }
 
+/// One argument of an event.
 #[derive(Message)]
 pub struct DebugAnnotation {
     #[prost(uint64, tag = "1")]
@@ -94,6 +100,7 @@ pub struct DebugAnnotation {
     pub value: Option<AnnotationValue>,
 }
 
+/// The value of an argument.
 #[derive(prost::Oneof)]
 pub enum AnnotationValue {
     #[prost(bool, tag = "2")]
@@ -106,6 +113,7 @@ pub enum AnnotationValue {
     StringIid(u64),
 }
 
+/// Strings that this packet and later ones refer to by number.
 #[derive(Message, PartialEq)]
 pub struct InternedData {
     #[prost(message, repeated, tag = "1")]

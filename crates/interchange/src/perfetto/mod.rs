@@ -110,6 +110,7 @@ impl<W: Write> Packets<W> {
             Value::Text(text) => string(text),
             Value::Extent(extent) => string(&format!("{extent:?}")),
             Value::Words(words) => string(&words.join(" ")),
+            Value::Json(json) => string(json.get()),
         };
         Some(DebugAnnotation {
             name_iid: self.arg_names.iid(name),

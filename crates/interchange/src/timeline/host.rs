@@ -1,13 +1,13 @@
-//! Calls and ranges, which share their thread's track.
+//! Calls and slices, which share their thread's track.
 
 use super::tracks::Content;
-use super::{Arg, Event, Flow, Sink, Timeline, flag, integer, text};
+use super::{Arg, Event, Flow, Sink, Timeline, Value, flag, integer, text};
 use crate::dialect::{self, category};
 use crate::source::{Owner, Place};
 use std::cmp::Reverse;
 use std::io;
 use streamscope_analysis::Subject;
-use streamscope_trace::{Api, CallId, Outcome, StackId, Trace};
+use streamscope_trace::{Api, Argument, CallId, Outcome, SliceId, SliceKind, StackId, Trace};
 
 pub fn launch_flow(call: CallId) -> Flow {
     Flow {
@@ -35,17 +35,17 @@ pub fn site_args(trace: &Trace, stack: Option<StackId>) -> [Arg<'_>; 3] {
 impl<S: Sink> Timeline<'_, S> {
     pub(super) fn write_host(&mut self) -> io::Result<()> {
         let trace = self.source.trace;
-        let mut ranges = trace.slices.iter().peekable();
+        let mut slices = trace.slices.iter_enumerated().peekable();
         for (id, call) in trace.calls.iter_enumerated() {
             let order = (call.start_ns, Reverse(call.end_ns));
-            while let Some(range) =
-                ranges.next_if(|range| (range.start_ns, Reverse(range.end_ns)) <= order)
+            while let Some((slice, _)) =
+                slices.next_if(|(_, slice)| (slice.start_ns, Reverse(slice.end_ns)) <= order)
             {
-                self.write_range(range)?;
+                self.write_slice(slice)?;
             }
             self.write_call(id)?;
         }
-        ranges.try_for_each(|range| self.write_range(range))
+        slices.try_for_each(|(slice, _)| self.write_slice(slice))
     }
 
     fn write_call(&mut self, id: CallId) -> io::Result<()> {
@@ -82,22 +82,47 @@ impl<S: Sink> Timeline<'_, S> {
         })
     }
 
-    fn write_range(&mut self, range: &streamscope_trace::Slice) -> io::Result<()> {
+    fn write_slice(&mut self, id: SliceId) -> io::Result<()> {
         self.count_row();
-        let place = Place::new(Owner::Thread(range.thread), range.start_ns, range.end_ns);
+        let trace = self.source.trace;
+        let slice = &trace.slices[id];
+        let place = Place::new(Owner::Thread(slice.thread), slice.start_ns, slice.end_ns);
         if !self.source.has(place) {
             return Ok(());
         }
-        let trace = self.source.trace;
-        let (category, domain) = match range.domain.map(|domain| trace.name(domain)) {
-            Some(domain) if category::FRAMEWORK_RANGES.contains(&domain) => (domain, None),
-            domain => (category::ANNOTATION, domain),
+        let category = match slice.kind {
+            SliceKind::Range | SliceKind::Other => category::ANNOTATION,
+            SliceKind::Operator => category::OPERATOR,
+            SliceKind::Function => category::FUNCTION,
         };
-        let args = [("domain", domain.and_then(text))];
-        let slice = self.tracks.place(self.sink, place, Content::Spans)?;
+        let is_annotation = category == category::ANNOTATION;
+        let domain = slice.domain.filter(|_| is_annotation);
+        let domain = domain.map(|domain| ("domain", text(trace.name(domain))));
+        let own = trace
+            .arguments_of(id)
+            .iter()
+            .map(|own| argument(trace, own));
+        let args = Vec::from_iter(own.chain(domain));
+        let placed = self.tracks.place(self.sink, place, Content::Spans)?;
         self.sink.event(&Event {
-            is_instant: range.start_ns == range.end_ns && category == category::ANNOTATION,
-            ..Event::span(slice, category, trace.name(range.name), &args)
+            is_instant: slice.start_ns == slice.end_ns && is_annotation,
+            ..Event::span(placed, category, trace.name(slice.name), &args)
         })
     }
+}
+
+fn argument<'a>(trace: &'a Trace, argument: &Argument) -> Arg<'a> {
+    use streamscope_trace::Value::*;
+    let value = match argument.value {
+        Null => None,
+        Integer(number) => Some(Value::Integer(number)),
+        Real(number) => Some(Value::Real(number.0)),
+        Text(text) => Some(Value::Text(trace.name(text))),
+        // A file only claims that it is JSON.
+        Json(json) => {
+            let json = trace.name(json);
+            Some(serde_json::from_str(json).map_or(Value::Text(json), Value::Json))
+        }
+    };
+    (trace.name(argument.name), value)
 }

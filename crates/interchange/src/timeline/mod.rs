@@ -32,6 +32,7 @@ pub struct Group<'a> {
     pub args: &'a [Arg<'a>],
 }
 
+/// A row of slices in a group: a thread, a stream, or one beside those.
 pub struct Track<'a> {
     pub id: TrackId,
     pub is_thread: bool,
@@ -40,12 +41,14 @@ pub struct Track<'a> {
     pub args: &'a [Arg<'a>],
 }
 
+/// The numbers by which both formats know a track.
 #[derive(Debug, Clone, Copy)]
 pub struct TrackId {
     pub pid: u32,
     pub tid: u32,
 }
 
+/// Where an event is drawn.
 #[derive(Debug, Clone, Copy)]
 pub struct Slice {
     pub track: TrackId,
@@ -53,6 +56,7 @@ pub struct Slice {
     pub end_ns: i64,
 }
 
+/// A slice or an instant, with its words and the ends of its arrows.
 pub struct Event<'a> {
     pub slice: Slice,
     pub is_instant: bool,
@@ -103,8 +107,9 @@ pub struct Flow {
 }
 
 /// One without a value is left out.
-pub type Arg<'a> = (&'static str, Option<Value<'a>>);
+pub type Arg<'a> = (&'a str, Option<Value<'a>>);
 
+/// The value of an argument.
 #[derive(Clone, Copy, serde::Serialize)]
 #[serde(untagged)]
 pub enum Value<'a> {
@@ -114,6 +119,7 @@ pub enum Value<'a> {
     Text(&'a str),
     Extent([u32; 3]),
     Words(&'a [String]),
+    Json(&'a serde_json::value::RawValue),
 }
 
 fn integer(value: impl TryInto<i64>) -> Option<Value<'static>> {

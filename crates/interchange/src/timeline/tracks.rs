@@ -16,12 +16,14 @@ const FIRST_SPARE_ID: u32 = 1 << 22;
 /// How many tracks of one thread or stream sort beside it.
 const TRACKS_PER_OWNER: u32 = 64;
 
+/// What a track of a thread or stream holds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Content {
     Spans,
     Stalls,
 }
 
+/// The tracks that have been written so far. Each is announced when it is first used.
 pub struct Tracks<'a> {
     source: Source<'a>,
     process_pids: Table<ProcessId, u32>,

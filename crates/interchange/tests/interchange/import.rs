@@ -276,6 +276,62 @@ fn zero_is_a_time_only_on_a_clock_that_starts_near_it() {
 }
 
 #[test]
+fn slices_have_their_kinds_and_parents() {
+    let trace = import(
+        r#"[{"ph": "X", "cat": "cpu_op", "name": "aten::add", "ts": 3, "dur": 1},
+        {"ph": "X", "cat": "python_function", "name": "a.py(1): f", "ts": 2, "dur": 3},
+        {"ph": "X", "cat": "user_annotation", "name": "step", "ts": 1, "dur": 5},
+        {"ph": "X", "cat": "loader", "name": "next", "ts": 6, "dur": 1}]"#,
+    );
+    let slices = trace
+        .slices
+        .iter()
+        .map(|slice| (slice.kind, slice.parent.map(SliceId::index)));
+    assert_eq!(
+        Vec::from_iter(slices),
+        [
+            (SliceKind::Range, None),
+            (SliceKind::Function, Some(0)),
+            (SliceKind::Operator, Some(1)),
+            (SliceKind::Other, None)
+        ]
+    );
+}
+
+#[test]
+fn a_slice_is_exported_by_its_kind_and_with_its_arguments() {
+    let mut run = scenario::Scenario::default();
+    let [name, odd, shapes, broken] =
+        ["aten::add", "a\"b", "[[2, 3]]", "[2"].map(|text| run.trace.names.intern_ref(text));
+    let arguments = [
+        (odd, Value::Json(shapes)),
+        (shapes, Value::Json(broken)),
+        (name, Value::Integer(7)),
+    ];
+    let slice = run
+        .trace
+        .add_slice(run.thread, SliceKind::Operator, name, 0..1000);
+    run.trace.slices[slice].arguments = run
+        .trace
+        .add_arguments(&arguments.map(|(name, value)| Argument { name, value }));
+    let (trace, mut file) = (run.finish(), Vec::new());
+    chrome::export(
+        crate::source(&trace, &Default::default(), Default::default()),
+        &mut file,
+    )
+    .unwrap();
+
+    let json: serde_json::Value = serde_json::from_slice(&file).unwrap();
+    let mut events = json["traceEvents"].as_array().unwrap().iter();
+    let event = events.find(|event| event["cat"] == "cpu_op").unwrap();
+    assert_eq!(
+        event["args"],
+        serde_json::json!({"a\"b": [[2, 3]], "[[2, 3]]": "[2", "aten::add": 7})
+    );
+    assert_eq!(import(file).slices.raw[0].kind, SliceKind::Operator);
+}
+
+#[test]
 fn begins_pair_with_ends_and_the_rest_run_to_the_end() {
     let trace = import(
         r#"[{"ph": "B", "name": "outer", "pid": 1, "tid": 1, "ts": 1},

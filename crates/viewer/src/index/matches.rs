@@ -4,6 +4,7 @@ use super::row::{Row, RowBuilder};
 use super::{Item, LaneId, Model, Role, Track};
 use streamscope_trace::{Trace, WorkKind};
 
+/// The spans whose names fit a search, indexed as the timeline's are.
 #[derive(Debug)]
 pub struct Matches {
     /// Each lane's tracks and rows, with only the spans that match.

@@ -37,11 +37,11 @@ impl<'a> Model<'a> {
         match item {
             Item::Call(call) => inks.call(&trace.calls[call]),
             Item::Op(op) => inks.op(trace, op),
-            Item::Range(range) => span::range_extent(trace, range),
+            Item::Range(range) => span::slice_extent(trace, range),
             Item::HostEvent(event) => timeline::host_event_extent(trace, event),
             Item::Projection(index) => {
                 let projection = &self.annotations.projections[index];
-                let ink = span::range_extent(trace, projection.range).ink;
+                let ink = span::slice_extent(trace, projection.range).ink;
                 Extent::new(projection.start_ns, projection.end_ns, ink)
             }
             Item::Wait(index) => {

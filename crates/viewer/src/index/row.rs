@@ -70,6 +70,7 @@ pub struct Row {
     levels: Vec<Vec<Piece>>,
 }
 
+/// A row while its spans are added.
 #[derive(Debug, Default)]
 pub struct RowBuilder {
     pub(super) ids: Vec<u32>,

@@ -2,16 +2,18 @@
 
 use streamscope_analysis::Subject;
 use streamscope_trace::{
-    Api, Call, CallId, Op, OpId, Outcome, SliceId, Table, Timing, Trace, WorkId, WorkKind,
+    Api, Call, CallId, Op, OpId, Outcome, SliceId, SliceKind, Table, Timing, Trace, WorkId,
+    WorkKind,
 };
 
+/// Anything that can be drawn or selected, by its place in the trace or the analysis.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Item {
     Call(CallId),
     Op(OpId),
     Range(SliceId),
     HostEvent(usize),
-    /// An NVTX range, over the device work that it launched.
+    /// A slice, over the device work that it launched.
     Projection(usize),
     Wait(usize),
     PathStep(usize),
@@ -65,6 +67,7 @@ impl Role {
     }
 }
 
+/// What decides a span's colour, and its entry in the legend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Kernel,
@@ -80,6 +83,8 @@ pub enum Kind {
     SyncCall,
     FailedCall,
     Range,
+    Operator,
+    Function,
     Record,
     Wait,
     Mark,
@@ -116,6 +121,7 @@ impl From<Kind> for Ink {
     }
 }
 
+/// All that drawing needs to know of a span.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Extent {
     pub start_ns: i64,
@@ -165,7 +171,9 @@ impl Inks {
         let names = trace.names.iter();
         Self {
             works: works.collect(),
-            name_is_sync: names.map(|(_, n)| n.contains("Synchronize")).collect(),
+            name_is_sync: names
+                .map(|(id, _)| trace.names.class(id).is_sync())
+                .collect(),
         }
     }
 
@@ -207,10 +215,15 @@ impl Inks {
     }
 }
 
-pub fn range_extent(trace: &Trace, id: SliceId) -> Extent {
-    let range = &trace.slices[id];
-    let ink = Ink::named(Kind::Range, trace.name(range.name));
-    Extent::new(range.start_ns, range.end_ns, ink)
+pub fn slice_extent(trace: &Trace, id: SliceId) -> Extent {
+    let slice = &trace.slices[id];
+    let kind = match slice.kind {
+        SliceKind::Range | SliceKind::Other => Kind::Range,
+        SliceKind::Operator => Kind::Operator,
+        SliceKind::Function => Kind::Function,
+    };
+    let ink = Ink::named(kind, trace.name(slice.name));
+    Extent::new(slice.start_ns, slice.end_ns, ink)
 }
 
 /// The operations of one call, such as a graph's nodes, divide its time among them. They would

@@ -1,12 +1,12 @@
 //! The lanes of a trace, and the groups they form.
 
-use super::span::{Inks, range_extent};
+use super::span::{Inks, slice_extent};
 use super::track::TrackBuilder;
 use super::{Extent, Kind, Role, Track};
 use std::collections::BTreeSet;
 use streamscope_trace::{
-    HostEventKind, Origin, Process, ProcessId, Stream, StreamId, StreamKind, Thread, ThreadId,
-    Timing, Trace,
+    HostEventKind, Process, ProcessId, Stream, StreamId, StreamKind, Thread, ThreadId, Timing,
+    Trace,
 };
 
 /// Threads come first, then streams.
@@ -20,6 +20,7 @@ pub fn stream_lane(trace: &Trace, stream: StreamId) -> LaneId {
     trace.threads.len() + stream.index()
 }
 
+/// One thread or stream.
 #[derive(Debug)]
 pub struct Lane {
     pub title: String,
@@ -46,6 +47,7 @@ pub struct Group {
     pub lanes: Vec<LaneId>,
 }
 
+/// Every span of a trace, in its lane and row. It does not depend on the analysis.
 #[derive(Debug)]
 pub struct Timeline {
     pub(super) inks: Inks,
@@ -135,7 +137,7 @@ fn thread_lanes(trace: &Trace, inks: &Inks) -> (Vec<Lane>, [bool; Kind::COUNT]) 
     let roles = [Role::Ranges, Role::Work, Role::Calls, Role::CpuAccesses];
     let mut packing = Packing::new(roles, trace.threads.len());
     let extent = |role, id: usize| match role {
-        Role::Ranges => range_extent(trace, id.into()),
+        Role::Ranges => slice_extent(trace, id.into()),
         Role::Work => inks.op(trace, id.into()),
         Role::Calls => inks.call(&trace.calls.raw[id]),
         _ => host_event_extent(trace, id),
@@ -173,7 +175,7 @@ fn stream_lanes(trace: &Trace, inks: &Inks) -> (Vec<Lane>, [bool; Kind::COUNT]) 
         let extent = inks.op(trace, id);
         packing.push(op.stream.index(), inks.role_of(op), id.index(), extent);
     }
-    let labels = (trace.streams.iter()).map(|stream| stream_label(stream, trace.run.origin));
+    let labels = (trace.streams.iter()).map(|stream| stream_label(trace, stream));
     packing.finish(labels, |_, id| inks.op(trace, id.into()))
 }
 
@@ -191,13 +193,14 @@ fn thread_label(thread: &Thread) -> Lane {
     }
 }
 
-fn stream_label(stream: &Stream, origin: Origin) -> Lane {
+fn stream_label(trace: &Trace, stream: &Stream) -> Lane {
+    let capabilities = trace.capabilities(trace.contexts[stream.context].process);
     let flags = match stream.kind {
         StreamKind::Legacy => "legacy default",
         StreamKind::PerThread => "per-thread default",
         StreamKind::Blocking => "blocking",
         // An import gives this kind to every stream whose kind its file does not state.
-        StreamKind::NonBlocking if origin == Origin::Import => "",
+        StreamKind::NonBlocking if !capabilities.complete_order => "",
         StreamKind::NonBlocking => "non-blocking",
     };
     Lane {

@@ -2,15 +2,12 @@
 
 use super::row::{Row, RowBuilder};
 use super::{Extent, Role};
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
+use streamscope_trace::rows::Rows;
 
-/// Rows searched top down for room, which nests calls and ranges under their parents. Deeper ones
-/// go by a heap, so that any overlap packs in `n log n`.
-const ORDERED_ROWS: usize = 32;
 const SPANS_PER_CHECKPOINT: usize = 64;
 
+/// The spans of one role in one lane.
 #[derive(Debug)]
 pub struct Track {
     pub role: Role,
@@ -87,11 +84,11 @@ impl Track {
     }
 }
 
+/// A track while its spans are added, which is quickest by start time.
 #[derive(Debug)]
 pub struct TrackBuilder {
     rows: Vec<RowBuilder>,
-    ordered_free_ns: Vec<i64>,
-    deep_free_ns: BinaryHeap<Reverse<(i64, usize)>>,
+    room: Rows,
     checkpoints: Vec<Checkpoint>,
     since_checkpoint: usize,
     union: Union,
@@ -104,8 +101,7 @@ impl Default for TrackBuilder {
     fn default() -> Self {
         Self {
             rows: Vec::new(),
-            ordered_free_ns: Vec::new(),
-            deep_free_ns: BinaryHeap::new(),
+            room: Rows::default(),
             checkpoints: Vec::new(),
             since_checkpoint: SPANS_PER_CHECKPOINT,
             union: Union::EMPTY,
@@ -131,34 +127,13 @@ impl TrackBuilder {
         self.since_checkpoint += 1;
         self.last_start_ns = extent.start_ns;
         self.union.add(extent);
-        let row = self.claim_row(extent);
+        // A span of no length takes room too, so that no two of a row start together.
+        let free_ns = extent.end_ns.max(extent.start_ns.saturating_add(1));
+        let row = self.room.place(extent.start_ns, free_ns);
         if row == self.rows.len() {
             self.rows.push(RowBuilder::default());
         }
         self.rows[row].push(id as u32, extent);
-    }
-
-    #[inline]
-    fn claim_row(&mut self, extent: Extent) -> usize {
-        let free_ns = extent.end_ns.max(extent.start_ns.saturating_add(1));
-        let ordered = &mut self.ordered_free_ns;
-        if let Some(row) = ordered.iter().position(|&ns| ns <= extent.start_ns) {
-            ordered[row] = free_ns;
-            return row;
-        }
-        let mut row = self.rows.len();
-        if row < ORDERED_ROWS {
-            ordered.push(free_ns);
-            return row;
-        }
-        if let Some(&Reverse((earliest_ns, earliest))) = self.deep_free_ns.peek()
-            && earliest_ns <= extent.start_ns
-        {
-            self.deep_free_ns.pop();
-            row = earliest;
-        }
-        self.deep_free_ns.push(Reverse((free_ns, row)));
-        row
     }
 
     /// `None` when there are no spans.

@@ -4,6 +4,7 @@ use super::{Item, LaneId, Model};
 use std::collections::HashMap;
 use streamscope_trace::{ProcessId, Trace};
 
+/// Finds in the whole run what the user chose while only its start was loaded.
 pub struct Twins<'a> {
     start: Model<'a>,
     whole: Model<'a>,

@@ -9,6 +9,7 @@ use streamscope_analysis::waits::Wait;
 use streamscope_trace::Timing;
 use streamscope_trace::units::duration;
 
+/// What the timeline marks and joins to explain one topic.
 #[derive(Debug, Clone)]
 pub struct Focus {
     pub topic: Topic,
@@ -18,6 +19,7 @@ pub struct Focus {
     pub conflict: Option<Range<i64>>,
 }
 
+/// A span that is outlined, and the words beside it.
 #[derive(Debug, Clone)]
 pub struct Marked {
     pub item: Item,
@@ -26,6 +28,7 @@ pub struct Marked {
     pub is_main: bool,
 }
 
+/// A line from one span to another.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Arrow {
     pub from: Anchor,
@@ -33,12 +36,14 @@ pub struct Arrow {
     pub kind: ArrowKind,
 }
 
+/// The moment of a span at which an arrow starts or ends.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Anchor {
     pub item: Item,
     pub time_ns: i64,
 }
 
+/// What an arrow means, which decides its colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ArrowKind {
     /// From a call to its work.

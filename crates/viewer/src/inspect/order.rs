@@ -5,6 +5,7 @@ use std::ops::Range;
 use streamscope_analysis::order::{self, Relation, Surroundings};
 use streamscope_trace::{OpId, Timing, Trace};
 
+/// What is before, after and unordered with one operation.
 #[derive(Debug)]
 pub struct OrderView {
     pub anchor: OpId,

@@ -5,6 +5,7 @@ use streamscope_trace::names::file_name;
 use streamscope_trace::units::printable;
 use streamscope_trace::{Frame, StackId, Trace};
 
+/// The words about one topic, for the details panel, a tooltip or a picture's caption.
 #[derive(Debug, Clone, Default)]
 pub struct Sheet {
     /// What sort of thing it is: `kernel`, `error[unordered-access]`.
@@ -18,6 +19,7 @@ pub struct Sheet {
     pub stack: Vec<StackLine>,
 }
 
+/// One frame of a stack, as it is shown.
 #[derive(Debug, Clone)]
 pub struct StackLine {
     pub text: String,

@@ -22,6 +22,7 @@ pub const WIDTHS: RangeInclusive<u32> = 480..=16_384;
 /// Lanes below this are left out, and the picture says so.
 const MOST_LANES_HEIGHT: f32 = 8_000.0;
 
+/// What a picture shows, and how.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Options {
     /// In pixels, within [`WIDTHS`]. The height follows from the lanes.
@@ -40,6 +41,7 @@ impl Default for Options {
     }
 }
 
+/// The part of a run that a picture shows.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Scope {
     #[default]
@@ -52,6 +54,7 @@ pub enum Scope {
     Stall(usize),
 }
 
+/// Why a picture cannot be drawn.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("a picture is {least} to {most} pixels wide, not {0}", least = WIDTHS.start(), most = WIDTHS.end())]

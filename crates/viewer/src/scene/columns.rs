@@ -19,6 +19,7 @@ struct Column {
     color: Color32,
 }
 
+/// Gathers the spans of a row that are too thin for boxes, by column of pixels.
 pub struct Columns {
     start_ns: f64,
     per_ns: f64,

@@ -14,6 +14,7 @@ const COLLAPSED_HEIGHT: f32 = 18.0;
 /// The height of all but the lanes.
 pub const CHROME_HEIGHT: f32 = OVERVIEW_HEIGHT + RULER_HEIGHT + FLAGS_HEIGHT + LEGEND_HEIGHT;
 
+/// What can have a band of the timeline: a heading or a lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Entry {
     Process(ProcessId),
@@ -158,6 +159,7 @@ impl Slot {
     }
 }
 
+/// Where each part of the timeline lies in one frame.
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub whole: Rect,

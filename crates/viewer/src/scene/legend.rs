@@ -79,7 +79,9 @@ impl Scene<'_> {
             (Kind::SyncCall, "sync"),
             (Kind::FailedCall, "failed call"),
             (Kind::DriverCall, "driver call"),
-            (Kind::Range, "NVTX"),
+            (Kind::Range, "range"),
+            (Kind::Operator, "operator"),
+            (Kind::Function, "Python"),
             (Kind::Opaque, "other work"),
             (Kind::Mark, "other mark"),
         ];

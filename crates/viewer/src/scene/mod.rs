@@ -41,6 +41,7 @@ pub struct Emphasis<'a> {
     pub hovered_header: Option<Entry>,
 }
 
+/// Everything that one frame is drawn from.
 pub struct Scene<'a> {
     pub model: Model<'a>,
     pub overview: &'a Overview,

@@ -5,6 +5,7 @@ use ecolor::Color32;
 use streamscope_analysis::hazards::Severity;
 use streamscope_analysis::order::Relation;
 
+/// The choice of palette.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Theme {
     #[default]
@@ -12,6 +13,7 @@ pub enum Theme {
     Dark,
 }
 
+/// The colours of one theme.
 #[derive(Debug, Clone)]
 pub struct Palette {
     pub canvas: Color32,
@@ -55,6 +57,8 @@ impl Palette {
             (Kind::SyncCall, 0xd3bfa4, 0x72624f),
             (Kind::FailedCall, 0xc93c2c, 0xc94434),
             (Kind::Range, 0xbcdcd8, 0x2d5559),
+            (Kind::Operator, 0xd5d0ee, 0x484070),
+            (Kind::Function, 0xdde3c4, 0x434c30),
             (Kind::Record, 0x39445a, 0xd3dae8),
             (Kind::Wait, 0x39445a, 0xd3dae8),
             (Kind::Mark, 0x7b8599, 0x8f99ad),

@@ -7,6 +7,7 @@ use emath::{Pos2, Rangef};
 /// How far from a thin span the pointer may be.
 const REACH: f32 = 5.0;
 
+/// What lies under the pointer.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Picked {
     pub topic: Topic,

@@ -8,6 +8,7 @@ use streamscope_trace::units::printable;
 pub const HATCH_PITCH: f32 = 8.0;
 pub const DASH: [f32; 2] = [5.0, 4.0];
 
+/// One step of drawing, which the window and SVG both know how to take.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Shape {
     /// Limits the shapes that follow.
@@ -54,6 +55,7 @@ pub enum Shape {
     },
 }
 
+/// A typeface and its size.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Font {
     Sans(f32),
@@ -97,6 +99,7 @@ impl Font {
     }
 }
 
+/// The shapes of a frame, from back to front.
 #[derive(Debug, Default)]
 pub struct DrawList {
     pub shapes: Vec<Shape>,

@@ -32,6 +32,7 @@ impl View {
     }
 }
 
+/// Converts between times and horizontal positions.
 #[derive(Debug, Clone, Copy)]
 pub struct Scale {
     pub view: View,

@@ -4,6 +4,7 @@ use crate::scene::View;
 
 const FLIGHT_SECONDS: f32 = 0.28;
 
+/// The stretch of time in view, and its glide to another.
 pub struct Camera {
     pub view: View,
     whole: View,

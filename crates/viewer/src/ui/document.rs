@@ -7,6 +7,7 @@ use std::sync::Arc;
 use streamscope_analysis::Analysis;
 use streamscope_trace::Trace;
 
+/// A loaded trace with its index and analysis. It is cheap to clone for a background task.
 #[derive(Clone)]
 pub struct Document {
     indexed: Arc<(Trace, Timeline, Overview)>,

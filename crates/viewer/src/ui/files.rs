@@ -32,6 +32,7 @@ pub trait Files: Send + Sync {
     ) -> Result<(), String>;
 }
 
+/// A format in the export menu.
 pub struct Format {
     pub label: &'static str,
     pub extension: &'static str,
@@ -43,6 +44,7 @@ pub trait Dialogs: Send + Sync {
     fn choose_output(&self, name: &str) -> Option<PathBuf>;
 }
 
+/// Files that are being opened in the background.
 pub struct Loading {
     pub name: String,
     percent: Arc<AtomicU32>,
@@ -89,6 +91,7 @@ impl Loading {
     }
 }
 
+/// What the user chose to save: a picture, or the trace in the format of this index.
 #[derive(Debug, Clone, Copy)]
 pub enum Export {
     Png,

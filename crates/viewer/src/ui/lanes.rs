@@ -5,6 +5,7 @@ use crate::scene::{Arrangement, Density, Entry, Layout};
 use egui::{Rangef, Rect};
 use std::collections::HashMap;
 
+/// How the user has arranged and scrolled the lanes.
 pub struct Lanes {
     arrangement: Arrangement,
     pub scroll: f32,

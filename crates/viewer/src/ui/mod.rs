@@ -31,6 +31,7 @@ use style::{panel_frame, prose};
 use task::Task;
 use timeline::TimelinePanel;
 
+/// The whole window.
 pub struct Viewer {
     context: egui::Context,
     files: Arc<dyn Files>,
@@ -48,6 +49,7 @@ pub struct Viewer {
     shows_help: bool,
 }
 
+/// How far the viewer is with its trace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {
     Loading,

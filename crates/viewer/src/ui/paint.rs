@@ -6,6 +6,7 @@ use egui::{
     TextureOptions, pos2,
 };
 
+/// Paints draw lists with egui, and keeps the textures for that.
 pub struct Canvas {
     /// One row for each strip of the frame. As rectangles, their pixels would take most of it.
     strips: TextureHandle,

@@ -6,6 +6,7 @@ use crate::index::{Cursor, Item, Matches, Model};
 use crate::scene::View;
 use egui::{Button, Key, Role, TextEdit, Ui, WidgetInfo};
 
+/// The search box, and what it has found.
 pub struct Search {
     text: String,
     pub matches: Option<Matches>,

@@ -11,12 +11,14 @@ use crate::inspect::{self, Focus, OrderView, Sheet};
 use crate::scene::View;
 use std::ops::Range;
 
+/// What the panel of details shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tab {
     Details,
     Statistics,
 }
 
+/// One open trace, and all that the user has done with it.
 pub struct Session {
     pub name: String,
     pub document: Document,

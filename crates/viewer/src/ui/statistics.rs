@@ -47,6 +47,7 @@ struct Table {
     names_spans: bool,
 }
 
+/// The tables, and how the user has sorted them.
 pub struct Statistics {
     /// What the tables are, or are about to be, computed for. The inner `None` is the whole run.
     window: Option<Option<Range<i64>>>,
@@ -83,8 +84,8 @@ impl Statistics {
             ("Copies", stats.copies, true),
             ("Calls", stats.calls, true),
             ("Host functions", stats.host_functions, true),
-            ("NVTX", stats.ranges, true),
-            ("NVTX on device", stats.device_ranges, true),
+            ("Ranges", stats.ranges, true),
+            ("Ranges on device", stats.device_ranges, true),
             ("Streams", stats.streams, false),
         ];
         let tables = tables.into_iter().filter(|(_, rows, _)| !rows.is_empty());

@@ -23,6 +23,7 @@ enum Drag {
     Lane(LaneId),
 }
 
+/// The part of the window that draws the scene and takes the pointer.
 pub struct TimelinePanel {
     canvas: Canvas,
     drag: Option<Drag>,

@@ -2,14 +2,14 @@
 
 use super::event::{Event, word};
 use crate::dialect::category;
-use streamscope_trace::Api;
+use streamscope_trace::{Api, SliceKind};
 
 /// What an event's category makes of it.
 pub enum Class {
     Call(Api),
     Work(WorkClass),
     Sync,
-    Range,
+    Slice(SliceKind),
     /// The profiler's own bookkeeping, and what we work out again.
     Ignored,
 }
@@ -42,6 +42,9 @@ pub fn classify(event: &Event) -> Class {
         | "cuda_profiler_range"
         | "cpu_instant_event" => Class::Ignored,
         _ if matches!(word(&event.s), Some("g" | "p")) => Class::Ignored,
-        _ => Class::Range,
+        category::ANNOTATION => Class::Slice(SliceKind::Range),
+        category::OPERATOR | "Operator" => Class::Slice(SliceKind::Operator),
+        category::FUNCTION => Class::Slice(SliceKind::Function),
+        _ => Class::Slice(SliceKind::Other),
     }
 }

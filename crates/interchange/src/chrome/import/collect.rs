@@ -16,8 +16,8 @@ pub type Correlation = Option<NonZeroU64>;
 /// The events of a file, before they are joined.
 #[derive(Default)]
 pub struct Rows {
-    /// It has the ranges, the interned tables and the places so far.
-    pub trace: Trace,
+    /// It has the slices and the interned tables so far.
+    pub trace: Builder,
     pub places: Places,
     pub calls: Vec<(Call, Correlation)>,
     pub ops: Vec<(Op, Correlation)>,
@@ -114,7 +114,7 @@ impl Collector {
 
     fn add_event(&mut self, event: &Event, text: &str) -> Result<(), String> {
         match &*event.ph {
-            "M" => self.rows.places.add_metadata(&mut self.rows.trace, event),
+            "M" => self.rows.places.add_metadata(event),
             phase @ ("X" | "i" | "I") => {
                 let start_ns = event.time_ns()?;
                 let duration_ns = event.duration_ns(start_ns)?.filter(|&ns| ns >= 0);
@@ -189,7 +189,7 @@ impl Collector {
             (Class::Call(api), _) => self.add_call(event, span, api, &event.args()?),
             (Class::Work(class), Args::Device(args)) => self.add_work(event, span, class, args),
             (Class::Work(class), _) => self.add_work(event, span, class, &event.args()?),
-            (Class::Range, _) => self.add_range(event, span),
+            (Class::Slice(kind), _) => self.add_slice(event, span, kind),
             (Class::Sync, _) => {
                 self.add_sync(event, &event.args()?);
                 return Ok(());
@@ -227,7 +227,7 @@ impl Collector {
             start_ns: span.start_ns,
             end_ns: span.end_ns,
             name: trace.names.intern_ref(event.name()),
-            thread: places.thread(trace, event),
+            thread: places.thread(event),
             stack,
             outcome,
             api,
@@ -238,16 +238,14 @@ impl Collector {
 
     fn add_work(&mut self, event: &Event, span: Span, class: WorkClass, args: &DeviceArgs) {
         let work = self.work(event.name(), class, args);
-        let Rows {
-            trace, places, ops, ..
-        } = &mut self.rows;
+        let Rows { places, ops, .. } = &mut self.rows;
         let op = Op {
             start_ns: span.start_ns,
             end_ns: span.end_ns,
-            stream: places.stream(trace, event, args),
+            stream: places.stream(event, args),
             call: None,
             stack: None,
-            work: trace.works.intern(work),
+            work,
             accesses: None,
             timing: if span.finished && !args.unfinished {
                 Timing::Timed
@@ -260,7 +258,7 @@ impl Collector {
         ops.push((op, correlation(args.correlation)));
     }
 
-    fn work(&mut self, name: &str, class: WorkClass, args: &DeviceArgs) -> Work {
+    fn work(&mut self, name: &str, class: WorkClass, args: &DeviceArgs) -> WorkId {
         let names = &mut self.rows.trace.names;
         let bytes = known(args.bytes).unwrap_or(0);
         let (name, kind) = match class {
@@ -283,7 +281,7 @@ impl Collector {
                     programmatic: args.programmatic,
                     early_event: None,
                 });
-                return Work { name, kind };
+                (Some(name), kind)
             }
             WorkClass::Copy => {
                 let [source, destination] = dialect::copy_ends(name);
@@ -296,12 +294,12 @@ impl Collector {
                     peers: None,
                     source_order: SourceOrder::Stream,
                 };
-                (transfer.label(), WorkKind::Copy(transfer))
+                (None, WorkKind::Copy(transfer))
             }
             WorkClass::Memset => {
                 let memory = dialect::memset_target(name);
                 (
-                    "memset",
+                    None,
                     WorkKind::Memset {
                         bytes,
                         memory,
@@ -309,16 +307,13 @@ impl Collector {
                     },
                 )
             }
-            WorkClass::HostFunction => (name, WorkKind::HostFunction),
-            WorkClass::Other => (name, WorkKind::Opaque),
+            WorkClass::HostFunction => (Some(names.intern_ref(name)), WorkKind::HostFunction),
+            WorkClass::Other => (Some(names.intern_ref(name)), WorkKind::Opaque),
         };
-        Work {
-            name: names.intern_ref(name),
-            kind,
-        }
+        self.rows.trace.add_work(name, kind)
     }
 
-    fn add_range(&mut self, event: &Event, span: Span) {
+    fn add_slice(&mut self, event: &Event, span: Span, kind: SliceKind) {
         let Rows { trace, places, .. } = &mut self.rows;
         let domain = match event.category() {
             "" => None,
@@ -328,26 +323,13 @@ impl Collector {
                 .map(|domain| trace.names.intern_ref(domain.as_str())),
             other => Some(trace.names.intern_ref(other)),
         };
-        let range = Slice {
-            parent: None,
-            arguments: None,
-            kind: SliceKind::Range,
-            start_ns: span.start_ns,
-            end_ns: span.end_ns,
-            name: trace.names.intern_ref(event.name()),
-            domain,
-            thread: places.thread(trace, event),
-        };
-        trace.slices.push(range);
+        let name = trace.names.intern_ref(event.name());
+        let slice = trace.add_slice(places.thread(event), kind, name, span.start_ns..span.end_ns);
+        trace.slices[slice].domain = domain;
     }
 
     fn add_sync(&mut self, event: &Event, args: &DeviceArgs) {
-        let Rows {
-            trace,
-            places,
-            syncs,
-            ..
-        } = &mut self.rows;
+        let Rows { places, syncs, .. } = &mut self.rows;
         let recording = known(args.wait_on_stream)
             .zip(correlation(args.record_correlation))
             .map(|(stream_number, correlation)| Recording {
@@ -355,10 +337,10 @@ impl Collector {
                 correlation,
             });
         let kind = match event.name() {
-            sync::STREAM => SyncKind::Stream(places.stream(trace, event, args)),
-            sync::CONTEXT => SyncKind::Context(places.context(trace, event, args)),
+            sync::STREAM => SyncKind::Stream(places.stream(event, args)),
+            sync::CONTEXT => SyncKind::Context(places.context(event, args)),
             sync::EVENT => SyncKind::Event(recording),
-            sync::STREAM_WAIT => SyncKind::StreamWait(places.stream(trace, event, args), recording),
+            sync::STREAM_WAIT => SyncKind::StreamWait(places.stream(event, args), recording),
             _ => return,
         };
         syncs.push(Sync {

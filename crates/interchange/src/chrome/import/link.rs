@@ -26,77 +26,61 @@ pub fn link(mut rows: Rows, header: Header, mended: u64) -> Trace {
     let (first_ns, timeless_events) = find_start(&mut rows, &header);
     let Rows {
         mut trace,
-        mut places,
+        places,
         calls,
         ops,
         syncs,
         flawed_events,
         ..
     } = rows;
-    let correlations = add_calls(&mut trace, calls);
+    let correlations = add_calls(&mut trace, calls, places.thread_count());
     let ops = ops
         .into_iter()
         .map(|(op, id)| attach(&mut trace, op, correlations.call(id)));
     trace.ops = ops.collect();
-    for op in &trace.ops {
-        if let Some(call) = op.call {
-            let device = trace.contexts[trace.streams[op.stream].context].device;
-            places.note_use(device, trace.threads[trace.calls[call].thread].process);
-        }
-    }
-    places.finish(&mut trace, &header);
+    places.add_to(&mut trace, &header);
 
     syncs::add_stated(&mut trace, &syncs, &correlations);
     drop(correlations);
-    sort_by_submission(&mut trace);
+    trace.ops.sort_by_key(|op| op.start_ns);
+    trace.sort();
     syncs::add_unstated(&mut trace);
-    trace
-        .slices
-        .sort_by_key(|range| (range.start_ns, Reverse(range.end_ns)));
 
     let zero_ns = if header.ours.is_some() {
         first_ns.min(0)
     } else {
         first_ns
     };
-    shift(&mut trace, zero_ns);
+    trace.shift(-zero_ns);
     trace.run.unix_ns = header.base_ns.saturating_add(zero_ns);
     trace.run.origin = Origin::Import;
     trace.run.capabilities = Capabilities::IMPORTED;
-    match header.ours {
-        Some(ours) => {
-            trace.run.command = ours.command;
-            trace.losses.truncated = ours.truncated;
-            trace.losses.dropped_records = ours.dropped_records;
-        }
-        None => {
-            let first = trace.processes.first();
-            trace.run.command = first
-                .map(|process| process.command.clone())
-                .unwrap_or_default();
-        }
+    if let Some(ours) = header.ours {
+        trace.run.command = ours.command;
+        trace.losses.truncated = ours.truncated;
+        trace.losses.dropped_records = ours.dropped_records;
     }
     if flawed_events > 0 {
         let text = format!(
             "events with no begin or no valid duration: {flawed_events}; their time is not counted"
         );
-        add_limitation(&mut trace, text);
+        trace.add_notice(NoticeKind::Limitation, text);
     }
     if timeless_events > 0 {
         let text = format!("calls and ranges with no time: {timeless_events}; they are left out");
-        add_limitation(&mut trace, text);
+        trace.add_notice(NoticeKind::Limitation, text);
     }
     if mended > 0 {
         let text = format!(
             "events that were not valid JSON: {mended}; their names are taken as they stand"
         );
-        add_limitation(&mut trace, text);
+        trace.add_notice(NoticeKind::Limitation, text);
     }
     if trace.ops.is_empty() {
         let text = "the file has no GPU work; PyTorch records it with `ProfilerActivity.CUDA`";
-        add_limitation(&mut trace, text.into());
+        trace.add_notice(NoticeKind::Limitation, text);
     }
-    trace
+    trace.finish()
 }
 
 /// Gives the first true time. Work without one becomes untimed, and other events without one are
@@ -106,7 +90,7 @@ fn find_start(rows: &mut Rows, header: &Header) -> (i64, usize) {
     let before = rows.calls.len() + rows.trace.slices.len();
     if zero_is_no_time {
         rows.calls.retain(|(call, _)| call.start_ns != 0);
-        rows.trace.slices.retain(|range| range.start_ns != 0);
+        rows.trace.slices.retain(|slice| slice.start_ns != 0);
     }
     for (op, _) in rows.ops.iter_mut().filter(|(op, _)| op.start_ns == 0) {
         if zero_is_no_time || (op.end_ns == 0 && header.ours.is_none()) {
@@ -119,7 +103,7 @@ fn find_start(rows: &mut Rows, header: &Header) -> (i64, usize) {
         .filter(|(op, _)| op.timing != Timing::Untimed);
     let first_ns = (timed.map(|(op, _)| op.start_ns))
         .chain(rows.calls.iter().map(|(call, _)| call.start_ns))
-        .chain(rows.trace.slices.iter().map(|range| range.start_ns))
+        .chain(rows.trace.slices.iter().map(|slice| slice.start_ns))
         .min()
         .unwrap_or(0);
     for (op, _) in rows
@@ -135,14 +119,11 @@ fn find_start(rows: &mut Rows, header: &Header) -> (i64, usize) {
     )
 }
 
-pub fn add_limitation(trace: &mut Trace, text: String) {
-    trace.run.notices.push(Notice {
-        kind: NoticeKind::Limitation,
-        text,
-    });
-}
-
-fn add_calls(trace: &mut Trace, mut calls: Vec<(Call, Correlation)>) -> Correlations {
+fn add_calls(
+    trace: &mut Trace,
+    mut calls: Vec<(Call, Correlation)>,
+    threads: usize,
+) -> Correlations {
     // Ids count up, which orders the calls that start within one tick of a coarse clock.
     calls.sort_by_key(|(call, id)| {
         let id = id.unwrap_or(NonZeroU64::MAX);
@@ -153,7 +134,7 @@ fn add_calls(trace: &mut Trace, mut calls: Vec<(Call, Correlation)>) -> Correlat
             call.api == Api::Driver,
         )
     });
-    let mut open = vec![Vec::<(Call, Correlation)>::new(); trace.threads.len()];
+    let mut open = vec![Vec::<(Call, Correlation)>::new(); threads];
     let mut correlations = Vec::with_capacity(calls.len());
     let nested = calls
         .into_iter()
@@ -195,8 +176,8 @@ fn attach(trace: &mut Trace, mut op: Op, call: Option<CallId>) -> Op {
         kind: WorkKind::Copy(transfer),
     } = &trace.works[op.work]
     {
-        let entry_point = trace.name(trace.calls[call].name);
-        if entry_point.contains("Memcpy") && !entry_point.contains("Async") {
+        let class = trace.class_of(&trace.calls[call]);
+        if class.kind == CallKind::Copy && !class.is_async {
             let kind = WorkKind::Copy(Transfer {
                 synchronous: true,
                 ..transfer.clone()
@@ -205,41 +186,4 @@ fn attach(trace: &mut Trace, mut op: Op, call: Option<CallId>) -> Op {
         }
     }
     op
-}
-
-/// An operation whose call is not in the file was submitted by the time that it started, and
-/// before the one that ran next on its stream.
-fn sort_by_submission(trace: &mut Trace) {
-    trace.ops.sort_by_key(|op| op.start_ns);
-    let mut next_ns = vec![i64::MAX; trace.streams.len()];
-    let keyed = trace.ops.iter_enumerated().rev().map(|(id, op)| {
-        let next_ns = &mut next_ns[op.stream.index()];
-        let submitted_ns = op
-            .call
-            .map_or(op.start_ns.min(*next_ns), |call| trace.calls[call].start_ns);
-        *next_ns = submitted_ns.min(*next_ns);
-        (submitted_ns, op.call, id)
-    });
-    let mut order: Vec<_> = keyed.collect();
-    order.sort_unstable();
-    trace.ops = order.iter().map(|&(_, _, id)| trace.ops[id]).collect();
-}
-
-fn shift(trace: &mut Trace, zero_ns: i64) {
-    let calls = trace
-        .calls
-        .iter_mut()
-        .map(|call| [&mut call.start_ns, &mut call.end_ns]);
-    let ops = trace
-        .ops
-        .iter_mut()
-        .map(|op| [&mut op.start_ns, &mut op.end_ns]);
-    let ranges = trace
-        .slices
-        .iter_mut()
-        .map(|range| [&mut range.start_ns, &mut range.end_ns]);
-    let events = trace.host_events.iter_mut().map(|event| &mut event.time_ns);
-    for time_ns in calls.chain(ops).chain(ranges).flatten().chain(events) {
-        *time_ns -= zero_ns;
-    }
 }

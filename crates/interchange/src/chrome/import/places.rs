@@ -1,7 +1,7 @@
 //! Turns a file's `pid`s and `tid`s into processes, threads, devices and streams.
 //!
-//! The profiler gives each GPU a `pid` of its own, and does not say whose GPU it is. So a device
-//! gets its process last, from a call that sent it work.
+//! The profiler gives each GPU a `pid` of its own, and does not say whose GPU it is. Names come
+//! before or after their use. So places get only their ids while the file is read, and their rows last.
 
 use super::event::{DeviceArgs, Event, Header, NameArgs, known, unquoted};
 use crate::dialect;
@@ -20,15 +20,17 @@ pub enum Label {
 #[derive(Default)]
 pub struct Places {
     texts: Interned<NameId, Box<str>>,
-    processes: FxHashMap<Label, ProcessId>,
-    threads: FxHashMap<[Label; 2], ThreadId>,
-    devices: FxHashMap<Label, DeviceId>,
-    contexts: FxHashMap<(DeviceId, Option<u32>), ContextId>,
-    streams: FxHashMap<(ContextId, u32), StreamId>,
-    /// Names come before or after their use, and also for GPUs that did nothing.
+    threads: Interned<ThreadId, [Label; 2]>,
+    /// From a track of slices that overlap those of a thread, to that thread's own.
+    lanes: FxHashMap<[Label; 2], [Label; 2]>,
+    devices: Interned<DeviceId, Label>,
+    ordinals: Table<DeviceId, u32>,
+    contexts: Interned<ContextId, (DeviceId, Option<u32>)>,
+    streams: Interned<StreamId, (ContextId, u32)>,
+    /// There are names also for GPUs that did nothing.
     process_names: FxHashMap<Label, NameArgs>,
     thread_names: FxHashMap<[Label; 2], NameArgs>,
-    users: Table<DeviceId, Option<ProcessId>>,
+    stream_names: FxHashMap<StreamId, (StreamKind, Option<String>)>,
 }
 
 impl Places {
@@ -55,105 +57,47 @@ impl Places {
         }
     }
 
-    fn process(&mut self, trace: &mut Trace, label: Label) -> ProcessId {
-        let pid = self.number(label);
-        let new = || {
-            trace.processes.push_and_get_key(Process {
-                pid,
-                host: 0.into(),
-                command: Vec::new(),
-                rank: None,
-                ending: None,
-                capabilities: Capabilities::IMPORTED,
-            })
-        };
-        *self.processes.entry(label).or_insert_with(new)
-    }
-
-    pub fn thread(&mut self, trace: &mut Trace, event: &Event) -> ThreadId {
+    pub fn thread(&mut self, event: &Event) -> ThreadId {
         let track = self.track(event);
-        self.thread_on(trace, track)
+        self.threads
+            .intern(*self.lanes.get(&track).unwrap_or(&track))
     }
 
-    fn thread_on(&mut self, trace: &mut Trace, track: [Label; 2]) -> ThreadId {
-        if let Some(&thread) = self.threads.get(&track) {
-            return thread;
+    pub fn thread_count(&self) -> usize {
+        self.threads.len()
+    }
+
+    pub fn context(&mut self, event: &Event, args: &DeviceArgs) -> ContextId {
+        let pid = self.label(event.pid);
+        let device = self.devices.intern(pid);
+        if device == self.ordinals.next_key() {
+            let ordinal = known(args.device).unwrap_or_else(|| self.number(pid));
+            self.ordinals.push(ordinal);
         }
-        let thread = Thread {
-            process: self.process(trace, track[0]),
-            os_id: self.number(track[1]),
-            name: match track[1] {
-                Label::Text(text) => thread_name(&self.texts[text]),
-                Label::Number(_) => String::new(),
-            },
-        };
-        let thread = trace.threads.push_and_get_key(thread);
-        self.threads.insert(track, thread);
-        thread
+        self.contexts.intern((device, known(args.context)))
     }
 
-    pub fn context(&mut self, trace: &mut Trace, event: &Event, args: &DeviceArgs) -> ContextId {
-        let (pid, process) = (self.label(event.pid), ProcessId::from(0));
-        let ordinal = known(args.device).unwrap_or_else(|| self.number(pid));
-        let device = *self.devices.entry(pid).or_insert_with(|| {
-            self.users.push(None);
-            trace.devices.push_and_get_key(Device {
-                process,
-                gpu: 0.into(),
-                ordinal,
-                name: String::new(),
-            })
-        });
-        let new = || {
-            trace.contexts.push_and_get_key(Context {
-                process,
-                device,
-                parent: None,
-            })
-        };
-        *self
-            .contexts
-            .entry((device, known(args.context)))
-            .or_insert_with(new)
-    }
-
-    pub fn stream(&mut self, trace: &mut Trace, event: &Event, args: &DeviceArgs) -> StreamId {
-        let context = self.context(trace, event, args);
+    pub fn stream(&mut self, event: &Event, args: &DeviceArgs) -> StreamId {
+        let context = self.context(event, args);
         let number = known(args.stream).unwrap_or_else(|| {
             let tid = self.label(event.tid);
             self.number(tid)
         });
-        *self.streams.entry((context, number)).or_insert_with(|| {
-            trace.streams.push_and_get_key(Stream {
-                context,
-                // The file does not say, and this kind implies no order with other streams.
-                kind: StreamKind::NonBlocking,
-                priority: 0,
-                number,
-                name: None,
-                created_by: None,
-                destroyed_by: None,
-            })
-        })
+        self.streams.intern((context, number))
     }
 
-    pub fn add_metadata(&mut self, trace: &mut Trace, event: &Event) -> Result<(), String> {
+    pub fn add_metadata(&mut self, event: &Event) -> Result<(), String> {
         let track = self.track(event);
         match event.name() {
             "process_name" => _ = self.process_names.insert(track[0], event.args()?),
             "thread_name" => {
                 let args: NameArgs = event.args()?;
-                if let Some(kind) = args
-                    .stream_kind
-                    .as_deref()
-                    .and_then(dialect::stream_kind_named)
-                {
-                    let stream = self.stream(trace, event, &event.args()?);
-                    trace.streams[stream].kind = kind;
-                    trace.streams[stream].name = args.stream_name;
+                let kind = args.stream_kind.as_deref();
+                if let Some(kind) = kind.and_then(dialect::stream_kind_named) {
+                    let stream = self.stream(event, &event.args()?);
+                    self.stream_names.insert(stream, (kind, args.stream_name));
                 } else if let Some(tid) = args.lane_of {
-                    let thread = self.thread_on(trace, [track[0], Label::Number(tid.0)]);
-                    self.threads.insert(track, thread);
+                    self.lanes.insert(track, [track[0], Label::Number(tid.0)]);
                 } else {
                     self.thread_names.insert(track, args);
                 }
@@ -163,69 +107,92 @@ impl Places {
         Ok(())
     }
 
-    pub fn note_use(&mut self, device: DeviceId, process: ProcessId) {
-        self.users[device].get_or_insert(process);
-    }
-
-    /// Applies the names, and gives each device its process.
-    pub fn finish(mut self, trace: &mut Trace, header: &Header) {
-        let mut devices: Vec<_> = self.devices.drain().collect();
-        devices.sort_by_key(|&(_, device)| device);
-        for (label, id) in devices {
-            let named = self.process_names.get(&label);
-            let (stated, name) = named.map_or_else(Default::default, |args| {
-                (args.used_by, args.device_name.clone())
-            });
-            let process = match (stated, self.users[id]) {
-                (Some(pid), _) => self.process(trace, Label::Number(pid.0)),
-                (None, Some(process)) => process,
-                (None, None) if trace.processes.is_empty() => self.process(trace, Label::Number(0)),
-                (None, None) => ProcessId::from(0),
+    /// Adds every place, under the id that it was given. A device belongs to the process that
+    /// first sent it work, so the trace has its calls and operations already.
+    pub fn add_to(mut self, trace: &mut Builder, header: &Header) {
+        let mut labels = Interned::<ProcessId, Label>::default();
+        for (_, &[pid, tid]) in self.threads.iter() {
+            let named = self.thread_names.get(&[pid, tid]);
+            let os_id = named.and_then(|args| known(args.os_id));
+            let name = match (named, tid) {
+                (Some(args), _) => thread_name(&args.name),
+                (None, Label::Text(text)) => thread_name(&self.texts[text]),
+                (None, Label::Number(_)) => "",
             };
-            let device = &mut trace.devices[id];
-            let listed = header
+            trace.add_thread(labels.intern(pid), os_id.unwrap_or(self.number(tid)), name);
+        }
+
+        let mut users: Table<DeviceId, _> = vec![None; self.devices.len()].into();
+        for op in &trace.ops {
+            let user = &mut users[self.contexts[self.streams[op.stream].0].0];
+            *user = user.or(op
+                .call
+                .map(|call| trace.threads[trace.calls[call].thread].process));
+        }
+        let owner = |(device, label)| {
+            let stated = self.process_names.get(label).and_then(|args| args.used_by);
+            match (stated, users[device]) {
+                (Some(pid), _) => labels.intern(Label::Number(pid.0)),
+                (None, Some(process)) => process,
+                (None, None) if labels.is_empty() => labels.intern(Label::Number(0)),
+                (None, None) => ProcessId::from(0),
+            }
+        };
+        let owners: Table<DeviceId, ProcessId> = self.devices.iter().map(owner).collect();
+        self.add_processes(trace, &labels, header);
+
+        for (id, label) in self.devices.iter() {
+            let ordinal = self.ordinals[id];
+            let named = self.process_names.get(label).map(|args| &args.device_name);
+            let mut listed = header
                 .devices
                 .iter()
-                .find(|listed| known(listed.id) == Some(device.ordinal));
-            device.process = process;
-            device.name = match listed {
-                Some(listed) if name.is_empty() => listed.name.clone(),
-                _ => name,
-            };
+                .filter(|listed| known(listed.id) == Some(ordinal));
+            let name = (named.filter(|name| !name.is_empty()))
+                .or(listed.next().map(|listed| &listed.name));
+            trace.add_device(owners[id], ordinal, None);
+            trace.devices[id].name = name.cloned().unwrap_or_default();
         }
-        for context in &mut trace.contexts {
-            context.process = trace.devices[context.device].process;
+        for (_, &(device, _)) in self.contexts.iter() {
+            trace.add_context(device, None);
         }
-        let mut hosts = FxHashMap::default();
-        for (label, id) in self.processes {
-            let (process, args) = (&mut trace.processes[id], self.process_names.remove(&label));
-            let args = args.unwrap_or_default();
-            process.pid = known(args.os_id).unwrap_or(process.pid);
+        for (id, &(context, number)) in self.streams.iter() {
+            // Where the file does not say, this kind implies no order with other streams.
+            let (kind, name) = self
+                .stream_names
+                .remove(&id)
+                .unwrap_or((StreamKind::NonBlocking, None));
+            trace.add_stream(context, kind, number);
+            trace.streams[id].name = name;
+        }
+    }
+
+    fn add_processes(
+        &self,
+        trace: &mut Builder,
+        labels: &Interned<ProcessId, Label>,
+        header: &Header,
+    ) {
+        let (mut hosts, unnamed) = (FxHashMap::default(), NameArgs::default());
+        for (_, &label) in labels.iter() {
+            let args = self.process_names.get(&label).unwrap_or(&unnamed);
+            let host = *hosts
+                .entry(args.host.clone())
+                .or_insert_with(|| trace.add_host(&args.host));
+            let pid = known(args.os_id).unwrap_or(self.number(label));
+            let id = trace.add_process(host, pid, Capabilities::IMPORTED);
+            let process = &mut trace.processes[id];
             process.rank = known(args.rank).or(header.rank.filter(|_| header.ours.is_none()));
-            let new_host =
-                |name: &String| trace.hosts.push_and_get_key(Host { name: name.clone() });
-            process.host = *hosts.entry(args.host).or_insert_with_key(new_host);
-            process.command = args.command;
-            if args.os_id.is_none() && !args.name.is_empty() {
-                process.command = vec![args.name];
-            }
-        }
-        for device in &mut trace.devices {
-            let host = trace.processes[device.process].host;
-            device.gpu = trace.gpus.intern(Gpu::Ordinal(host, device.ordinal));
-        }
-        for (track, args) in self.thread_names {
-            if let Some(&id) = self.threads.get(&track) {
-                let thread = &mut trace.threads[id];
-                thread.os_id = known(args.os_id).unwrap_or(thread.os_id);
-                thread.name = thread_name(&args.name);
-            }
+            process.command = match args.os_id.is_none() && !args.name.is_empty() {
+                true => vec![args.name.clone()],
+                false => args.command.clone(),
+            };
         }
     }
 }
 
 /// `pt_autograd_0` from `thread 4129 (pt_autograd_0)`.
-fn thread_name(label: &str) -> String {
+fn thread_name(label: &str) -> &str {
     let is_numbered = label
         .strip_prefix("thread ")
         .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
@@ -234,5 +201,4 @@ fn thread_name(label: &str) -> String {
     } else {
         label
     }
-    .into()
 }

@@ -1,12 +1,12 @@
 //! Event records, waits and host syncs, from which stalls and the critical path follow.
 
 use super::collect::{Recording, Sync, SyncKind};
-use super::link::{Correlations, add_limitation};
+use super::link::Correlations;
 use rustc_hash::{FxHashMap, FxHashSet};
 use streamscope_trace::*;
 
 /// Adds what the file's `cuda_sync` events say.
-pub fn add_stated(trace: &mut Trace, syncs: &[Sync], correlations: &Correlations) {
+pub fn add_stated(trace: &mut Builder, syncs: &[Sync], correlations: &Correlations) {
     let streams = trace.streams.iter_enumerated().rev();
     let streams = streams.map(|(id, stream)| ((trace.process_of(id), stream.number), id));
     let mut records = Records {
@@ -20,7 +20,7 @@ pub fn add_stated(trace: &mut Trace, syncs: &[Sync], correlations: &Correlations
             continue;
         };
         // The profiler does not say whether a query found the work done.
-        if trace.name(trace.calls[call].name).contains("Query") && !sync.polled {
+        if trace.class_of(&trace.calls[call]).kind == CallKind::Poll && !sync.polled {
             continue;
         }
         let polled = sync.polled;
@@ -33,25 +33,20 @@ pub fn add_stated(trace: &mut Trace, syncs: &[Sync], correlations: &Correlations
                     continue;
                 };
                 if let SyncKind::StreamWait(stream, _) = sync.kind {
-                    add_op(
-                        trace,
-                        call,
-                        stream,
-                        "wait for event",
-                        WorkKind::WaitEvent(event),
-                    );
+                    let work = trace.add_work(None, WorkKind::WaitEvent(event));
+                    trace.add_op(call, stream, work);
                     continue;
                 }
                 HostEventKind::SyncEvent { event, polled }
             }
         };
-        trace.host_events.push(host_event(trace, call, kind));
+        trace.add_host_event(call, kind);
     }
     if unknown_records > 0 {
         let text = format!(
             "waits for an event whose record is not in the file: {unknown_records}; they are not explained"
         );
-        add_limitation(trace, text);
+        trace.add_notice(NoticeKind::Limitation, text);
     }
 }
 
@@ -66,7 +61,7 @@ struct Records<'a> {
 impl Records<'_> {
     fn event(
         &mut self,
-        trace: &mut Trace,
+        trace: &mut Builder,
         waiter: CallId,
         recording: Option<Recording>,
     ) -> Option<EventId> {
@@ -79,20 +74,11 @@ impl Records<'_> {
         let stream = self.streams.get(&(process, stream_number));
         Some(
             *self.events.entry((call, stream_number)).or_insert_with(|| {
-                let event = trace.events.push_and_get_key(Event {
-                    process,
-                    shared: false,
-                    created_by: None,
-                });
+                let event = trace.add_event(process);
                 // A stream that did nothing holds nothing up.
                 if let Some(&stream) = stream {
-                    add_op(
-                        trace,
-                        call,
-                        stream,
-                        "record event",
-                        WorkKind::RecordEvent(event),
-                    );
+                    let work = trace.add_work(None, WorkKind::RecordEvent(event));
+                    trace.add_op(call, stream, work);
                 }
                 event
             }),
@@ -100,47 +86,9 @@ impl Records<'_> {
     }
 }
 
-fn add_op(trace: &mut Trace, call: CallId, stream: StreamId, name: &str, kind: WorkKind) {
-    let Call {
-        start_ns,
-        end_ns,
-        stack,
-        ..
-    } = trace.calls[call];
-    let name = trace.names.intern_ref(name);
-    trace.ops.push(Op {
-        start_ns,
-        end_ns,
-        stream,
-        call: Some(call),
-        stack,
-        work: trace.works.intern(Work { name, kind }),
-        accesses: None,
-        timing: Timing::Untimed,
-        measured: false,
-        joins_batch: false,
-    });
-}
-
-fn host_event(trace: &Trace, call: CallId, kind: HostEventKind) -> HostEvent {
-    let Call {
-        start_ns,
-        thread,
-        stack,
-        ..
-    } = trace.calls[call];
-    HostEvent {
-        time_ns: start_ns,
-        thread,
-        call: Some(call),
-        stack,
-        kind,
-    }
-}
-
 /// PyTorch writes no `cuda_sync` events unless asked. Without one, a sync is taken to be of the
 /// stream or device that its thread used last, provided that the work there ended in time.
-pub fn add_unstated(trace: &mut Trace) {
+pub fn add_unstated(trace: &mut Builder) {
     let stated = trace.host_events.iter().filter_map(|event| event.call);
     let stated: FxHashSet<_> = stated.map(|call| trace.outermost(call)).collect();
     let mut submitted = trace
@@ -157,20 +105,16 @@ pub fn add_unstated(trace: &mut Trace) {
         let Some(op) = last_of_thread[call.thread.index()] else {
             continue;
         };
-        let kind = match trace.name(call.name).split('_').next() {
-            Some("cudaDeviceSynchronize" | "cuCtxSynchronize") => {
-                HostEventKind::SyncContext(trace.streams[op.stream].context)
-            }
-            Some("cudaStreamSynchronize" | "cuStreamSynchronize") if op.end_ns <= call.end_ns => {
-                HostEventKind::SyncStream {
-                    stream: op.stream,
-                    polled: false,
-                }
-            }
+        let kind = match trace.class_of(call).kind {
+            CallKind::SyncContext => HostEventKind::SyncContext(trace.streams[op.stream].context),
+            CallKind::SyncStream if op.end_ns <= call.end_ns => HostEventKind::SyncStream {
+                stream: op.stream,
+                polled: false,
+            },
             _ => continue,
         };
         if call.depth == 0 && call.outcome == Outcome::SUCCESS && !stated.contains(&id) {
-            inferred.push(host_event(trace, id, kind));
+            inferred.push((id, kind));
         }
     }
     if !inferred.is_empty() {
@@ -178,10 +122,9 @@ pub fn add_unstated(trace: &mut Trace) {
             "syncs that do not name their stream or device: {}; each is taken to be of the one that its thread used last",
             inferred.len()
         );
-        add_limitation(trace, text);
+        trace.add_notice(NoticeKind::Limitation, text);
     }
-    trace.host_events.append(&mut inferred);
-    trace
-        .host_events
-        .sort_by_key(|event| (event.time_ns, event.call));
+    for (call, kind) in inferred {
+        trace.add_host_event(call, kind);
+    }
 }

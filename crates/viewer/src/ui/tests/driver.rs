@@ -68,6 +68,7 @@ impl Dialogs for Desktop {
     }
 }
 
+/// Drives the viewer by keys and pointer, with no display.
 pub struct User {
     pub harness: Harness<'static, Option<Viewer>>,
     pub folder: TempDir,

@@ -3,7 +3,7 @@
 use super::driver::{User, recording};
 use crate::index::Topic;
 use egui::Key;
-use streamscope_trace::{Origin, Thread, Trace};
+use streamscope_trace::{Capabilities, Thread, Trace};
 
 /// In the whole run time zero is earlier, and another thread has moved the streams' lanes.
 fn start_and_whole() -> (Trace, Trace) {
@@ -60,9 +60,14 @@ fn a_load_that_fails_takes_the_start_away() {
 
 #[test]
 fn an_import_claims_no_kind_for_its_streams() {
-    for (origin, is_stated) in [(Origin::Record, true), (Origin::Import, false)] {
+    for (capabilities, is_stated) in [
+        (Capabilities::RECORDED, true),
+        (Capabilities::IMPORTED, false),
+    ] {
         let mut trace = start_and_whole().1;
-        trace.run.origin = origin;
+        for process in &mut trace.processes {
+            process.capabilities = capabilities;
+        }
         let timeline = crate::index::Timeline::new(&trace);
         let mut notes = timeline.lanes.iter().map(|lane| &lane.note);
         assert_eq!(notes.any(|note| note.contains("non-blocking")), is_stated);
