@@ -1,5 +1,6 @@
 //! Order, hazards, stalls and statistics: pure functions of a trace.
 
+mod authorship;
 pub mod hazards;
 pub mod order;
 pub mod replay;
@@ -9,7 +10,7 @@ pub mod waits;
 
 pub use timed::time_host_copies;
 
-use streamscope_trace::{CallId, OpId};
+use streamscope_trace::{CallId, OpId, StackId, Trace};
 
 /// Something with a place on the timeline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,6 +21,16 @@ pub enum Subject {
     HostEvent(usize),
 }
 
+impl Subject {
+    pub fn stack(self, trace: &Trace) -> Option<StackId> {
+        match self {
+            Self::Op(op) => trace.ops[op].stack,
+            Self::Call(call) => trace.calls[call].stack,
+            Self::HostEvent(index) => trace.host_events[index].stack,
+        }
+    }
+}
+
 /// Everything that the report and the viewer say about a trace.
 #[derive(Debug, Clone, Default)]
 pub struct Analysis {
@@ -28,7 +39,7 @@ pub struct Analysis {
     pub links: order::Links,
 }
 
-pub fn analyse(trace: &streamscope_trace::Trace) -> Analysis {
+pub fn analyse(trace: &Trace) -> Analysis {
     let graph = &order::Graph::of(trace);
     std::thread::scope(|scope| {
         let waits = scope.spawn(|| (waits::find(trace, graph), order::Links::of(graph)));

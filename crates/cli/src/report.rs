@@ -25,7 +25,7 @@ pub struct Args {
     /// Text for people, JSON for scripts, SARIF for code scanning
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// Exit with 1 if there is a finding of this severity or a higher one
+    /// Exit with 1 if there is a finding of this severity or a higher one, and with 2 if records were lost or not all was checked
     #[arg(long, value_enum, value_name = "SEVERITY")]
     fail_on: Option<Threshold>,
     /// Print the manual's section on a rule or on a cause of stalls
@@ -96,22 +96,32 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         Format::Json => print_json(&report.json())?,
         Format::Sarif => print_json(&report.sarif())?,
     }
-    let Some(threshold) = args.fail_on else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    anyhow::ensure!(
-        !report.has_failed(),
-        "the recording failed, so --fail-on has nothing to judge"
-    );
-    let fails = report.highest_severity() >= Some(threshold.into());
-    Ok(ExitCode::from(u8::from(fails)))
+    match args.fail_on {
+        Some(threshold) => gate(&report, threshold.into()).map(ExitCode::from),
+        None => Ok(ExitCode::SUCCESS),
+    }
 }
 
-/// Prints the text report, and returns the highest severity among the findings not suppressed.
-pub fn print_to_stderr(trace: &Trace, options: &ReportOptions) -> anyhow::Result<Option<Severity>> {
+/// The exit code of a judgement. An error comes before a finding: passing or failing is a verdict
+/// on the whole run, and mending the findings would not make an incomplete one pass.
+fn gate(report: &Report, threshold: Severity) -> anyhow::Result<u8> {
+    let fails = report.highest_severity() >= Some(threshold);
+    match report.incompleteness() {
+        Some(why) if fails => anyhow::bail!("the findings stand, but there may be more: {why}"),
+        Some(why) => anyhow::bail!("cannot pass a run that was not seen whole: {why}"),
+        None => Ok(u8::from(fails)),
+    }
+}
+
+/// Prints the text report, and returns the exit code that `--fail-on` would give.
+pub fn print_to_stderr(
+    trace: &Trace,
+    options: &ReportOptions,
+    fail_on: Option<Severity>,
+) -> anyhow::Result<u8> {
     let report = report_on(trace, options);
     write_unless_closed(anstream::stderr(), &report.text(options.all))?;
-    Ok(report.highest_severity())
+    fail_on.map_or(Ok(0), |threshold| gate(&report, threshold))
 }
 
 /// Writes to stdout, with colours only where they are wanted.

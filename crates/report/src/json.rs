@@ -1,10 +1,10 @@
 //! The JSON report. Every field here is a promise, and is listed in `docs/report.md`.
 
 use crate::stalls::Worded;
-use crate::{Report, phrases, run_facts};
+use crate::{FindingWords, Participant, Report, phrases, run_facts};
 use serde::Serialize;
-use streamscope_analysis::hazards;
-use streamscope_trace::{Ending, NoticeKind, OpId, Origin, StackId};
+use streamscope_analysis::hazards::Checked;
+use streamscope_trace::{Ending, NoticeKind, OpId, StackId};
 
 const SCHEMA: u32 = 1;
 
@@ -69,6 +69,7 @@ struct Finding<'a> {
     message: &'a str,
     fix: &'a str,
     count: u64,
+    in_library: bool,
     operations: Vec<Operation<'a>>,
     related: Vec<Operation<'a>>,
     details: Vec<Detail<'a>>,
@@ -211,11 +212,7 @@ fn run<'a>(report: &'a Report) -> Run<'a> {
     });
     Run {
         command: &trace.run.command,
-        origin: match trace.run.origin {
-            Origin::Record => "record",
-            Origin::Check => "check",
-            Origin::Import => "import",
-        },
+        origin: trace.made_by(),
         ending: RunEnding { kind, code, signal },
         device_busy_ns: waits.device_busy_ns,
         notices: notices.collect(),
@@ -225,8 +222,8 @@ fn run<'a>(report: &'a Report) -> Run<'a> {
     }
 }
 
-fn finding<'a>(report: &'a Report, finding: &'a hazards::Finding) -> Finding<'a> {
-    let participant = |participant: &'a hazards::Participant| Operation {
+fn finding<'a>(report: &'a Report, finding: &'a FindingWords) -> Finding<'a> {
+    let participant = |participant: &'a Participant| Operation {
         name: &participant.name,
         stream: participant.stream.map(|id| report.trace.streams[id].number),
         label: Some(&participant.label),
@@ -234,12 +231,13 @@ fn finding<'a>(report: &'a Report, finding: &'a hazards::Finding) -> Finding<'a>
     };
     let details = finding.details.iter();
     Finding {
-        kind: finding.kind.name(),
-        rule: finding.rule,
-        severity: finding.severity.name(),
+        kind: finding.kind.id(),
+        rule: finding.rule.id(),
+        severity: finding.severity.id(),
         message: &finding.message,
         fix: &finding.fix,
         count: finding.count,
+        in_library: finding.in_library,
         operations: finding.operations.iter().map(participant).collect(),
         related: finding.related.iter().map(participant).collect(),
         details: details.map(|(name, text)| Detail { name, text }).collect(),
@@ -293,19 +291,19 @@ fn site<'a>(report: &'a Report, stack: Option<StackId>) -> Site<'a> {
 }
 
 fn coverage(report: &Report) -> Coverage {
-    let (trace, coverage) = (report.trace, &report.analysis.hazards.coverage);
+    let (trace, coverage) = (report.trace, report.coverage());
     Coverage {
         dropped_records: trace.losses.dropped_records,
         truncated: trace.losses.truncated,
         damaged_bytes: trace.losses.damaged_bytes,
-        hazards_checked: trace.run.origin != Origin::Import && !report.is_empty(),
-        timings_distorted: trace.run.origin == Origin::Check,
+        hazards_checked: coverage.checked == Checked::Everything,
+        timings_distorted: !report.has_true_timings(),
         operations: trace.ops.len(),
         untimed_operations: run_facts::untimed_ops(trace).count(),
         kernels: coverage.kernels,
         kernels_exact: coverage.kernels_exact,
         pairs_not_judged: coverage.pairs_not_judged,
-        losses: run_facts::losses(trace).collect(),
+        losses: report.loss_phrases(),
         limits: report.limit_lines(),
     }
 }

@@ -1,9 +1,11 @@
 //! Puts the analysis' verdicts into words, once, for the text report, JSON, SARIF, the viewer and
 //! the exporters. It judges nothing and does no I/O.
 
+mod coverage;
 mod diagnostic;
 mod dialect;
 pub mod explain;
+mod findings;
 mod json;
 pub mod phrases;
 mod run_facts;
@@ -16,29 +18,41 @@ mod suppressions;
 mod tests;
 mod text;
 
-pub use run_facts::{is_incomplete, untimed_ops};
+pub use findings::{FindingWords, Participant};
+pub use run_facts::{caveats, ending, ending_phrase, is_incomplete, untimed_ops};
 pub use stalls::StallWords;
 pub use suppressions::Suppressions;
 
 use dialect::Dialects;
 use std::path::PathBuf;
 use streamscope_analysis::Analysis;
-use streamscope_analysis::hazards::{Finding, Severity};
+use streamscope_analysis::hazards::{Checked, Coverage, Severity};
 use streamscope_trace::{NoticeKind, Trace};
 use suppressions::Suppressed;
 
 /// What is said of each verdict, in the order of the analysis.
 #[derive(Debug, Clone, Default)]
 pub struct Words {
+    pub findings: Vec<FindingWords>,
     pub stalls: Vec<StallWords>,
+    /// One sentence for each blind spot and loss.
+    pub limits: Vec<String>,
+    /// `Found 1 hazard and 2 stalls`.
+    pub headline: String,
 }
 
 impl Words {
     pub fn new(trace: &Trace, analysis: &Analysis) -> Self {
         let dialects = Dialects::of(trace);
-        let stalls = analysis.waits.stalls.iter();
+        let (findings, coverage) = (&analysis.hazards.findings, &analysis.hazards.coverage);
+        let stalls = &analysis.waits.stalls;
+        let hazards = findings.partition_point(|finding| finding.severity > Severity::Note);
+        let notes = findings[hazards..].partition_point(|finding| !finding.in_library);
         Self {
-            stalls: (stalls.map(|stall| stalls::word(trace, &dialects, stall))).collect(),
+            findings: Vec::from_iter(findings.iter().map(|f| findings::word(trace, &dialects, f))),
+            stalls: Vec::from_iter(stalls.iter().map(|s| stalls::word(trace, &dialects, s))),
+            limits: coverage::sentences(trace, coverage),
+            headline: coverage::headline(coverage, hazards, notes, stalls.len()),
         }
     }
 }
@@ -46,8 +60,8 @@ impl Words {
 /// What every format is rendered from.
 pub struct Report<'a> {
     trace: &'a Trace,
-    /// Without the suppressed findings.
     analysis: Analysis,
+    /// Without the suppressed findings.
     words: Words,
     suppressed: Suppressed,
     folder: PathBuf,
@@ -57,14 +71,15 @@ impl<'a> Report<'a> {
     /// Source files under `folder` are named relative to it.
     pub fn new(
         trace: &'a Trace,
-        mut analysis: Analysis,
+        analysis: Analysis,
         suppressions: &Suppressions,
         folder: PathBuf,
     ) -> Self {
+        let mut words = Words::new(trace, &analysis);
         Self {
             trace,
-            words: Words::new(trace, &analysis),
-            suppressed: suppressions.apply(trace, &mut analysis.hazards.findings),
+            suppressed: suppressions.apply(trace, &mut words.findings),
+            words,
             analysis,
             folder,
         }
@@ -88,12 +103,26 @@ impl<'a> Report<'a> {
         self.findings().iter().map(|finding| finding.severity).max()
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.is_empty() && self.notices(NoticeKind::Failure).next().is_some()
+    /// Why the findings say nothing of the run as a whole, if that is so.
+    pub fn incompleteness(&self) -> Option<String> {
+        let coverage = self.coverage();
+        let losses = coverage::loss_phrases(&coverage.losses).into_iter();
+        let reasons = losses
+            .map(String::from)
+            .chain(coverage::unchecked(coverage.checked));
+        (!coverage.is_whole()).then(|| Vec::from_iter(reasons).join("; "))
     }
 
-    fn findings(&self) -> &[Finding] {
-        &self.analysis.hazards.findings
+    fn coverage(&self) -> &Coverage {
+        &self.analysis.hazards.coverage
+    }
+
+    fn findings(&self) -> &[FindingWords] {
+        &self.words.findings
+    }
+
+    fn has_true_timings(&self) -> bool {
+        self.trace.all(|capabilities| capabilities.true_timings)
     }
 
     fn stalls(&self) -> impl Iterator<Item = stalls::Worded<'_>> + Clone {
@@ -106,6 +135,6 @@ impl<'a> Report<'a> {
     }
 
     fn is_empty(&self) -> bool {
-        self.trace.calls.is_empty() && self.trace.ops.is_empty()
+        self.coverage().checked == Checked::Nothing
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use streamscope_analysis::waits::Category;
 use streamscope_trace::units::{bytes, shortened};
-use streamscope_trace::{NameId, OpId, Trace, WorkKind};
+use streamscope_trace::{Api, Call, NameId, OpId, StreamId, ThreadId, Trace, WorkKind};
 
 /// A name from the traced program, at a length that fits in a sentence.
 pub(crate) fn name(trace: &Trace, id: NameId) -> Cow<'_, str> {
@@ -22,6 +22,33 @@ pub(crate) fn describe(trace: &Trace, op: OpId) -> String {
         WorkKind::Memset { bytes: count, .. } => format!("memset of {}", bytes(*count)),
         _ => name.into(),
     }
+}
+
+/// `stream 13`, `the legacy stream`.
+pub(crate) fn stream(trace: &Trace, id: StreamId) -> String {
+    shortened(&trace.stream_label(id)).into()
+}
+
+/// `the main thread`, `thread 4012 (worker)`.
+pub(crate) fn thread(trace: &Trace, id: ThreadId) -> String {
+    let thread = &trace.threads[id];
+    match thread.name.as_str() {
+        _ if thread.os_id == trace.processes[thread.process].pid => "the main thread".into(),
+        "" => format!("thread {}", thread.os_id),
+        name => format!("thread {} ({})", thread.os_id, shortened(name)),
+    }
+}
+
+/// The name of what a failed call returned: in its own API if it has one there.
+///
+/// The table is generated, since a crate of bindings would bring CUDA's whole API to the reading
+/// side, and turn a number into one of its enums only by `transmute`.
+pub fn error_name(call: &Call) -> String {
+    let code = call.outcome.0.to_string();
+    let table = include_str!("error_names.txt").lines();
+    let mut names = table.filter_map(|line| line.strip_prefix(&code)?.strip_prefix(' '));
+    let name = names.find(|name| call.api == Api::Runtime || name.starts_with("CUDA_"));
+    name.map_or_else(|| format!("error {code}"), String::from)
 }
 
 /// The name of a part of the critical path.
@@ -44,6 +71,11 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         count => format!("{count} {noun}s"),
     }
+}
+
+/// `1 wait is`, `2 waits are`.
+pub(crate) fn with_verb(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 /// `83%`, `0.4%`, `<0.1%`.

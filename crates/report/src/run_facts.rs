@@ -1,12 +1,11 @@
 //! How the run ended, and what the trace lacks.
 
-use crate::Report;
-use crate::phrases::describe;
+use crate::phrases::{self, describe};
+use crate::{Report, coverage};
 use streamscope_analysis::Subject;
-use streamscope_trace::units::duration;
-use streamscope_trace::{
-    CallId, Ending, GapCause, NoticeKind, OpId, Origin, Outcome, Timing, Trace,
-};
+use streamscope_analysis::hazards::Loss;
+use streamscope_trace::units::{duration, printable};
+use streamscope_trace::{CallId, Capabilities, Ending, NoticeKind, OpId, Outcome, Timing, Trace};
 
 /// A verb phrase whose subject is the program.
 pub fn ending_phrase(ending: Ending) -> String {
@@ -39,7 +38,13 @@ fn is_clean(ending: Ending) -> bool {
 
 /// Without the launcher, only the first process can say how it ended.
 pub fn ending(trace: &Trace) -> Option<Ending> {
-    let first_process = || trace.processes.first()?.ending;
+    let first_process = || {
+        trace
+            .processes
+            .iter()
+            .find(|p| p.capabilities.ending)?
+            .ending
+    };
     trace.run.ending.or_else(first_process)
 }
 
@@ -48,38 +53,31 @@ pub fn bad_ending(trace: &Trace) -> Option<String> {
     match ending(trace) {
         Some(ending) if is_clean(ending) => None,
         Some(ending) => Some(format!("the program {}", ending_phrase(ending))),
-        None if trace.run.origin == Origin::Import => None,
+        None if !trace.any(|capabilities| capabilities.ending) => None,
         None => Some("the program is still running, or was killed without notice".into()),
     }
 }
 
-/// What the file lacks, though the user did not ask to leave it out.
-fn file_losses(trace: &Trace) -> impl Iterator<Item = &'static str> {
-    let losses = &trace.losses;
-    let has = |cause| losses.gaps.iter().any(|gap| gap.cause == cause);
-    let kinds = [
-        (losses.truncated, "the file stops before the run did"),
-        (losses.damaged_bytes > 0, "the file is damaged"),
-        (losses.dropped_records > 0, "records were dropped"),
-        (
-            has(GapCause::Overflow),
-            "calls came faster than they could be written",
-        ),
-        (has(GapCause::SizeLimit), "recording stopped at --max-size"),
-        (has(GapCause::WriteFailed), "the file could not be written"),
-        (has(GapCause::Cut), "a process's last moments are missing"),
-    ];
-    (kinds.into_iter()).filter_map(|(is_lost, kind)| is_lost.then_some(kind))
-}
-
+/// Whether something is missing that the user did not ask to leave out.
 pub fn is_incomplete(trace: &Trace) -> bool {
-    file_losses(trace).next().is_some()
+    !Loss::all(trace).is_empty()
 }
 
-/// One fixed phrase for each kind of loss. Under `check`, untimed operations are expected.
-pub fn losses(trace: &Trace) -> impl Iterator<Item = &'static str> {
-    let lacks_spans = trace.run.origin != Origin::Check && untimed_ops(trace).next().is_some();
-    file_losses(trace).chain(lacks_spans.then_some("device spans are missing"))
+/// What a reader must know before trusting a timeline. It needs no analysis.
+pub fn caveats(trace: &Trace) -> Vec<String> {
+    let is_of_file = |loss: &Loss| !matches!(loss, Loss::Gap(_));
+    let losses = Loss::all(trace).into_iter().filter(is_of_file);
+    let mut caveats = Vec::from_iter(losses.filter_map(coverage::loss));
+    if !trace.all(|capabilities| capabilities.true_timings) {
+        caveats.push("Recorded by `check`: accesses are measured, and timings distorted.".into());
+    }
+    let failures = (trace.run.notices.iter()).filter(|notice| notice.kind == NoticeKind::Failure);
+    caveats.extend(
+        failures
+            .take(3)
+            .map(|notice| printable(&notice.text).into()),
+    );
+    caveats
 }
 
 pub fn unfinished_calls(trace: &Trace) -> impl Iterator<Item = CallId> {
@@ -104,7 +102,10 @@ impl Report<'_> {
     /// `kernel produce on stream 13 (submitted at pipeline.cu:39)`.
     fn operation(&self, id: OpId) -> String {
         let op = &self.trace.ops[id];
-        let (name, stream) = (describe(self.trace, id), self.trace.stream_label(op.stream));
+        let (name, stream) = (
+            describe(self.trace, id),
+            phrases::stream(self.trace, op.stream),
+        );
         match self.site(op.stack).to_string().as_str() {
             "" => format!("{name} on {stream}"),
             site => format!("{name} on {stream} (submitted{site})"),
@@ -136,13 +137,8 @@ impl Report<'_> {
     fn unfinished_call(&self, id: CallId) -> String {
         let (trace, waits) = (self.trace, &self.analysis.waits.waits);
         let call = &trace.calls[id];
-        let thread = &trace.threads[call.thread];
-        let who = match thread.name.as_str() {
-            _ if thread.os_id == trace.processes[thread.process].pid => "the main thread".into(),
-            "" => format!("thread {}", thread.os_id),
-            name => format!("thread {} ({name})", thread.os_id),
-        };
-        let (name, site) = (trace.name(call.name), self.site(call.stack));
+        let who = phrases::thread(trace, call.thread);
+        let (name, site) = (phrases::name(trace, call.name), self.site(call.stack));
         let lasted = duration(call.end_ns - call.start_ns);
         let wait = waits.binary_search_by_key(&Subject::Call(id), |wait| wait.waiter);
         let behind = match wait.ok().and_then(|index| waits[index].culprit) {
@@ -152,12 +148,24 @@ impl Report<'_> {
         format!("{who} had been blocked in {name}{site} for {lasted}{behind}")
     }
 
+    fn first_untimed(&self, in_process: impl Fn(Capabilities) -> bool) -> Option<OpId> {
+        let trace = self.trace;
+        let capabilities = |op: OpId| trace.capabilities(trace.process_of(trace.ops[op].stream));
+        untimed_ops(trace).find(|&op| in_process(capabilities(op)))
+    }
+
+    /// One fixed phrase for each kind of loss. Under `check`, untimed operations are expected.
+    pub(crate) fn loss_phrases(&self) -> Vec<&'static str> {
+        let mut phrases = coverage::loss_phrases(&self.coverage().losses);
+        let untimed = self.first_untimed(|capabilities| capabilities.true_timings);
+        phrases.extend(untimed.map(|_| "device spans are missing"));
+        phrases
+    }
+
     /// One sentence for each loss and blind spot.
     pub(crate) fn limit_lines(&self) -> Vec<String> {
-        let mut lines = self.analysis.hazards.coverage.limits.clone();
-        if self.trace.run.origin == Origin::Record
-            && let Some(first) = untimed_ops(self.trace).next()
-        {
+        let mut lines = self.words.limits.clone();
+        if let Some(first) = self.first_untimed(|c| c.true_timings && c.complete_order) {
             lines.push(format!(
                 "Device spans are missing, first for {}: it never finished, or CUPTI did not hand \
                  its span over.",

@@ -3,8 +3,10 @@
 use super::Report;
 use std::fmt;
 use std::path::Path;
+use streamscope_trace::units::shortened;
 use streamscope_trace::{Frame, StackId};
 
+/// As much as is known of it.
 #[derive(Clone, Copy, Default)]
 pub struct Site<'a> {
     pub frame: Option<&'a Frame>,
@@ -17,17 +19,25 @@ pub struct Site<'a> {
 }
 
 impl Report<'_> {
+    /// Relative to the current folder, if it lies there.
+    pub(crate) fn relative<'p>(&self, path: &'p str) -> &'p str {
+        let inside = Path::new(path).strip_prefix(&self.folder).ok();
+        let inside = inside
+            .and_then(Path::to_str)
+            .filter(|rest| !rest.is_empty());
+        inside.unwrap_or(path).trim_start_matches("./")
+    }
+
     pub(crate) fn site(&self, stack: Option<StackId>) -> Site<'_> {
         let Some(frame) = self.trace.stacks.site(stack) else {
             return Site::default();
         };
         let file = frame.file.map(|file| self.trace.name(file));
-        let relative = file.and_then(|f| Path::new(f).strip_prefix(&self.folder).ok()?.to_str());
         Site {
             frame: Some(frame),
             function: Some(self.trace.name(frame.function)),
             file,
-            short_file: relative.or(file).map(|f| f.trim_start_matches("./")),
+            short_file: file.map(|file| self.relative(file)),
             line: (file.is_some() && frame.line > 0).then_some(frame.line),
         }
     }
@@ -37,8 +47,8 @@ impl Report<'_> {
 impl fmt::Display for Site<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.short_file, self.line, self.function) {
-            (Some(file), Some(line), _) => write!(f, " at {file}:{line}"),
-            (_, _, Some(function)) => write!(f, " in {function}"),
+            (Some(file), Some(line), _) => write!(f, " at {}:{line}", shortened(file)),
+            (_, _, Some(function)) => write!(f, " in {}", shortened(function)),
             _ => Ok(()),
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::dialect::Dialect::{self, Cpp, CuPy, Jax, PyTorch, Python, Rust, Triton};
 use crate::dialect::Dialects;
-use crate::phrases::{describe, name};
+use crate::phrases::{describe, name, stream};
 use streamscope_analysis::waits::{Awaited, Cause, Stall};
 use streamscope_trace::units::duration;
 use streamscope_trace::{Memory, OpId, Outcome, StreamKind, Trace, Transfer, WorkKind};
@@ -65,7 +65,7 @@ fn waited_for(trace: &Trace, awaited: Awaited) -> String {
 
 fn explanation(trace: &Trace, cause: Cause, stall: &Stall, copy: Option<&Transfer>) -> String {
     let stream_of = |op: Option<OpId>| op.map(|op| trace.ops[op].stream);
-    let label = |op| stream_of(op).map_or("another stream".into(), |s| trace.stream_label(s));
+    let label = |op| stream_of(op).map_or("another stream".into(), |s| stream(trace, s));
     let (own, other) = (label(stall.submitted), label(stall.culprit()));
     let own_stream = stream_of(stall.submitted).map(|stream| &trace.streams[stream]);
     let is_on_legacy = own_stream.is_some_and(|stream| stream.kind == StreamKind::Legacy);

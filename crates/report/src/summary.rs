@@ -1,10 +1,9 @@
 //! The answers that open the report: is it correct, where did the time go, what comes first.
 
 use crate::phrases::{self, counted, describe, percent};
-use crate::{Report, run_facts};
-use streamscope_analysis::hazards::Severity;
+use crate::{Report, coverage, run_facts};
+use streamscope_analysis::hazards::{Checked, Severity};
 use streamscope_analysis::waits::Category;
-use streamscope_trace::Origin;
 use streamscope_trace::units::duration;
 
 /// A stall is worth doing first if it costs this share of the run, start-up aside.
@@ -14,29 +13,41 @@ const NOTABLE_NS: i64 = 1_000_000;
 impl Report<'_> {
     pub(crate) fn count(&self, severity: Severity) -> usize {
         let findings = self.findings().iter();
-        findings.filter(|f| f.severity == severity).count()
+        findings
+            .filter(|f| f.severity == severity && !f.in_library)
+            .count()
     }
 
     pub(crate) fn verdict(&self) -> String {
         let severities = [Severity::Error, Severity::Warning, Severity::Note];
         let mut parts: Vec<_> = (severities.into_iter())
             .filter(|&severity| self.count(severity) > 0)
-            .map(|severity| counted(self.count(severity), severity.name()))
+            .map(|severity| counted(self.count(severity), severity.id()))
             .collect();
-        if self.highest_severity() < Some(Severity::Warning) {
-            let verdict = match self.trace.run.origin {
-                Origin::Import => "not checked: hazards need addresses, which this file lacks",
-                _ if !self.suppressed.findings.is_empty() => "no new hazards in what was seen",
-                _ => "no hazards in what was seen",
+        let checked = self.coverage().checked;
+        let unchecked = coverage::unchecked(checked);
+        let is_clean = self.highest_severity() < Some(Severity::Warning);
+        if is_clean {
+            let verdict = match (checked, &unchecked) {
+                (Checked::AllBut(_), Some(why)) => format!("not all checked: {why}"),
+                (_, Some(why)) => format!("not checked: {why}"),
+                _ if !self.suppressed.findings.is_empty() => {
+                    "no new hazards in what was seen".into()
+                }
+                _ => "no hazards in what was seen".into(),
             };
-            parts.insert(0, verdict.into());
+            parts.insert(0, verdict);
         }
         if !self.suppressed.findings.is_empty() {
             parts.push(format!("{} suppressed", self.suppressed.findings.len()));
         }
         let mut clauses = vec![parts.join(", ")];
+        clauses.extend(match checked {
+            Checked::AllBut(_) if is_clean => Some("none found in the rest".into()),
+            _ => unchecked.filter(|_| !is_clean),
+        });
         clauses.extend(run_facts::bad_ending(self.trace));
-        if run_facts::is_incomplete(self.trace) {
+        if !self.coverage().losses.is_empty() {
             clauses.push("the trace is incomplete".into());
         }
         clauses.join("; ")
@@ -45,7 +56,7 @@ impl Report<'_> {
     pub(crate) fn time_spent(&self) -> String {
         let waits = &self.analysis.waits;
         let total_ns = waits.critical_path.total_ns();
-        if self.trace.run.origin == Origin::Check {
+        if !self.has_true_timings() {
             return "distorted by `check`, which slows kernels down: use `record` for timings"
                 .into();
         }
@@ -69,16 +80,19 @@ impl Report<'_> {
         let hazard = self.findings().iter().find(|f| f.severity > Severity::Note);
         if let Some(finding) = hazard {
             let site = self.site(finding.operations.last().and_then(|op| op.stack));
-            return format!("fix the {}{site}: {}", finding.severity.name(), finding.fix);
+            return format!("fix the {}{site}: {}", finding.severity.id(), finding.fix);
         }
         if let Some(&ops) = self.analysis.waits.stuck_host_functions.first() {
             let [stuck, running] = ops.map(|op| describe(self.trace, op));
             return format!("make {running} return: {stuck} cannot start until it does");
         }
-        if run_facts::bad_ending(self.trace).is_some() && self.trace.run.origin == Origin::Check {
+        if run_facts::bad_ending(self.trace).is_some() && !self.has_true_timings() {
             return "find out why the program ended early: later work was not checked".into();
         }
-        if self.trace.run.origin == Origin::Check {
+        if !self.has_true_timings() && !self.coverage().is_whole() {
+            return "check a whole run: part of this one was not seen".into();
+        }
+        if !self.has_true_timings() {
             return "nothing to fix; `streamscope record` shows where the time goes".into();
         }
         let waits = &self.analysis.waits;

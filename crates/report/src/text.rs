@@ -1,14 +1,14 @@
 //! The report for people. It holds colour codes, which the output stream strips where unwanted.
 
 use super::diagnostic::{Diagnostic, Label};
-use crate::Report;
 use crate::phrases::{self, counted, percent};
 use crate::stalls::Worded;
+use crate::{FindingWords, Report};
 use annotate_snippets::Level;
 use annotate_snippets::renderer::{DEFAULT_EMPHASIS_STYLE as BOLD, DEFAULT_ERROR_STYLE as RED};
-use streamscope_analysis::hazards::{Finding, Severity};
+use streamscope_analysis::hazards::Severity;
+use streamscope_trace::NoticeKind;
 use streamscope_trace::units::{duration, printable, shortened};
-use streamscope_trace::{NoticeKind, Origin};
 
 /// What is printed without `--all`.
 const MAX_HAZARDS: usize = 10;
@@ -93,9 +93,10 @@ impl Page<'_> {
     }
 
     fn findings(&mut self) {
-        let findings = self.report.findings().iter();
+        let (foreign, own): (Vec<_>, Vec<_>) =
+            (self.report.findings().iter()).partition(|f| f.in_library && !self.all);
         let (notes, hazards): (Vec<_>, Vec<_>) =
-            findings.partition(|f| f.severity == Severity::Note);
+            own.into_iter().partition(|f| f.severity == Severity::Note);
         let shown_hazards = hazards.len().min(self.limit(MAX_HAZARDS));
         let shown_notes = match notes.len() <= self.limit(MAX_NOTES) {
             true => notes.len(),
@@ -104,8 +105,10 @@ impl Page<'_> {
         for (findings, shown) in [(hazards, shown_hazards), (notes, shown_notes)] {
             let diagnostics = findings[..shown].iter().map(|f| finding_diagnostic(f));
             (self.paragraphs).extend(diagnostics.map(|d| d.render(self.report)));
-            self.paragraphs.extend(folded(&findings[shown..]));
+            (self.paragraphs).extend(folded("Not shown without --all", &findings[shown..]));
         }
+        let heading = "Inside libraries, where you have nothing to change (--all shows them)";
+        self.paragraphs.extend(folded(heading, &foreign));
     }
 
     fn stalls(&mut self) {
@@ -113,12 +116,14 @@ impl Page<'_> {
         let Some(largest) = stalls.first() else {
             return;
         };
-        if self.report.trace.run.origin == Origin::Check && !self.all {
+        if !self.report.has_true_timings() && !self.all {
             return;
         }
         // A call that claims to be asynchronous is worth knowing of even if it blocks briefly.
-        let is_notable = |(stall, words): &Worded| {
-            let is_long = stall.lost_ns >= MIN_STALL_NS || words.call.contains("Async");
+        let trace = self.report.trace;
+        let is_notable = |(stall, _): &Worded| {
+            let is_async = trace.class_of(&trace.calls[stall.call]).is_async;
+            let is_long = stall.lost_ns >= MIN_STALL_NS || is_async;
             self.all || is_long && stall.lost_ns >= largest.lost_ns / 100
         };
         // Waits that the program asked for must not crowd out those that it did not.
@@ -148,7 +153,7 @@ impl Page<'_> {
     fn critical_path(&mut self) {
         let trace = self.report.trace;
         let path = &self.report.analysis.waits.critical_path;
-        if trace.run.origin == Origin::Check && !self.all {
+        if !self.report.has_true_timings() && !self.all {
             return;
         }
         let total_ns = path.total_ns();
@@ -181,27 +186,31 @@ impl Page<'_> {
             lines.push(seen(report));
         }
         lines.extend(report.limit_lines());
-        let findings = report.findings().iter().flat_map(|f| &f.operations);
-        let stalls = report.analysis.waits.stalls.iter().map(|stall| stall.stack);
-        let mut stacks = findings.map(|op| op.stack).chain(stalls).peekable();
-        if report.trace.run.origin != Origin::Import
-            && stacks.peek().is_some()
-            && stacks.all(|stack| report.site(stack).line.is_none())
-        {
-            lines.push("Source lines are unknown: build the program with -g to get them.".into());
-        }
+        lines.extend(missing_lines(report).map(String::from));
         for number in &report.suppressed.unused_entries {
             lines.push(format!("[[suppress]] number {number} matched no finding."));
         }
-        if self.all {
-            lines.extend(report.notices(NoticeKind::Library).map(String::from));
-        }
+        lines.extend(report.notices(NoticeKind::Library).map(String::from));
         self.list("Coverage", lines, usize::MAX);
     }
 }
 
+/// Why nothing in the report has a source line, where it could have had.
+fn missing_lines(report: &Report) -> Option<&'static str> {
+    let findings = report.findings().iter().flat_map(|f| &f.operations);
+    let stalls = report.analysis.waits.stalls.iter().map(|stall| stall.stack);
+    let mut stacks = findings.map(|op| op.stack).chain(stalls).peekable();
+    let are_missing = report.trace.any(|capabilities| capabilities.stacks)
+        && stacks.peek().is_some()
+        && stacks.all(|stack| report.site(stack).line.is_none());
+    are_missing.then(|| match report.trace.any(|c| c.stacks && !c.symbols) {
+        true => "Source lines are unknown: the file lacks the symbols that follow a finished run.",
+        false => "Source lines are unknown: build the program with -g to get them.",
+    })
+}
+
 fn seen(report: &Report) -> String {
-    let (trace, coverage) = (report.trace, &report.analysis.hazards.coverage);
+    let (trace, coverage) = (report.trace, report.coverage());
     let calls = trace.calls.iter().filter(|call| call.depth == 0).count();
     let mut is_used = vec![false; trace.streams.len()];
     for op in &trace.ops {
@@ -216,7 +225,7 @@ fn seen(report: &Report) -> String {
     if trace.processes.len() > 1 {
         text += &format!(" in {} processes", trace.processes.len());
     }
-    if trace.run.origin == Origin::Check {
+    if trace.any(|capabilities| capabilities.measured_accesses) {
         let kernels = counted(coverage.kernels, "kernel");
         text += &format!("; {} of {kernels} measured exactly", coverage.kernels_exact);
     }
@@ -224,20 +233,20 @@ fn seen(report: &Report) -> String {
 }
 
 /// One line for findings that are not printed, with a count for each rule.
-fn folded(findings: &[&Finding]) -> Option<String> {
+fn folded(heading: &str, findings: &[&FindingWords]) -> Option<String> {
     let mut rules: Vec<_> = findings
         .iter()
-        .map(|f| (f.severity.name(), f.rule))
+        .map(|f| (f.severity.id(), f.rule.id()))
         .collect();
     rules.sort_unstable();
     let counts: Vec<_> = (rules.chunk_by(|a, b| a == b))
         .map(|same| format!("{} [{}]", counted(same.len(), same[0].0), same[0].1))
         .collect();
-    (!counts.is_empty()).then(|| format!("Not shown without --all: {}", counts.join(", ")))
+    (!counts.is_empty()).then(|| format!("{heading}: {}", counts.join(", ")))
 }
 
-fn finding_diagnostic(finding: &Finding) -> Diagnostic<'_> {
-    let participants = finding.operations.iter().rev().chain(&finding.related);
+fn finding_diagnostic(finding: &FindingWords) -> Diagnostic<'_> {
+    let participants = finding.participants();
     let labels = participants.map(|participant| Label {
         stack: participant.stack,
         name: &participant.name,
@@ -257,7 +266,7 @@ fn finding_diagnostic(finding: &Finding) -> Diagnostic<'_> {
             Severity::Warning => Level::WARNING,
             Severity::Note => Level::NOTE,
         },
-        id: finding.rule,
+        id: finding.rule.id(),
         title: finding.message.clone(),
         labels: labels.collect(),
         notes,
@@ -282,7 +291,10 @@ fn stall_diagnostic<'a>(report: &Report<'a>, (stall, words): Worded<'a>) -> Diag
         labels.push(Label {
             stack: op.stack,
             name: trace.name(trace.work(id).name),
-            text: format!("the work waited for, on {}", trace.stream_label(op.stream)),
+            text: format!(
+                "the work waited for, on {}",
+                phrases::stream(trace, op.stream)
+            ),
         });
     }
     let gpu = match stall.device_idle_ns {

@@ -1,6 +1,6 @@
-//! One occurrence of a hazard, before it is put into words.
+//! One occurrence of a hazard.
 
-use super::{FindingKind, Severity, rules};
+use super::{FindingKind, Rule, Severity};
 use crate::Subject;
 use crate::order::graph::Node;
 use streamscope_trace::{Access, AllocationId, Evidence, Mode, OpId, StackId, Trace};
@@ -21,14 +21,11 @@ pub struct Party {
 
 impl Party {
     pub fn stack(&self, trace: &Trace) -> Option<StackId> {
-        match self.subject {
-            Subject::Op(op) => trace.ops[op].stack,
-            Subject::Call(call) => trace.calls[call].stack,
-            Subject::HostEvent(index) => trace.host_events[index].stack,
-        }
+        self.subject.stack(trace)
     }
 }
 
+/// In what way two accesses collide.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pattern {
     Unordered,
@@ -65,6 +62,7 @@ pub enum Caveat {
     Gate(OpId),
 }
 
+/// Two accesses to the same bytes that nothing orders.
 #[derive(Debug, Clone, Copy)]
 pub struct Conflict {
     pub pattern: Pattern,
@@ -81,19 +79,19 @@ pub fn is_write(mode: Mode) -> bool {
 }
 
 impl Conflict {
-    pub fn rule(&self) -> &'static str {
+    pub fn rule(&self) -> Rule {
         use Caveat::{Bound, CopyWaited, HostBlocked, Undocumented};
         match (self.caveat, self.pattern) {
-            (Some(HostBlocked | CopyWaited | Undocumented), _) => rules::DRIVER_DEPENDENT_ORDER,
-            (Some(Bound), _) => rules::POSSIBLE_OVERLAP,
-            (_, Pattern::Recycled(_)) => rules::RECYCLED_BLOCK,
+            (Some(HostBlocked | CopyWaited | Undocumented), _) => Rule::DriverDependentOrder,
+            (Some(Bound), _) => Rule::PossibleOverlap,
+            (_, Pattern::Recycled(_)) => Rule::RecycledBlock,
             (_, Pattern::AtCall { .. }) if self.later.access.mode == Mode::Read => {
-                rules::SOURCE_READ_EARLY
+                Rule::SourceReadEarly
             }
-            (_, Pattern::BeforeAlloc) => rules::USE_BEFORE_ALLOC,
-            (_, Pattern::FreedInUse | Pattern::AfterFree) => rules::USE_AFTER_FREE,
-            _ if self.kind() == FindingKind::HostRace => rules::UNORDERED_HOST_ACCESS,
-            _ => rules::UNORDERED_ACCESS,
+            (_, Pattern::BeforeAlloc) => Rule::UseBeforeAlloc,
+            (_, Pattern::FreedInUse | Pattern::AfterFree) => Rule::UseAfterFree,
+            _ if self.kind() == FindingKind::HostRace => Rule::UnorderedHostAccess,
+            _ => Rule::UnorderedAccess,
         }
     }
 

@@ -1,11 +1,91 @@
 //! What the verdict does not cover.
 
-use super::Coverage;
-use super::words::counted;
 use std::collections::BTreeSet;
 use streamscope_trace::{
-    Access, Evidence, GapCause, HostEventKind, Memory, Origin, Timing, Trace, WorkKind, units,
+    Access, Evidence, GapCause, HostEventKind, Memory, NameId, NoticeKind, Timing, Trace, WorkKind,
 };
+
+/// What was and was not seen.
+#[derive(Debug, Clone, Default)]
+pub struct Coverage {
+    pub checked: Checked,
+    pub losses: Vec<Loss>,
+    pub limits: Vec<Limit>,
+    pub kernels: u64,
+    /// Kernels whose footprint was measured and has no mere bound in it.
+    pub kernels_exact: u64,
+    /// Unordered pairs that share an address, of which neither is known or inferred to write.
+    pub pairs_not_judged: u64,
+}
+
+impl Coverage {
+    /// Whether having no finding says something of the whole run, or of the window asked for.
+    pub fn is_whole(&self) -> bool {
+        self.checked == Checked::Everything && self.losses.is_empty()
+    }
+}
+
+/// In which processes hazards were looked for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Checked {
+    /// The trace has no call or operation.
+    #[default]
+    Nothing,
+    /// No process has addresses.
+    NoProcess,
+    /// All but this many, which have no addresses.
+    AllBut(usize),
+    Everything,
+}
+
+/// Something that is missing from the trace, though the user did not ask to leave it out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    Truncated,
+    DamagedBytes(u64),
+    DroppedRecords(u64),
+    /// Never a window.
+    Gap(GapCause),
+    /// The recorder gave up in some process, and a notice says why.
+    Failure,
+}
+
+impl Loss {
+    pub fn all(trace: &Trace) -> Vec<Self> {
+        use GapCause::{Cut, Damage, Overflow, SizeLimit, WriteFailed};
+        let losses = &trace.losses;
+        let has_failed = (trace.run.notices.iter()).any(|n| n.kind == NoticeKind::Failure);
+        let of_file = [
+            losses.truncated.then_some(Self::Truncated),
+            (losses.damaged_bytes > 0).then_some(Self::DamagedBytes(losses.damaged_bytes)),
+            (losses.dropped_records > 0).then_some(Self::DroppedRecords(losses.dropped_records)),
+        ];
+        let gaps = [Overflow, SizeLimit, WriteFailed, Damage, Cut].into_iter();
+        let gaps = gaps.filter(|&cause| losses.gaps.iter().any(|gap| gap.cause == cause));
+        let all = of_file.into_iter().flatten().chain(gaps.map(Self::Gap));
+        all.chain(has_failed.then_some(Self::Failure)).collect()
+    }
+}
+
+/// A blind spot of this trace. A number counts the things that it concerns, and is never 0.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Limit {
+    InferredAccesses,
+    UnmeasuredKernels(u64),
+    CpuSeenInPinnedMemory,
+    BoundedKernels(u64),
+    PairsNotJudged(u64),
+    ArrayCopies(u64),
+    UntimedOperations(u64),
+    UnmodelledCalls(BTreeSet<NameId>),
+    OpaqueOperations(BTreeSet<NameId>),
+    SharedEvents(u64),
+    BlindWaits(u64),
+    ProgrammaticDependencies(u64),
+    HostLocks,
+    Window,
+    PairsAcrossGaps(u64),
+}
 
 /// What the search for conflicts had to leave open.
 #[derive(Default)]
@@ -16,34 +96,36 @@ pub struct Unseen {
     pub blind_waits: u64,
 }
 
+/// Of the processes that were checked, apart from `kernels`.
 #[derive(Default)]
-struct Census<'t> {
+struct Census {
     kernels: u64,
+    exact: u64,
+    /// Where kernels were to be measured.
     unmeasured: u64,
     bounded: u64,
     programmatic: u64,
     untimed: u64,
     array_copies: u64,
     host_functions: u64,
-    opaque: BTreeSet<&'t str>,
+    opaque: BTreeSet<NameId>,
 }
 
-fn census(trace: &Trace) -> Census<'_> {
+fn census(trace: &Trace) -> Census {
     let is_exact = |accesses: &[Access]| accesses.iter().all(|a| a.evidence != Evidence::Bound);
-    let exact: Vec<bool> = trace
-        .accesses
-        .iter()
-        .map(|(_, list)| is_exact(list))
-        .collect();
+    let exact = Vec::from_iter(trace.accesses.iter().map(|(_, list)| is_exact(list)));
     let mut census = Census::default();
     for op in &trace.ops {
         let work = &trace.works[op.work];
+        let capabilities = trace.capabilities(trace.process_of(op.stream));
+        census.kernels += u64::from(matches!(work.kind, WorkKind::Kernel(_)));
         match &work.kind {
+            _ if !capabilities.addresses => continue,
             WorkKind::Kernel(kernel) => {
-                census.kernels += 1;
-                census.unmeasured += u64::from(!op.measured);
-                census.bounded +=
-                    u64::from(op.measured && op.accesses.is_some_and(|id| !exact[id.index()]));
+                let is_exact = op.accesses.is_none_or(|id| exact[id.index()]);
+                census.exact += u64::from(op.measured && is_exact);
+                census.bounded += u64::from(op.measured && !is_exact);
+                census.unmeasured += u64::from(!op.measured && capabilities.measured_accesses);
                 census.programmatic +=
                     u64::from(kernel.programmatic || kernel.early_event.is_some());
             }
@@ -54,7 +136,7 @@ fn census(trace: &Trace) -> Census<'_> {
             WorkKind::Memset { .. } => {}
             WorkKind::HostFunction => census.host_functions += 1,
             WorkKind::Opaque => {
-                census.opaque.insert(trace.name(work.name));
+                census.opaque.insert(work.name);
                 continue;
             }
             _ => continue,
@@ -67,163 +149,65 @@ fn census(trace: &Trace) -> Census<'_> {
     census
 }
 
-fn listed(names: &BTreeSet<&str>) -> String {
-    const SHOWN: usize = 6;
-    let shown: Vec<String> = names
-        .iter()
-        .take(SHOWN)
-        .map(|name| format!("`{name}`"))
-        .collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
 pub fn of(trace: &Trace, unseen: &Unseen) -> Coverage {
     let census = census(trace);
-    let mut limits = match trace.run.origin {
-        Origin::Import => vec![
-            "This is another tool's trace. Hazards need addresses that such files lack, so none were looked for.".into(),
-        ],
-        _ => [access_limits(trace, &census, unseen), order_limits(trace, &census, unseen)].concat(),
+    let unchecked = trace.processes.iter().filter(|p| !p.capabilities.addresses);
+    let checked = match unchecked.count() {
+        _ if trace.calls.is_empty() && trace.ops.is_empty() => Checked::Nothing,
+        0 => Checked::Everything,
+        count if count == trace.processes.len() => Checked::NoProcess,
+        count => Checked::AllBut(count),
     };
-    limits.extend(loss_limits(trace, unseen));
     Coverage {
+        checked,
+        losses: Loss::all(trace),
         kernels: census.kernels,
-        kernels_exact: census.kernels - census.unmeasured - census.bounded,
+        kernels_exact: census.exact,
         pairs_not_judged: unseen.pairs_not_judged,
-        limits,
+        limits: match checked {
+            Checked::Nothing => Vec::new(),
+            _ => limits(trace, census, unseen),
+        },
     }
 }
 
-/// A sentence about `count` things, if there are any.
-fn some(count: u64, one: &str, many: &str, rest: &str) -> Option<String> {
-    (count > 0).then(|| format!("{} {rest}", counted(count, one, many)))
-}
-
-fn access_limits(trace: &Trace, census: &Census, unseen: &Unseen) -> Vec<String> {
-    let kernels = match trace.run.origin {
-        Origin::Check => some(census.unmeasured, "kernel was", "kernels were", "not measured; their accesses are inferred from their arguments."),
-        _ => Some(
-            "What kernels touch is inferred from their arguments, and the CPU's accesses are not seen; `streamscope check` measures both.".into(),
-        ),
-    };
-    let pageable = trace.run.origin == Origin::Check;
-    [
-        kernels,
-        pageable.then(|| "The CPU's accesses are seen in pinned memory only.".into()),
-        some(
-            census.bounded,
-            "kernel has",
-            "kernels have",
-            "only a bound on some accesses; overlaps with those are notes.",
-        ),
-        some(
-            unseen.pairs_not_judged,
-            "unordered pair shares",
-            "unordered pairs share",
-            "an address with no known writer, and went unjudged.",
-        ),
-        some(
-            census.array_copies,
-            "copy involves",
-            "copies involve",
-            "a CUDA array, whose contents are not followed.",
-        ),
-        some(
-            census.untimed,
-            "operation has",
-            "operations have",
-            "no device time; that does not change which hazards are found.",
-        ),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
-}
-
-fn order_limits(trace: &Trace, census: &Census, unseen: &Unseen) -> Vec<String> {
-    let unmodelled = trace
-        .host_events
-        .iter()
-        .filter(|event| event.kind == HostEventKind::Unmodelled);
-    let calls: BTreeSet<&str> = unmodelled
-        .filter_map(|event| Some(trace.name(trace.calls[event.call?].name)))
-        .collect();
-    let lowered = "findings that they could affect have a lower severity.";
-    let named = |what: &str, names: &BTreeSet<&str>| {
-        (!names.is_empty()).then(|| format!("{what} ({}); {lowered}", listed(names)))
-    };
+fn limits(trace: &Trace, census: Census, unseen: &Unseen) -> Vec<Limit> {
+    let some = |count: u64, limit: fn(u64) -> Limit| (count > 0).then(|| limit(count));
+    let named =
+        |names: BTreeSet<_>, limit: fn(_) -> Limit| (!names.is_empty()).then(|| limit(names));
+    let unmodelled = (trace.host_events.iter())
+        .filter(|event| event.kind == HostEventKind::Unmodelled)
+        .filter_map(|event| Some(trace.calls[event.call?].name));
     let shared_events = trace.events.iter().filter(|event| event.shared).count() as u64;
-    let mut submitters = trace
-        .ops
-        .iter()
-        .filter_map(|op| Some(trace.calls[op.call?].thread));
-    let mut first_threads = vec![None; trace.processes.len()];
-    let is_threaded = submitters.any(|thread| {
-        *first_threads[trace.threads[thread].process.index()].get_or_insert(thread) != thread
-    });
-    [
-        named("Some calls are not modelled", &calls),
-        named("Some stream operations may order or touch things unseen", &census.opaque),
-        some(shared_events, "event is", "events are", "shared with other processes, whose records and accesses are not followed."),
-        some(unseen.blind_waits, "wait is", "waits are", &format!("ended by something unseen; {lowered}")),
-        some(census.programmatic, "programmatic dependency counts", "programmatic dependencies count", "as ordered; whether the kernels wait as they must is not checked."),
-        (is_threaded || census.host_functions > 0).then(|| {
-            "Host locks are not seen: what one thread has waited for counts for all, from then on.".into()
-        }),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let is_inferred = trace.any(|c| c.addresses && !c.measured_accesses);
+    let has_window = (trace.losses.gaps.iter()).any(|gap| gap.cause == GapCause::Window);
+    let limits = [
+        is_inferred.then_some(Limit::InferredAccesses),
+        some(census.unmeasured, Limit::UnmeasuredKernels),
+        (trace.any(|c| c.measured_accesses)).then_some(Limit::CpuSeenInPinnedMemory),
+        some(census.bounded, Limit::BoundedKernels),
+        some(unseen.pairs_not_judged, Limit::PairsNotJudged),
+        some(census.array_copies, Limit::ArrayCopies),
+        some(census.untimed, Limit::UntimedOperations),
+        named(unmodelled.collect(), Limit::UnmodelledCalls),
+        named(census.opaque, Limit::OpaqueOperations),
+        some(shared_events, Limit::SharedEvents),
+        some(unseen.blind_waits, Limit::BlindWaits),
+        some(census.programmatic, Limit::ProgrammaticDependencies),
+        (census.host_functions > 0 || is_threaded(trace)).then_some(Limit::HostLocks),
+        has_window.then_some(Limit::Window),
+        some(unseen.pairs_across_gaps, Limit::PairsAcrossGaps),
+    ];
+    limits.into_iter().flatten().collect()
 }
 
-fn loss_limits(trace: &Trace, unseen: &Unseen) -> Vec<String> {
-    let losses = &trace.losses;
-    let causes = [
-        (GapCause::Window, "Only a window of the run was recorded"),
-        (
-            GapCause::Overflow,
-            "Calls came faster than they could be written, and some are missing",
-        ),
-        (GapCause::SizeLimit, "Recording stopped at the size limit"),
-        (
-            GapCause::WriteFailed,
-            "Recording stopped when the file could not be written",
-        ),
-        (
-            GapCause::Damage,
-            "Calls are missing where the file is damaged",
-        ),
-        (GapCause::Cut, "A process's last moments are missing"),
-    ];
-    let gaps = causes
-        .into_iter()
-        .filter(|(cause, _)| losses.gaps.iter().any(|gap| gap.cause == *cause))
-        .map(|(_, text)| format!("{text}; nothing is judged across the gap."));
-    let others = [
-        some(
-            unseen.pairs_across_gaps,
-            "conflict spans",
-            "conflicts span",
-            "a gap, where a missing call may have ordered it, and went unjudged.",
-        ),
-        losses
-            .truncated
-            .then(|| "The file stops before the run did.".into()),
-        (losses.damaged_bytes > 0).then(|| {
-            format!(
-                "{} of the file could not be read.",
-                units::bytes(losses.damaged_bytes)
-            )
-        }),
-        some(
-            losses.dropped_records,
-            "record was",
-            "records were",
-            "dropped.",
-        ),
-    ];
-    gaps.chain(others.into_iter().flatten()).collect()
+/// Several threads of a process that was checked submitted work.
+fn is_threaded(trace: &Trace) -> bool {
+    let mut first_threads = vec![None; trace.processes.len()];
+    let mut submitters = (trace.ops.iter()).filter_map(|op| Some(trace.calls[op.call?].thread));
+    submitters.any(|thread| {
+        let process = trace.threads[thread].process;
+        *first_threads[process.index()].get_or_insert(thread) != thread
+            && trace.capabilities(process).addresses
+    })
 }

@@ -30,24 +30,24 @@ use streamscope_trace::{
 const MOST_HITS: usize = 32;
 
 /// A process whose accesses are judged.
-pub struct Checked {
+pub struct Searched {
     pub scope: Scope,
     pub gaps: Gaps,
     pub runs: Runs,
 }
 
-/// Returns what was found in each of `checked`.
+/// Returns what was found in each of `searched`.
 pub fn run(
     trace: &Trace,
     graph: &Graph,
-    checked: &[Checked],
+    searched: &[Searched],
     unseen: &mut Unseen,
 ) -> Vec<(Tally, Syncs)> {
-    if checked.is_empty() {
+    if searched.is_empty() {
         return Vec::new();
     }
     let mut passes: Table<ProcessId, _> = trace.processes.iter().map(|_| None).collect();
-    for Checked { scope, gaps, runs } in checked {
+    for Searched { scope, gaps, runs } in searched {
         let (shadow, cells) = Cells::of(trace, scope, runs);
         let detector = Detector {
             trace,

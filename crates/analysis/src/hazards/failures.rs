@@ -1,28 +1,13 @@
 //! Calls that returned an error.
 
-use super::error_names::error_name;
 use super::tally::Site;
-use super::words::participant;
-use super::{Finding, FindingKind, Severity, rules};
+use super::{Finding, Rule, Severity, Verdict};
 use crate::Subject;
 use rustc_hash::FxHashMap;
-use streamscope_trace::{CallId, Outcome, ProcessId, ThreadId, Trace};
+use streamscope_trace::{CallId, CallKind, Outcome, ProcessId, ThreadId, Trace};
 
 /// The runtime is unloading, which calls from destructors at exit run into.
 const UNLOADING: Outcome = Outcome(4);
-
-/// Calls whose failure is an answer, and that libraries use as questions.
-const PROBES: [&str; 9] = [
-    "cuCtxGetDevice",
-    "cuGetExportTable",
-    "cuGetProcAddress",
-    "cuLibraryGet",
-    "cuMemGetAddressRange",
-    "cuModuleGet",
-    "cuPointerGetAttribute",
-    "cudaGetDriverEntryPoint",
-    "cudaPointerGetAttributes",
-];
 
 /// The context is unusable afterwards, and every later call returns the same error.
 fn is_sticky(Outcome(code): Outcome) -> bool {
@@ -49,11 +34,10 @@ pub fn find(trace: &Trace) -> Vec<Finding> {
         {
             continue;
         }
-        let name = trace.name(call.name);
+        let kind = trace.class_of(call).kind;
         let is_repeat = last_failure.insert(call.thread, outcome) == Some(outcome)
-            && name.contains("LastError");
-        let is_probe = PROBES.iter().any(|probe| name.starts_with(probe));
-        if !is_sticky(outcome) && (is_repeat || is_probe) {
+            && kind == CallKind::LastError;
+        if !is_sticky(outcome) && (is_repeat || kind == CallKind::Probe) {
             continue;
         }
         let site = (!is_sticky(outcome)).then(|| Site::of(trace, call.stack, Subject::Call(id)));
@@ -67,33 +51,21 @@ pub fn find(trace: &Trace) -> Vec<Finding> {
     findings
 }
 
-fn failure(trace: &Trace, id: CallId) -> Finding {
-    let call = &trace.calls[id];
-    let error = error_name(call.api, call.outcome);
-    let message = format!("`{}` failed with {error}", trace.name(call.name));
-    let (severity, label, fix) = if is_sticky(call.outcome) {
-        (
-            Severity::Error,
-            "is the first to see the fault; the context is unusable from here on",
-            "look for the fault in the device work before this call; `compute-sanitizer` can name the instruction",
-        )
+fn failure(trace: &Trace, call: CallId) -> Finding {
+    let is_sticky = is_sticky(trace.calls[call].outcome);
+    let severity = if is_sticky {
+        Severity::Error
     } else {
-        (
-            Severity::Note,
-            "does nothing, and leaves no lasting error",
-            "check the result of this call, unless the failure is expected",
-        )
+        Severity::Note
     };
-    let operations = vec![participant(trace, Subject::Call(id), label.into())];
+    let verdict = Verdict::FailedCall { call, is_sticky };
     Finding {
         count: 0,
-        ..Finding::new(
-            FindingKind::ApiMisuse,
-            rules::FAILED_CALL,
+        ..Finding::misuse(
+            Rule::FailedCall,
             severity,
-            message,
-            operations,
-            fix.into(),
+            vec![Subject::Call(call)],
+            verdict,
         )
     }
 }

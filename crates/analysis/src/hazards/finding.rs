@@ -1,15 +1,18 @@
 //! What the hazard analysis concludes.
 
+use super::{Coverage, Rule, Verdict};
 use crate::Subject;
-use streamscope_trace::{StackId, StreamId};
 
+/// The findings of a trace, and how far they can be trusted to be all.
 #[derive(Debug, Clone, Default)]
 pub struct Hazards {
-    /// One per rule and pair of sites: most severe first, then by first occurrence.
+    /// One per rule and pair of sites: most severe first, those inside libraries last, and
+    /// otherwise by first occurrence.
     pub findings: Vec<Finding>,
     pub coverage: Coverage,
 }
 
+/// How sure it is that a finding is a defect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Severity {
     Note,
@@ -18,7 +21,7 @@ pub enum Severity {
 }
 
 impl Severity {
-    pub fn name(self) -> &'static str {
+    pub fn id(self) -> &'static str {
         match self {
             Self::Note => "note",
             Self::Warning => "warning",
@@ -27,6 +30,7 @@ impl Severity {
     }
 }
 
+/// The family of a finding.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum FindingKind {
     Race,
@@ -36,7 +40,7 @@ pub enum FindingKind {
 }
 
 impl FindingKind {
-    pub fn name(self) -> &'static str {
+    pub fn id(self) -> &'static str {
         match self {
             Self::Race => "race",
             Self::HostRace => "host-race",
@@ -46,68 +50,39 @@ impl FindingKind {
     }
 }
 
+/// A rule that was broken at one site or pair of sites. One occurrence stands for all.
 #[derive(Debug, Clone)]
 pub struct Finding {
+    pub rule: Rule,
     pub kind: FindingKind,
-    /// A stable id such as `unordered-access`, with a section of that name in `docs/rules.md`.
-    pub rule: &'static str,
     pub severity: Severity,
-    pub message: String,
     pub count: u64,
-    /// The operations at fault in one occurrence, earliest first. The last is the primary one.
-    pub operations: Vec<Participant>,
-    /// Other lines that explain it, such as a wait that does not count.
-    pub related: Vec<Participant>,
-    /// Lines such as `("buffer", "64 KiB, allocated at pipeline.cu:22")`.
-    pub details: Vec<(&'static str, String)>,
-    pub fix: String,
+    /// Earliest first. The last is the primary one.
+    pub at_fault: Vec<Subject>,
     /// The order that the fix adds, earlier then later.
     pub missing_edge: Option<[Subject; 2]>,
+    /// It is a note about a library's own doings, which the user cannot change.
+    pub in_library: bool,
+    pub verdict: Verdict,
 }
 
 impl Finding {
-    /// One occurrence, with nothing to add.
-    pub(super) fn new(
-        kind: FindingKind,
-        rule: &'static str,
+    /// One occurrence of a call that breaks a rule.
+    pub(super) fn misuse(
+        rule: Rule,
         severity: Severity,
-        message: String,
-        operations: Vec<Participant>,
-        fix: String,
+        at_fault: Vec<Subject>,
+        verdict: Verdict,
     ) -> Self {
         Self {
-            kind,
             rule,
+            kind: FindingKind::ApiMisuse,
             severity,
-            message,
             count: 1,
-            operations,
-            related: Vec::new(),
-            details: Vec::new(),
-            fix,
+            at_fault,
             missing_edge: None,
+            in_library: false,
+            verdict,
         }
     }
-}
-
-#[derive(Debug, Clone)]
-pub struct Participant {
-    pub subject: Subject,
-    pub name: String,
-    pub stream: Option<StreamId>,
-    pub stack: Option<StackId>,
-    /// What it does here: `writes 64 KiB on stream 13`.
-    pub label: String,
-}
-
-/// What was and was not seen.
-#[derive(Debug, Clone, Default)]
-pub struct Coverage {
-    pub kernels: u64,
-    /// Kernels whose footprint was measured and has no mere bound in it.
-    pub kernels_exact: u64,
-    /// Unordered pairs that share an address, of which neither is known or inferred to write.
-    pub pairs_not_judged: u64,
-    /// One sentence for each kind of blind spot that this trace has.
-    pub limits: Vec<String>,
 }

@@ -3,28 +3,29 @@
 use super::gaps::Gaps;
 use super::scope::Scope;
 use super::tally::Site;
-use super::words::{self, op_phrase, participant, stream_of};
-use super::{Finding, FindingKind, Severity, rules};
+use super::{Finding, Rule, Severity, Verdict};
 use crate::Subject;
 use crate::order::graph::{Graph, Role, Step};
 use crate::order::submitted_ns;
 use rustc_hash::{FxHashMap, FxHashSet};
 use streamscope_trace::{
-    CallId, Ending, HostEventKind, OpId, Outcome, ProcessId, ThreadId, Timing, Trace, WorkKind,
-    units,
+    CallId, CallKind, Ending, HostEventKind, OpId, Outcome, ProcessId, ThreadId, Timing, Trace,
+    WorkKind,
 };
 
 /// A run that is stopped sooner than this after a host function began says nothing about it.
 const SUSPECT_NS: i64 = 100_000_000;
 const HUNG_NS: i64 = 1_000_000_000;
 
-/// These only look up a string.
-const HARMLESS_CALLS: [&str; 4] = [
-    "cudaGetErrorName",
-    "cudaGetErrorString",
-    "cuGetErrorName",
-    "cuGetErrorString",
-];
+/// A host function that had not returned when the run was stopped.
+#[derive(Debug, Clone)]
+pub struct Hang {
+    pub running: OpId,
+    /// Another, which was ready and could not start.
+    pub starved: Option<OpId>,
+    /// The call that each blocked thread was in.
+    pub blocked: Vec<CallId>,
+}
 
 struct Run {
     op: OpId,
@@ -109,11 +110,11 @@ impl Runs {
             for (index, call) in (first..).zip(during) {
                 if call.thread == run.thread
                     && call.depth == 0
-                    && !HARMLESS_CALLS.contains(&trace.name(call.name))
+                    && trace.class_of(call).kind != CallKind::ErrorText
                 {
                     let site = Site::of(trace, call.stack, Subject::Call(index.into()));
                     let position = *positions.entry(site).or_insert_with(|| {
-                        findings.push(call_inside(trace, run.op, index.into()));
+                        findings.push(call_inside(run.op, index.into()));
                         findings.len() - 1
                     });
                     findings[position].count += 1;
@@ -124,37 +125,12 @@ impl Runs {
     }
 }
 
-fn call_inside(trace: &Trace, function: OpId, call: CallId) -> Finding {
-    let message = format!(
-        "{} calls `{}`",
-        op_phrase(trace, function),
-        words::call_name(trace, call)
-    );
-    let operations = vec![
-        participant(
-            trace,
-            Subject::Op(function),
-            format!("runs on {}", stream_of(trace, function)),
-        ),
-        participant(
-            trace,
-            Subject::Call(call),
-            "calls CUDA from inside it".into(),
-        ),
-    ];
-    let fix = "have the host function signal another thread, and make the call there".into();
-    let why = "a host function must not call CUDA: the call may fail, or deadlock without an error";
+fn call_inside(function: OpId, call: CallId) -> Finding {
+    let at_fault = vec![Subject::Op(function), Subject::Call(call)];
+    let verdict = Verdict::CallInHostFunction { function, call };
     Finding {
         count: 0,
-        details: vec![("why", why.into())],
-        ..Finding::new(
-            FindingKind::ApiMisuse,
-            rules::CALL_IN_HOST_FUNCTION,
-            Severity::Error,
-            message,
-            operations,
-            fix,
-        )
+        ..Finding::misuse(Rule::CallInHostFunction, Severity::Error, at_fault, verdict)
     }
 }
 
@@ -220,70 +196,29 @@ pub fn hang(trace: &Trace, scope: &Scope, graph: &Graph, gaps: &Gaps) -> Option<
         let is_own = trace.threads[call.thread].process == scope.process;
         is_own && call.depth == 0 && call.outcome == Outcome::UNFINISHED
     });
-    let mut related = Vec::new();
-    let mut details = Vec::new();
-    for (id, call) in blocked {
-        let (thread, time) = (
-            &trace.threads[call.thread],
-            units::duration(call.end_ns - call.start_ns),
-        );
-        let who = match thread.os_id == trace.processes[scope.process].pid {
-            true => "the main thread".into(),
-            false => format!("thread {} ({})", thread.os_id, thread.name),
-        };
-        details.push((
-            "blocked",
-            format!("{who}, in `{}` for {time}", trace.name(call.name)),
-        ));
-        related.push(participant(
-            trace,
-            Subject::Call(id),
-            format!("{who} is blocked here"),
-        ));
-    }
-
-    let (name, ran) = (
-        op_phrase(trace, running),
-        units::duration(end_ns - begin_ns),
-    );
-    let label = format!("still running on {} after {ran}", stream_of(trace, running));
-    let mut operations = vec![participant(trace, Subject::Op(running), label)];
+    let blocked = Vec::from_iter(blocked.map(|(id, _)| id));
     let ready = ready_function(trace, graph, scope.process)
         .filter(|&(_, since_ns, _)| end_ns - since_ns >= SUSPECT_NS);
-    let (rule, severity, message, fix) = match ready {
-        Some((progress, since_ns, stuck)) => {
-            let label = format!("is ready on {}, but stuck behind it", stream_of(trace, stuck));
-            operations.push(participant(trace, Subject::Op(stuck), label));
-            let why = "host functions share one thread, even those of independent streams";
-            details.insert(0, ("why", why.into()));
+    let (rule, severity) = match ready {
+        Some((progress, since_ns, _)) => {
             let has_exited = matches!(trace.processes[scope.process].ending, Some(Ending::Exit(_)));
-            let is_sure = progress == Progress::Done && end_ns - since_ns.max(begin_ns) >= HUNG_NS && !has_exited;
-            let stuck = op_phrase(trace, stuck);
-            (
-                rules::HOST_FUNCTION_STARVATION,
-                if is_sure { Severity::Error } else { Severity::Warning },
-                format!("{stuck} is ready but cannot start while {name} is running"),
-                format!("do not wait in {name}: if it needs {stuck}, order it after that with an event or a graph edge"),
-            )
+            let is_long = end_ns - since_ns.max(begin_ns) >= HUNG_NS;
+            match progress == Progress::Done && is_long && !has_exited {
+                true => (Rule::HostFunctionStarvation, Severity::Error),
+                false => (Rule::HostFunctionStarvation, Severity::Warning),
+            }
         }
-        None if !related.is_empty() && end_ns - begin_ns >= HUNG_NS => (
-            rules::STUCK_HOST_FUNCTION,
-            Severity::Warning,
-            format!("{name} had not returned when the run ended"),
-            "make sure that it waits for no later work, and for no lock that a blocked thread holds".into(),
-        ),
+        None if !blocked.is_empty() && end_ns - begin_ns >= HUNG_NS => {
+            (Rule::StuckHostFunction, Severity::Warning)
+        }
         None => return None,
     };
-    Some(Finding {
-        related,
-        details,
-        ..Finding::new(
-            FindingKind::ApiMisuse,
-            rule,
-            severity,
-            message,
-            operations,
-            fix,
-        )
-    })
+    let starved = ready.map(|(.., op)| op);
+    let at_fault = [running].into_iter().chain(starved).map(Subject::Op);
+    let verdict = Verdict::Hang(Hang {
+        running,
+        starved,
+        blocked,
+    });
+    Some(Finding::misuse(rule, severity, at_fault.collect(), verdict))
 }

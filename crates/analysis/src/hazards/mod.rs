@@ -1,14 +1,16 @@
 //! Which operations conflict without being ordered, and which calls break a rule.
 //!
-//! [`detect`] walks the graph with the accesses that may still be under way in a
-//! [`shadow`]. [`judge`] grades each unordered overlap, [`tally`] keeps one per pair of sites, and
-//! only those are put into words by [`describe`] and [`remedy`].
+//! [`detect`] walks the graph with the accesses that may still be under way in a [`shadow`].
+//! [`judge`] grades each unordered overlap, [`tally`] keeps one per pair of sites, and only those
+//! get a cause and a fix from [`explain`] and [`remedy`].
+//!
+//! Any other rule has a file of its own, and here a [`Rule`], a [`Verdict`] and a line in [`find`].
 
 mod conflict;
 mod coverage;
-mod describe;
 mod detect;
-mod error_names;
+mod explain;
+mod explanation;
 mod failures;
 mod finding;
 mod gaps;
@@ -18,43 +20,109 @@ mod lives;
 mod overlap;
 mod owners;
 mod remedy;
-mod rules;
 mod scope;
 mod shadow;
 mod syncs;
 mod tally;
 #[cfg(test)]
 mod tests;
-mod words;
 
+pub use conflict::{Caveat, Conflict, Party, Pattern};
+pub use coverage::{Checked, Coverage, Limit, Loss};
+pub use explanation::*;
 pub use finding::*;
-pub use rules::{RULES, Rule};
+pub use host_functions::Hang;
 
 use crate::Subject;
+use crate::authorship::is_wholly_foreign;
 use crate::order::{self, Graph};
 use std::cmp::Reverse;
-use streamscope_trace::{Origin, Trace};
+use streamscope_trace::{CallId, OpId, Trace};
+
+macro_rules! rules {
+    ($($name:ident = $id:literal,)*) => {
+        /// What a finding cites. Each id has a section of that name in `docs/rules.md`.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum Rule {
+            $($name),*
+        }
+
+        impl Rule {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            pub fn id(self) -> &'static str {
+                match self {
+                    $(Self::$name => $id),*
+                }
+            }
+        }
+    };
+}
+
+rules! {
+    UnorderedAccess = "unordered-access",
+    UnorderedHostAccess = "unordered-host-access",
+    SourceReadEarly = "source-read-early",
+    UseBeforeAlloc = "use-before-alloc",
+    UseAfterFree = "use-after-free",
+    RecycledBlock = "recycled-block",
+    DriverDependentOrder = "driver-dependent-order",
+    PossibleOverlap = "possible-overlap",
+    UnrecordedEvent = "unrecorded-event",
+    CallInHostFunction = "call-in-host-function",
+    HostFunctionStarvation = "host-function-starvation",
+    StuckHostFunction = "stuck-host-function",
+    FailedCall = "failed-call",
+    RedundantSync = "redundant-sync",
+}
+
+/// What a rule found, with all that it takes to word it.
+#[derive(Debug, Clone)]
+pub enum Verdict {
+    Conflict(Box<Explanation>),
+    UnrecordedEvent {
+        wait: OpId,
+        first_record: Option<OpId>,
+    },
+    CallInHostFunction {
+        function: OpId,
+        call: CallId,
+    },
+    Hang(Hang),
+    FailedCall {
+        call: CallId,
+        is_sticky: bool,
+    },
+    RedundantSync(CallId),
+    RedundantWait(OpId),
+}
 
 pub fn find(trace: &Trace, graph: &Graph) -> Hazards {
     let mut findings = failures::find(trace);
     let mut unseen = coverage::Unseen::default();
-    let checked: Vec<_> = (scope::all(trace).into_iter())
-        .filter(|scope| trace.run.origin != Origin::Import && !scope.ops.is_empty())
-        .map(|scope| detect::Checked {
+    let searched: Vec<_> = (scope::all(trace).into_iter())
+        .filter(|scope| trace.capabilities(scope.process).addresses && !scope.ops.is_empty())
+        .map(|scope| detect::Searched {
             gaps: gaps::Gaps::of(trace, scope.process),
             runs: host_functions::Runs::of(trace, &scope),
             scope,
         })
         .collect();
-    let found = detect::run(trace, graph, &checked, &mut unseen);
-    for (detect::Checked { scope, gaps, runs }, (tally, syncs)) in checked.iter().zip(found) {
-        findings.extend(describe::all(trace, scope.process, graph, tally));
-        findings.extend(syncs.findings(trace, graph));
+    let found = detect::run(trace, graph, &searched, &mut unseen);
+    let submitting = syncs::SubmittingStacks::new(trace);
+    for (detect::Searched { scope, gaps, runs }, (tally, syncs)) in searched.iter().zip(found) {
+        findings.extend(explain::all(trace, scope.process, graph, tally));
+        findings.extend(syncs.findings(trace, graph, &submitting));
         findings.extend(runs.calls_inside(trace, gaps));
         findings.extend(host_functions::hang(trace, scope, graph, gaps));
     }
     let mut findings = tally::merge_by_sites(trace, findings);
-    findings.sort_by_key(|finding| (Reverse(finding.severity), first_seen_ns(trace, finding)));
+    for finding in &mut findings {
+        let mut stacks = finding.at_fault.iter().map(|subject| subject.stack(trace));
+        finding.in_library |= stacks.all(|stack| is_wholly_foreign(trace, stack));
+        finding.in_library &= finding.severity == Severity::Note;
+    }
+    findings.sort_by_key(|f| (Reverse(f.severity), f.in_library, first_seen_ns(trace, f)));
     Hazards {
         findings,
         coverage: coverage::of(trace, &unseen),
@@ -62,7 +130,7 @@ pub fn find(trace: &Trace, graph: &Graph) -> Hazards {
 }
 
 fn first_seen_ns(trace: &Trace, finding: &Finding) -> Option<i64> {
-    Some(match finding.operations.last()?.subject {
+    Some(match *finding.at_fault.last()? {
         Subject::Op(op) => order::submitted_ns(trace, op),
         Subject::Call(call) => trace.calls[call].start_ns,
         Subject::HostEvent(index) => trace.host_events[index].time_ns,

@@ -3,13 +3,15 @@
 use super::gaps::Gaps;
 use super::remedy::NEARBY;
 use super::tally::Site;
-use super::words::{self, participant};
-use super::{Finding, FindingKind, Severity, rules};
+use super::{Finding, Rule, Severity, Verdict};
 use crate::Subject;
+use crate::authorship::{Author, SYNCING, WAITING, author};
 use crate::order::graph::{Basis, Graph, Node, Role, Step};
 use crate::order::submitted_ns;
 use crate::order::walk::Walk;
-use rustc_hash::FxHashMap;
+use crate::stats::runs_on_device;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
 use streamscope_trace::{OpId, StackId, Trace, WorkKind};
 
 #[derive(Clone, Copy)]
@@ -92,78 +94,88 @@ impl Syncs {
         }
     }
 
-    pub fn findings(self, trace: &Trace, graph: &Graph) -> Vec<Finding> {
+    pub fn findings(
+        self,
+        trace: &Trace,
+        graph: &Graph,
+        submitting: &SubmittingStacks,
+    ) -> Vec<Finding> {
         let in_order = |sites: FxHashMap<Site, Uses>| {
             let mut sites: Vec<Uses> = sites.into_values().collect();
             sites.sort_unstable_by_key(|uses| uses.node);
             sites.into_iter()
         };
-        let unrecorded =
-            in_order(self.unrecorded).filter_map(|uses| unrecorded(trace, graph, uses));
-        let redundant = in_order(self.by_site).filter(|uses| is_worth_a_note(trace, uses));
+        let unrecorded = in_order(self.unrecorded).filter_map(|uses| {
+            let finding = unrecorded(trace, graph, uses)?;
+            let in_library = submitting.author(&uses) == Author::Library;
+            Some(Finding {
+                in_library,
+                ..finding
+            })
+        });
+        // Libraries sync out of caution, and one idle sync at the end of a program costs nothing.
+        let redundant = in_order(self.by_site)
+            .filter(|uses| !uses.is_needed)
+            .filter(|uses| uses.count > 1 || matches!(uses.subject, Subject::Op(_)))
+            .filter(|uses| submitting.author(uses) == Author::User);
         unrecorded
-            .chain(redundant.map(|uses| redundant_sync(trace, uses)))
+            .chain(redundant.filter_map(|uses| redundant_sync(trace, uses)))
             .collect()
     }
 }
 
-/// Libraries sync out of caution, and one idle sync at the end of a program costs nothing.
-fn is_worth_a_note(trace: &Trace, uses: &Uses) -> bool {
-    let is_explicit = match words::source_line(trace, uses.stack).map(str::to_lowercase) {
-        Some(line) => line.contains("synchronize") || line.contains("wait"),
-        None => trace
-            .stacks
-            .frames(uses.stack)
-            .next()
-            .is_some_and(|f| f.is_user && !f.is_python),
-    };
-    !uses.is_needed && is_explicit && (uses.count > 1 || matches!(uses.subject, Subject::Op(_)))
+/// The stacks that ever submitted a kernel, copy or memset, worked out when first needed.
+pub struct SubmittingStacks<'t> {
+    trace: &'t Trace,
+    stacks: OnceCell<FxHashSet<Option<StackId>>>,
 }
 
-fn note(
-    trace: &Trace,
-    rule: &'static str,
-    uses: Uses,
-    [message, label, fix]: [String; 3],
-) -> Finding {
-    let subject = match uses.subject {
-        Subject::Call(call) => Subject::Call(trace.outermost(call)),
-        other => other,
-    };
-    let operations = vec![participant(trace, subject, label)];
-    Finding {
-        count: uses.count,
-        ..Finding::new(
-            FindingKind::ApiMisuse,
-            rule,
-            Severity::Note,
-            message,
-            operations,
-            fix,
-        )
+impl<'t> SubmittingStacks<'t> {
+    pub fn new(trace: &'t Trace) -> Self {
+        let stacks = OnceCell::new();
+        Self { trace, stacks }
+    }
+
+    /// A Python line that does nothing on the device but wait is there to wait.
+    fn author(&self, uses: &Uses) -> Author {
+        let trace = self.trace;
+        let verbs = match uses.subject {
+            Subject::Op(_) => WAITING,
+            _ => SYNCING,
+        };
+        let author = author(trace, uses.stack, verbs);
+        if author != Author::Unknown || trace.stacks.site(uses.stack).is_none() {
+            return author;
+        }
+        let stacks = self.stacks.get_or_init(|| {
+            let on_device =
+                (trace.ops.iter()).filter(|op| runs_on_device(&trace.works[op.work].kind));
+            on_device.map(|op| op.stack).collect()
+        });
+        match stacks.contains(&uses.stack) {
+            true => Author::Library,
+            false => Author::User,
+        }
     }
 }
 
-fn redundant_sync(trace: &Trace, uses: Uses) -> Finding {
-    let (what, label) = match uses.subject {
-        Subject::Op(op) => {
-            let stream = words::stream_of(trace, op);
-            (
-                "this wait".into(),
-                format!("{stream} already follows the record that it waits for"),
-            )
+fn note(rule: Rule, uses: Uses, subject: Subject, verdict: Verdict) -> Finding {
+    Finding {
+        count: uses.count,
+        ..Finding::misuse(rule, Severity::Note, vec![subject], verdict)
+    }
+}
+
+fn redundant_sync(trace: &Trace, uses: Uses) -> Option<Finding> {
+    let (subject, verdict) = match uses.subject {
+        Subject::Op(wait) => (uses.subject, Verdict::RedundantWait(wait)),
+        Subject::Call(call) => {
+            let call = trace.outermost(call);
+            (Subject::Call(call), Verdict::RedundantSync(call))
         }
-        other => {
-            let name = participant(trace, other, String::new()).name;
-            (
-                format!("`{name}`"),
-                "this thread had already waited for all that it covers".into(),
-            )
-        }
+        Subject::HostEvent(_) => return None,
     };
-    let message = format!("{what} never orders anything new");
-    let fix = "remove it, unless a path that this run did not take needs it".into();
-    note(trace, rules::REDUNDANT_SYNC, uses, [message, label, fix])
+    Some(note(Rule::RedundantSync, uses, subject, verdict))
 }
 
 fn unrecorded(trace: &Trace, graph: &Graph, uses: Uses) -> Option<Finding> {
@@ -173,27 +185,9 @@ fn unrecorded(trace: &Trace, graph: &Graph, uses: Uses) -> Option<Finding> {
     };
     let is_record = |&op: &OpId| trace.work(op).kind == WorkKind::RecordEvent(event);
     let later = (uses.node..graph.end()).take(graph.reach(NEARBY) as usize);
-    let record = later
+    let first_record = later
         .filter_map(|node| graph.step(node).op())
         .find(is_record);
-    let (stream, name) = (
-        words::stream_of(trace, wait),
-        words::awaited_event(trace, wait),
-    );
-    let message = format!("{stream} waits for {name} before it has been recorded");
-    let label = "waits for nothing: a wait binds to the record that precedes it".into();
-    let fix = match record {
-        Some(record) => {
-            let at = words::at_place(trace, trace.ops[record].stack, uses.stack);
-            format!(
-                "move the wait after the record{at}, unless the first round is meant to go ahead"
-            )
-        }
-        None => format!("record {name} before this wait, or remove the wait"),
-    };
-    let mut finding = note(trace, rules::UNRECORDED_EVENT, uses, [message, label, fix]);
-    finding
-        .related
-        .extend(record.map(|op| participant(trace, Subject::Op(op), "first records it".into())));
-    Some(finding)
+    let verdict = Verdict::UnrecordedEvent { wait, first_record };
+    Some(note(Rule::UnrecordedEvent, uses, uses.subject, verdict))
 }

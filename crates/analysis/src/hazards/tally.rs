@@ -1,7 +1,7 @@
 //! One finding per rule and pair of sites, however often it occurs.
 
-use super::Finding;
 use super::conflict::{Conflict, Party};
+use super::{Finding, Rule, Verdict};
 use crate::Subject;
 use crate::order::graph::Node;
 use rustc_hash::FxHashMap;
@@ -52,7 +52,7 @@ pub struct Group {
 pub struct Tally {
     /// By first occurrence.
     pub groups: Vec<Group>,
-    positions: FxHashMap<(&'static str, Site, Site), usize>,
+    positions: FxHashMap<(Rule, Site, Site), usize>,
 }
 
 impl Tally {
@@ -95,13 +95,16 @@ pub fn merge_by_sites(trace: &Trace, findings: Vec<Finding>) -> Vec<Finding> {
     let mut merged: Vec<Finding> = Vec::new();
     let mut positions = FxHashMap::default();
     for mut finding in findings {
-        let operations = finding.operations.iter();
-        let mut sites: Vec<Site> = operations
-            .map(|p| Site::of(trace, p.stack, p.subject))
-            .collect();
+        let site = |&subject: &Subject| Site::of(trace, subject.stack(trace), subject);
+        let mut sites = Vec::from_iter(finding.at_fault.iter().map(site));
         sites.sort_unstable();
         // One line can make several calls that fail differently.
-        let failure = (finding.rule == super::rules::FAILED_CALL).then(|| finding.message.clone());
+        let failure = match finding.verdict {
+            Verdict::FailedCall { call, .. } => {
+                Some((trace.calls[call].name, trace.calls[call].outcome))
+            }
+            _ => None,
+        };
         match positions.entry((finding.rule, sites, failure)) {
             Entry::Vacant(position) => {
                 position.insert(merged.len());
@@ -113,6 +116,7 @@ pub fn merge_by_sites(trace: &Trace, findings: Vec<Finding>) -> Vec<Finding> {
                     std::mem::swap(kept, &mut finding);
                 }
                 kept.count += finding.count;
+                kept.in_library &= finding.in_library;
             }
         }
     }

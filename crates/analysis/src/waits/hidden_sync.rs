@@ -1,5 +1,6 @@
 //! Tells a sync that the user wrote from one inside a library's call.
 
+use crate::authorship::{Author, SYNCING, author};
 use streamscope_trace::{CallId, NameId, OpId, Trace, WorkKind};
 
 /// How many slices of other threads are passed, and how many of its own around a call.
@@ -52,31 +53,12 @@ pub(super) fn copy_before(trace: &Trace, sync: CallId) -> Option<OpId> {
     (is_same_place && matches!(trace.work(id).kind, WorkKind::Copy(_))).then_some(id)
 }
 
-/// `synchronize`, `cudaStreamSynchronize` or `block_until_ready`, but not `copy_async`.
-fn is_named_for_waiting(function: &str) -> bool {
-    let name = function.to_lowercase().replace("async", "");
-    name.contains("sync") || name.ends_with("block_until_ready")
-}
-
 /// Without evidence either way, a sync counts as the user's own.
-pub(crate) fn is_hidden(trace: &Trace, sync: CallId) -> bool {
+pub(super) fn is_hidden(trace: &Trace, sync: CallId) -> bool {
     let stack = trace.calls[sync].stack;
-    let Some(site) = trace.stacks.site(stack) else {
-        return false;
-    };
-    let callee = trace.stacks.frames(stack).take_while(|f| !f.is_user).last();
-    if callee.is_some_and(|callee| is_named_for_waiting(trace.name(callee.function))) {
-        return false;
+    match author(trace, stack, SYNCING) {
+        Author::User => false,
+        Author::Library => true,
+        Author::Unknown => trace.stacks.site(stack).is_some() && copy_before(trace, sync).is_some(),
     }
-    if site.is_python {
-        return callee.is_some_and(|callee| callee.is_python) || copy_before(trace, sync).is_some();
-    }
-    // A stripped or static CUDA runtime has frames of any name, so only a library with sources,
-    // such as Thrust, or in a file of its own counts.
-    callee.is_some_and(|callee| {
-        let is_cuda = callee
-            .module
-            .is_none_or(|m| trace.name(m).contains("libcuda"));
-        !is_cuda && (callee.file.is_some() || callee.module != site.module)
-    })
 }

@@ -32,6 +32,7 @@ pub struct RecordArgs {
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exits as `record` does, or with 1 if the program succeeded and there is an error finding.
+Exits with 2 if records were lost or nothing was checked.
 
 Examples:
   streamscope check -- ./program

@@ -20,7 +20,7 @@ const TABLES: [&str; 6] = [
 /// Writes every table into `folder`, which must be empty.
 pub fn export(source: Source, folder: &Path) -> io::Result<()> {
     let words = Words::new(source.trace, source.analysis);
-    let participants = tables::participants(source);
+    let participants = tables::participants(&words);
     let tables = [
         tables::calls(source),
         tables::operations(source),

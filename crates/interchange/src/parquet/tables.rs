@@ -4,8 +4,7 @@ use super::writer::{Column, Table, integer, text};
 use crate::dialect;
 use crate::source::{Owner, Place, Source};
 use streamscope_analysis::Subject;
-use streamscope_analysis::hazards::{Finding, Participant};
-use streamscope_report::Words;
+use streamscope_report::{FindingWords, Participant, Words};
 use streamscope_trace::{Api, Memory, Outcome, ProcessId, StackId, Timing, WorkKind};
 
 /// A table whose rows have a place on the timeline, with the columns that say where.
@@ -210,10 +209,10 @@ pub fn ranges(source: Source<'_>) -> Table<'_> {
 }
 
 /// An operation at fault, with its finding and that finding's number in the report.
-pub type AtFault<'a> = (usize, &'a Finding, &'a Participant);
+pub type AtFault<'a> = (usize, &'a FindingWords, &'a Participant);
 
-pub fn participants(source: Source<'_>) -> Vec<AtFault<'_>> {
-    let findings = (1..).zip(&source.analysis.hazards.findings);
+pub fn participants(words: &Words) -> Vec<AtFault<'_>> {
+    let findings = (1..).zip(&words.findings);
     findings
         .flat_map(|(number, finding)| {
             finding
@@ -230,9 +229,9 @@ pub fn findings<'a>(source: Source<'a>, rows: &'a [AtFault<'a>]) -> Table<'a> {
     let mut table = placed(source, rows.len(), place);
     table.columns.extend([
         integer("finding", move |row| Some(rows[row].0)),
-        text("kind", move |row| Some(finding(row).kind.name())),
-        text("rule", move |row| Some(finding(row).rule)),
-        text("severity", move |row| Some(finding(row).severity.name())),
+        text("kind", move |row| Some(finding(row).kind.id())),
+        text("rule", move |row| Some(finding(row).rule.id())),
+        text("severity", move |row| Some(finding(row).severity.id())),
         text("message", move |row| Some(&finding(row).message)),
         text("fix", move |row| Some(&finding(row).fix)),
         integer("count", move |row| Some(finding(row).count)),

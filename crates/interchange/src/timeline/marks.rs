@@ -11,17 +11,15 @@ use streamscope_report::Words;
 impl<S: Sink> Timeline<'_, S> {
     pub(super) fn write_marks(&mut self) -> io::Result<()> {
         let words = Words::new(self.source.trace, self.source.analysis);
-        self.write_findings()?;
+        self.write_findings(&words)?;
         self.write_stalls(&words)
     }
 
     /// An instant at the start of each operation at fault.
-    fn write_findings(&mut self) -> io::Result<()> {
-        let Source {
-            trace, analysis, ..
-        } = self.source;
-        for (index, finding) in analysis.hazards.findings.iter().enumerate() {
-            let name = format!("{}[{}]", finding.severity.name(), finding.rule);
+    fn write_findings(&mut self, words: &Words) -> io::Result<()> {
+        let trace = self.source.trace;
+        for (index, finding) in words.findings.iter().enumerate() {
+            let name = finding.tag();
             for participant in &finding.operations {
                 let place = self.source.place_of(participant.subject);
                 if !self.source.has(place) {
@@ -29,7 +27,7 @@ impl<S: Sink> Timeline<'_, S> {
                 }
                 let mut args = vec![
                     ("finding", integer(index + 1)),
-                    ("kind", text(finding.kind.name())),
+                    ("kind", text(finding.kind.id())),
                     ("message", text(&finding.message)),
                     ("operation", text(&participant.name)),
                     ("here", text(&participant.label)),

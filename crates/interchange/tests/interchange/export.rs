@@ -1,7 +1,7 @@
 use crate::{import, source};
 use proptest::prelude::*;
 use serde_json::Value;
-use streamscope_analysis::hazards::{Finding, FindingKind, Participant, Severity};
+use streamscope_analysis::hazards::{Finding, FindingKind, Rule, Severity, Verdict};
 use streamscope_analysis::{Analysis, Subject, analyse};
 use streamscope_interchange::{Selection, chrome};
 use streamscope_trace::scenario::Scenario;
@@ -201,22 +201,14 @@ pub fn pipeline() -> (Trace, Analysis) {
     let trace = run.finish();
     let mut analysis = analyse(&trace);
     analysis.hazards.findings = vec![Finding {
-        kind: FindingKind::Race,
-        rule: "unordered-access",
-        severity: Severity::Error,
-        message: "a message".into(),
+        rule: Rule::RedundantSync,
+        kind: FindingKind::ApiMisuse,
+        severity: Severity::Note,
         count: 1,
-        operations: vec![Participant {
-            subject: Subject::Op(produce),
-            name: "produce".into(),
-            stream: Some(first),
-            stack: trace.ops[produce].stack,
-            label: "writes".into(),
-        }],
-        related: Vec::new(),
-        details: Vec::new(),
-        fix: "a fix".into(),
+        at_fault: vec![Subject::Op(produce)],
         missing_edge: None,
+        in_library: false,
+        verdict: Verdict::RedundantWait(produce),
     }];
     (trace, analysis)
 }
@@ -262,7 +254,7 @@ fn arrows_and_marks_lie_on_their_slices() {
     );
     let finding = events
         .iter()
-        .find(|event| event["name"] == "error[unordered-access]")
+        .find(|event| event["name"] == "note[redundant-sync]")
         .unwrap();
     assert_eq!(
         (slice_at(finding), &finding["args"]["line"]),

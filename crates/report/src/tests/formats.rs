@@ -2,11 +2,11 @@ use super::MS;
 use crate::*;
 use anstream::adapter::strip_str;
 use serde_json::{Value, json};
-use streamscope_analysis::hazards::{FindingKind, Participant};
-use streamscope_analysis::{Subject, waits};
+use streamscope_analysis::Subject;
+use streamscope_analysis::hazards::{FindingKind, Rule};
 use streamscope_trace::StreamKind::NonBlocking;
 use streamscope_trace::scenario::Scenario;
-use streamscope_trace::{Ending, Memory, Notice, OpId, Origin, Outcome, Timing, WorkKind};
+use streamscope_trace::{Capabilities, Ending, Memory, Notice, OpId, Outcome, Timing, WorkKind};
 
 const SOURCE: [(u32, &str); 5] = [
     (38, "  cudaStreamWaitEvent(b, ready);"),
@@ -41,7 +41,7 @@ fn pipeline(with_source: bool) -> Trace {
 }
 
 /// Written out here, so that these tests do not change with the wording of the hazard search.
-fn race(trace: &Trace) -> Finding {
+fn race(trace: &Trace) -> FindingWords {
     let participant = |index: usize, label: &str| {
         let id = OpId::from(index);
         Participant {
@@ -52,9 +52,9 @@ fn race(trace: &Trace) -> Finding {
             label: label.into(),
         }
     };
-    Finding {
+    FindingWords {
         kind: FindingKind::Race,
-        rule: "unordered-access",
+        rule: Rule::UnorderedAccess,
         severity: Severity::Error,
         message: "`consume` may read memory before `produce` has written it".into(),
         count: 3,
@@ -65,21 +65,19 @@ fn race(trace: &Trace) -> Finding {
         related: vec![participant(0, "waits for nothing")],
         details: vec![("buffer", "64 KiB, allocated at scenario.cu:1".into())],
         fix: "move the wait after the record at line 40".into(),
-        missing_edge: None,
+        in_library: false,
     }
 }
 
-fn report<'a>(trace: &'a Trace, findings: Vec<Finding>, suppressions: &str) -> Report<'a> {
-    let mut analysis = Analysis {
-        waits: waits::find(trace, &streamscope_analysis::order::Graph::of(trace)),
-        ..Analysis::default()
-    };
-    analysis.hazards.findings = findings;
+fn report<'a>(trace: &'a Trace, findings: Vec<FindingWords>, suppressions: &str) -> Report<'a> {
+    let mut report = super::report(trace, "");
+    report.words.findings = findings;
     let suppressions = Suppressions::parse(suppressions).unwrap();
-    Report::new(trace, analysis, &suppressions, PathBuf::new())
+    report.suppressed = suppressions.apply(trace, &mut report.words.findings);
+    report
 }
 
-fn text_of(trace: &Trace, findings: Vec<Finding>) -> String {
+fn text_of(trace: &Trace, findings: Vec<FindingWords>) -> String {
     strip_str(&text::render(&report(trace, findings, ""), false)).to_string()
 }
 
@@ -101,6 +99,9 @@ fn without_debug_information_there_is_a_hint() {
     trace.calls.iter_mut().for_each(|call| call.stack = None);
     trace.ops.iter_mut().for_each(|op| op.stack = None);
     assert!(text_of(&trace, vec![race(&trace)]).contains("build the program with -g"));
+    trace.processes.raw[0].capabilities.symbols = false;
+    let cut = text_of(&trace, vec![race(&trace)]);
+    assert!(cut.contains("lacks the symbols") && !cut.contains("-g"));
 }
 
 #[test]
@@ -132,10 +133,10 @@ fn a_failure_is_the_headline_and_no_verdict_is_given() {
 #[test]
 fn a_check_trace_with_losses_and_many_notes() {
     let mut trace = pipeline(true);
-    trace.run.origin = Origin::Check;
+    trace.processes.raw[0].capabilities = Capabilities::CHECKED;
     trace.run.ending = Some(Ending::Signal(6));
     (trace.losses.truncated, trace.losses.dropped_records) = (true, 7);
-    let note = Finding {
+    let note = FindingWords {
         severity: Severity::Note,
         ..race(&trace)
     };
@@ -200,6 +201,8 @@ fn a_suppression_hides_a_finding_when_all_its_keys_match() {
         "name = 'prod*'\r\nsite = 'scenario.cu:41'",
         "site = '*.cu'",
         "site = 'main'",
+        "site = 'scenario.cu:41:3'",
+        "site = 'scenario.cu:38:3'",
     ] {
         assert!(hides(keys), "{keys}");
     }
@@ -207,9 +210,66 @@ fn a_suppression_hides_a_finding_when_all_its_keys_match() {
         "rule = 'unordered-access'\r\nname = 'other'",
         "site = 'scenario.cu:4'",
         "site = 'ario.cu'",
+        "site = 'scenario.cu:38'",
+        "site = 'scenario.cu:4:41'",
     ] {
         assert!(!hides(keys), "{keys}");
     }
+}
+
+#[test]
+fn a_suppression_can_spell_out_a_cpp_name() {
+    let hides = |name: &str, pattern: &str| {
+        let mut trace = pipeline(true);
+        let consume = OpId::from(3);
+        let site = streamscope_trace::Frame {
+            function: trace.names.intern_ref(name),
+            ..*trace.stacks.site(trace.ops[consume].stack).unwrap()
+        };
+        trace.ops[consume].stack = Some(trace.stacks.push(None, site));
+        let file = format!("[[suppress]]\nsite = '{pattern}'");
+        report(&trace, vec![race(&trace)], &file)
+            .findings()
+            .is_empty()
+    };
+    for name in [
+        "run(float**, int)",
+        "Grid::operator[](int)",
+        "f(int (&) [3])",
+    ] {
+        assert!(hides(name, name) && !hides("other", name), "{name}");
+    }
+    assert!(hides("run(float**, int)", "*(float**, *"));
+    assert!(hides("Grid::operator[](int)", "*::operator[]*"));
+    assert!(hides("step2", "step[0-9]"));
+}
+
+#[test]
+fn a_name_can_neither_flood_the_terminal_nor_reorder_its_text() {
+    let (mut p, a, b) = super::program::program();
+    let (name, buffer) = (format!("\u{202e}{}", "k".repeat(100_000)), p.buffer);
+    p.work_ns = 50 * MS;
+    p.kernel(a, &name, &[streamscope_trace::scenario::writes(buffer, 4)]);
+    p.consume(b);
+    p.sync_stream(a);
+    let text = super::report(&p.trace, "").text(true);
+    assert!(text.len() < 6_000 && !text.contains('\u{202e}'), "{text}");
+    assert!(text.contains("kkk` has written it") && text.contains("\\u{202e}kkk"));
+    assert_eq!(
+        super::json_of(&p.trace)["findings"][0]["operations"][0]["name"],
+        name
+    );
+}
+
+#[test]
+fn the_library_that_recorded_is_named() {
+    let mut trace = pipeline(true);
+    let text = "Sanitizer API 13.4, from /opt/libsanitizer-public.so";
+    trace.run.notices.push(Notice {
+        kind: NoticeKind::Library,
+        text: text.into(),
+    });
+    assert!(text_of(&trace, vec![]).contains(text));
 }
 
 #[test]
@@ -230,8 +290,8 @@ fn mistakes_in_a_suppression_file_are_named() {
 fn explain_prints_one_section_or_lists_them() {
     let section = explain::section("memory-free").unwrap();
     assert!(section.starts_with("## memory-free") && section.matches("## ").count() == 1);
-    for rule in streamscope_analysis::hazards::RULES {
-        assert!(explain::find(rule.id).is_some(), "{}", rule.id);
+    for rule in Rule::ALL {
+        assert!(explain::find(rule.id()).is_some(), "{rule:?}");
     }
     let error = explain::section("pageable").unwrap_err();
     assert!(

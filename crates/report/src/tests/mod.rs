@@ -1,9 +1,36 @@
+mod findings;
 mod formats;
+mod gate;
+mod libraries;
+#[allow(dead_code)]
+#[path = "../../../analysis/src/hazards/tests/program.rs"]
+mod program;
 mod stalls;
 
+use crate::{FindingWords, Report, Suppressions, Words};
+use streamscope_analysis::analyse;
 use streamscope_trace::{Frame, Trace};
 
 const MS: i64 = 1_000_000;
+
+fn report<'a>(trace: &'a Trace, suppressions: &str) -> Report<'a> {
+    let suppressions = Suppressions::parse(suppressions).unwrap();
+    Report::new(trace, analyse(trace), &suppressions, "/project".into())
+}
+
+fn text_of(trace: &Trace) -> String {
+    anstream::adapter::strip_str(&report(trace, "").text(false)).to_string()
+}
+
+fn json_of(trace: &Trace) -> serde_json::Value {
+    serde_json::to_value(report(trace, "").json()).unwrap()
+}
+
+impl program::Program {
+    fn findings(&self) -> Vec<FindingWords> {
+        Words::new(&self.trace, &analyse(&self.trace)).findings
+    }
+}
 
 /// Moves every site to `file`, calling into the file `library` if there is one.
 fn written_in(trace: &mut Trace, file: &str, library: Option<&str>) {

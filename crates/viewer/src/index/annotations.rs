@@ -95,8 +95,8 @@ fn add_overlay(model: Model, role: Role, count: usize, tracks: &mut [Vec<Track>]
 fn markers(model: Model) -> Vec<Marker> {
     let mut markers = Vec::new();
     for (index, finding) in model.analysis.hazards.findings.iter().enumerate() {
-        for (from_last, operation) in finding.operations.iter().rev().enumerate() {
-            let item = operation.subject.into();
+        for (from_last, &subject) in finding.at_fault.iter().rev().enumerate() {
+            let item = subject.into();
             markers.push(Marker {
                 topic: Topic::Finding(index),
                 time_ns: model.extent(item).start_ns,

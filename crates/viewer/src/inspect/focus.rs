@@ -4,8 +4,9 @@ use super::links;
 use crate::index::{Item, Model, Topic};
 use std::ops::Range;
 use streamscope_analysis::Subject;
-use streamscope_analysis::hazards::{Finding, FindingKind, Participant};
+use streamscope_analysis::hazards::FindingKind;
 use streamscope_analysis::waits::Wait;
+use streamscope_report::Participant;
 use streamscope_trace::Timing;
 use streamscope_trace::units::duration;
 
@@ -89,7 +90,7 @@ impl Focus {
         };
         match topic {
             Topic::Span(item) => focus.marked.push(Marked::main(item, String::new())),
-            Topic::Finding(i) => focus.add_finding(model, &model.analysis.hazards.findings[i]),
+            Topic::Finding(i) => focus.add_finding(model, i),
             Topic::Stall(i) => focus.add_wait(model, &model.analysis.waits.stalls[i].longest),
         }
         focus
@@ -103,7 +104,9 @@ impl Focus {
         focus
     }
 
-    fn add_finding(&mut self, model: Model, finding: &Finding) {
+    fn add_finding(&mut self, model: Model, index: usize) {
+        let finding = &model.annotations.words.findings[index];
+        let missing_edge = model.analysis.hazards.findings[index].missing_edge;
         let mark = |participant: &Participant, is_main| Marked {
             item: participant.subject.into(),
             label: format!(
@@ -116,7 +119,7 @@ impl Focus {
         let at_fault = finding.operations.iter().map(|p| mark(p, true));
         let related = finding.related.iter().map(|p| mark(p, false));
         self.marked = at_fault.chain(related).collect();
-        let edge = finding.missing_edge.map(|[earlier, later]| Arrow {
+        let edge = missing_edge.map(|[earlier, later]| Arrow {
             from: Anchor::end(model, earlier.into()),
             to: Anchor::start(model, acting_part(model, finding.kind, earlier, later)),
             kind: ArrowKind::Missing,

@@ -12,7 +12,7 @@ mod verdict;
 
 pub use focus::{Anchor, Arrow, ArrowKind, Focus};
 pub use order::OrderView;
-pub use run::{caveats, run_heading, run_sheet};
+pub use run::{run_heading, run_sheet};
 pub use sheet::{Excerpt, Sheet, site};
 
 use crate::index::{Model, Topic};

@@ -98,7 +98,10 @@ fn add_call(trace: &Trace, call: CallId, sheet: &mut Sheet) {
         Outcome::SUCCESS => sheet.fact("result", "success"),
         Outcome::NOT_READY => sheet.fact("result", "not ready"),
         Outcome::UNFINISHED => {}
-        Outcome(code) => sheet.fact("result", format!("CUDA error {code}")),
+        _ => sheet.fact(
+            "result",
+            streamscope_report::phrases::error_name(&trace.calls[call]),
+        ),
     }
     let outermost = trace.outermost(call);
     if outermost != call {

@@ -5,9 +5,8 @@ use crate::index::{Item, Model};
 use streamscope_trace::units::{duration, printable};
 
 pub fn finding_sheet(model: Model, index: usize) -> Sheet {
-    let finding = &model.analysis.hazards.findings[index];
-    let tag = format!("{}[{}]", finding.severity.name(), finding.rule);
-    let mut sheet = Sheet::new(tag, &finding.message);
+    let finding = &model.annotations.words.findings[index];
+    let mut sheet = Sheet::new(finding.tag(), &finding.message);
     sheet.fix = (!finding.fix.is_empty()).then(|| printable(&finding.fix).into());
     for participant in finding.operations.iter().chain(&finding.related) {
         let excerpts = sheet.excerpts.len();

@@ -35,7 +35,7 @@ pub fn draw(
     } else {
         paragraphs.push((inspect::run_sheet(model).title, palette.text));
     }
-    let mut caveats = inspect::caveats(model.trace);
+    let mut caveats = streamscope_report::caveats(model.trace);
     caveats.extend(lanes_are_cut.then(|| "There are more lanes than a picture holds.".into()));
     paragraphs.extend(caveats.into_iter().map(|text| (text, palette.warning)));
 

@@ -51,7 +51,7 @@ impl<'a> Scene<'a> {
             let (label, most_shift) = match topic {
                 Topic::Finding(index) => {
                     let severity = analysis.hazards.findings[index].severity;
-                    (format!("{} {}", severity.name(), index + 1), MOST_SHIFT)
+                    (format!("{} {}", severity.id(), index + 1), MOST_SHIFT)
                 }
                 Topic::Stall(index) => (format!("stall {}", index + 1), MOST_STALL_SHIFT),
                 Topic::Span(_) => continue,

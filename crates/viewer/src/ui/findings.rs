@@ -8,7 +8,7 @@ use crate::scene::Palette;
 use egui::{
     Align, Label, Layout, Rect, RichText, Role, ScrollArea, Sense, Ui, UiBuilder, WidgetInfo, vec2,
 };
-use streamscope_analysis::hazards::{Finding, Severity};
+use streamscope_report::phrases::counted;
 use streamscope_trace::units::{duration, printable};
 
 /// Cards are of one height, so that only those in view are laid out.
@@ -26,10 +26,10 @@ impl Card {
     fn of(model: Model, topic: Topic) -> Option<Self> {
         match topic {
             Topic::Finding(index) => {
-                let finding = &model.analysis.hazards.findings[index];
+                let finding = &model.annotations.words.findings[index];
                 Some(Self {
-                    badge: format!("{} {}", finding.severity.name(), index + 1),
-                    rule: finding.rule,
+                    badge: format!("{} {}", finding.severity.id(), index + 1),
+                    rule: finding.rule.id(),
                     message: printable(&finding.message).into(),
                     site: (finding.operations.last()).and_then(|op| site(model.trace, op.stack)),
                     count: finding.count,
@@ -109,32 +109,14 @@ pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
         model.analysis.hazards.findings.len(),
         model.analysis.waits.stalls.len(),
     );
-    let counted = |count, noun| match count {
-        0 => format!("no {noun}s"),
-        1 => format!("1 {noun}"),
-        _ => format!("{count} {noun}s"),
-    };
-    let is_note = |finding: &&Finding| finding.severity == Severity::Note;
-    let notes = model
-        .analysis
-        .hazards
-        .findings
-        .iter()
-        .filter(is_note)
-        .count();
-    let mut found = counted(findings - notes, "hazard");
-    if notes > 0 {
-        found += &format!(", {}", counted(notes, "note"));
-    }
-    let summary = format!("Found {found} and {}", counted(stalls, "stall"));
-    section_title(ui, &summary);
+    section_title(ui, &model.annotations.words.headline);
 
     let mut wants_coverage = false;
     let footer = egui::Panel::bottom("coverage").show_separator_line(false);
     footer
         .frame(panel_frame(palette.panel, 0, 2))
         .show(ui, |ui| {
-            let limits = model.analysis.hazards.coverage.limits.len();
+            let limits = model.annotations.words.limits.len();
             let label = format!("Coverage: {}", counted(limits, "blind spot"));
             let button = ui
                 .button(label)

@@ -48,7 +48,7 @@ impl Session {
         let (model, mut caveats) = (document.model(), Vec::new());
         if !document.is_partial {
             analysis_task.start(|| unanalysed.analysed());
-            caveats = inspect::caveats(model.trace);
+            caveats = streamscope_report::caveats(model.trace);
         }
         Self {
             name,
@@ -109,7 +109,10 @@ impl Session {
         if let Some(document) = self.analysis_task.poll() {
             self.document = document;
             // The worst finding explains itself at once, but the view is the user's to move.
-            let (tab, first) = (self.tab, self.verdicts().next());
+            let findings = &self.document.model().analysis.hazards.findings;
+            let is_users =
+                |topic: &Topic| !matches!(*topic, Topic::Finding(i) if findings[i].in_library);
+            let (tab, first) = (self.tab, self.verdicts().next().filter(is_users));
             self.select(self.topic().or(first));
             self.tab = tab;
         }
@@ -130,11 +133,14 @@ impl Session {
         self.focus.as_ref().map(|focus| focus.topic)
     }
 
-    /// Findings, then stalls.
+    /// Findings, then stalls, then the notes that lie inside libraries.
     pub fn verdicts(&self) -> impl DoubleEndedIterator<Item = Topic> + Clone + use<> {
         let analysis = self.document.model().analysis;
-        let findings = (0..analysis.hazards.findings.len()).map(Topic::Finding);
-        findings.chain((0..analysis.waits.stalls.len()).map(Topic::Stall))
+        let findings = &analysis.hazards.findings;
+        let own = findings.partition_point(|finding| !finding.in_library);
+        ((0..own).map(Topic::Finding))
+            .chain((0..analysis.waits.stalls.len()).map(Topic::Stall))
+            .chain((own..findings.len()).map(Topic::Finding))
     }
 
     pub fn select(&mut self, topic: Option<Topic>) {

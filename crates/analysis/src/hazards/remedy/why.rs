@@ -2,203 +2,144 @@
 
 use super::{EventUse, NEARBY, Scene};
 use crate::Subject;
-use crate::hazards::Participant;
-use crate::hazards::conflict::Pattern;
-use crate::hazards::words::{self, participant, stream_of};
+use crate::hazards::{Clue, Pattern, Reason};
 use crate::order::graph::{Role, Step};
 use crate::order::returns::at_return;
-use streamscope_trace::{HostEventKind, SourceOrder, StreamKind, WorkKind};
+use streamscope_trace::{CallKind, HostEventKind, SourceOrder, StreamKind, WorkKind};
 
 pub(super) struct MisplacedWait {
-    pub participant: Participant,
+    pub clue: (Subject, Clue),
     /// The wait does nothing where it is, and was meant for this record.
     pub belongs_after: Option<EventUse>,
 }
 
 impl Scene<'_> {
-    pub(super) fn reasons(&self) -> Vec<String> {
-        let (trace, mut reasons) = (self.trace, Vec::new());
-        let call = trace.ops[self.first]
-            .call
-            .map(|call| words::call_name(trace, call));
-        let looks_blocking = match &trace.work(self.first).kind {
-            WorkKind::Copy(copy) => copy.synchronous,
-            WorkKind::Memset { .. } => {
-                call.is_some_and(|name| name.contains("Memset") && !name.contains("Async"))
-            }
-            _ => false,
-        };
-        let state = at_return(trace, self.first);
-        if let Some(call) = call.filter(|_| looks_blocking && !state.done) {
-            reasons.push(match state.earlier_work_done {
-                true => format!(
-                    "`{call}` from pageable memory returns once the data is staged, before it lands"
-                ),
-                false => format!("`{call}` on device memory returns before it has run"),
-            });
-        }
-        match self.case.conflict.pattern {
+    pub(super) fn reasons(&self) -> Vec<Reason> {
+        let mut reasons = Vec::from_iter(self.early_return());
+        match self.pattern {
             Pattern::AtCall { .. } => {
-                reasons.extend(self.why_at_call().map(String::from));
+                reasons.extend(self.why_at_call());
                 return reasons;
             }
-            Pattern::Recycled(_) => reasons.push(
-                "the allocator reuses a freed block at once, knowing only the stream that it was allocated on".into(),
-            ),
+            Pattern::Recycled(_) => reasons.push(Reason::AllocatorKnowsOneStream),
             Pattern::FreedInUse if self.later.op.is_none() => {
-                reasons.push("freeing stream-ordered memory waits for no stream".into());
+                reasons.push(Reason::FreeWaitsForNothing);
             }
             _ => {}
         }
-        let Some(second) = self.later.op else {
-            return reasons;
-        };
-        let ids = [self.first, second].map(|op| trace.ops[op].stream);
-        let [a, b] = ids.map(|id| &trace.streams[id]);
-        let of_kind = |kind| ids.into_iter().find(|&id| trace.streams[id].kind == kind);
-        if a.context != b.context {
-            reasons.push(
-                "the streams are in different contexts, which nothing orders by itself".into(),
-            );
-        } else if let (Some(_), Some(other)) = (
-            of_kind(StreamKind::Legacy),
-            of_kind(StreamKind::NonBlocking),
-        ) {
-            let other = trace.stream_label(other);
-            reasons.push(format!(
-                "{other} is non-blocking, so it is not ordered with the legacy stream"
-            ));
-        } else if of_kind(StreamKind::PerThread).is_some() && ids[0] != ids[1] {
-            reasons.push("a per-thread default stream, unlike the legacy one, is not ordered with other streams".into());
-        }
+        reasons.extend(self.why_streams_are_apart());
         reasons
     }
 
-    fn why_at_call(&self) -> Option<&'static str> {
-        match &self.trace.work(self.later.op?).kind {
+    /// The earlier party's call looks as if it blocked.
+    fn early_return(&self) -> Option<Reason> {
+        let trace = self.trace;
+        let call = trace.outermost(trace.ops[self.first].call?);
+        let class = trace.class_of(&trace.calls[call]);
+        let looks_blocking = match &trace.work(self.first).kind {
+            WorkKind::Copy(copy) => copy.synchronous,
+            WorkKind::Memset { .. } => class.kind == CallKind::Memset && !class.is_async,
+            _ => false,
+        };
+        let state = at_return(trace, self.first);
+        (looks_blocking && !state.done).then_some(match state.earlier_work_done {
+            true => Reason::ReturnsWhenStaged(call),
+            false => Reason::ReturnsAtOnce(call),
+        })
+    }
+
+    fn why_at_call(&self) -> Option<Reason> {
+        Some(match &self.trace.work(self.later.op?).kind {
             WorkKind::Copy(copy) if copy.source_order != SourceOrder::Stream => {
-                Some("this copy was allowed to read its source outside stream order")
+                Reason::SourceOutsideStreamOrder
             }
-            WorkKind::Copy(copy) if copy.destination.is_host() => {
-                Some("a host-to-host copy is not asynchronous: the call itself makes it")
-            }
-            _ => Some("a pageable source is read at the call, not in stream order"),
+            WorkKind::Copy(copy) if copy.destination.is_host() => Reason::HostToHostCopy,
+            _ => Reason::PageableSource,
+        })
+    }
+
+    fn why_streams_are_apart(&self) -> Option<Reason> {
+        let trace = self.trace;
+        let ids = [self.first, self.later.op?].map(|op| trace.ops[op].stream);
+        let [a, b] = ids.map(|id| &trace.streams[id]);
+        let of_kind = |kind| ids.into_iter().find(|&id| trace.streams[id].kind == kind);
+        if a.context != b.context {
+            Some(Reason::DifferentContexts)
+        } else if of_kind(StreamKind::Legacy).is_some()
+            && let Some(other) = of_kind(StreamKind::NonBlocking)
+        {
+            Some(Reason::NonBlocking(other))
+        } else {
+            let is_per_thread = of_kind(StreamKind::PerThread).is_some() && ids[0] != ids[1];
+            is_per_thread.then_some(Reason::PerThreadStream)
         }
     }
 
     /// The last wait that looks meant for this pair, and what is wrong with it.
     pub(super) fn misplaced_wait(&self) -> Option<MisplacedWait> {
-        let (trace, second) = (self.trace, self.later.op?);
-        let streams = [self.first, second].map(|op| trace.ops[op].stream);
+        let trace = self.trace;
+        let streams = [self.first, self.later.op?].map(|op| trace.ops[op].stream);
         if streams[0] == streams[1] {
             return None;
         }
         let is_own = |wait: &&EventUse| trace.ops[wait.op].stream == streams[1];
-        let own = self
-            .waits
-            .iter()
-            .rev()
-            .filter(is_own)
-            .take(8)
-            .find_map(|wait| self.why_it_misses(wait));
-        own.or_else(|| {
-            let wait = self
-                .waits
-                .iter()
-                .rfind(|wait| self.after_first.contains(wait.node))?;
+        let mut own = self.waits.iter().rev().filter(is_own).take(8);
+        own.find_map(|wait| self.why_it_misses(wait)).or_else(|| {
+            let wait = (self.waits.iter()).rfind(|wait| self.after_first.contains(wait.node))?;
             let record = self.bound_record(wait)?;
-            let (waiter, needed) = (stream_of(trace, wait.op), stream_of(trace, second));
-            let label = if self.after_first.contains(record.node) {
-                format!(
-                    "makes {waiter} wait, but {} runs on {needed}",
-                    self.case.phrase(self.later)
-                )
+            let clue = if self.after_first.contains(record.node) {
+                Clue::WrongStreamWaits
             } else if trace.ops[record.op].stream == streams[1] {
-                format!("makes {waiter} wait for {needed}, which is the other way round")
+                Clue::WaitsTheOtherWayRound
             } else {
                 return None;
             };
             Some(MisplacedWait {
-                participant: participant(trace, Subject::Op(wait.op), label),
+                clue: (Subject::Op(wait.op), clue),
                 belongs_after: None,
             })
         })
     }
 
     fn bound_record(&self, wait: &EventUse) -> Option<&EventUse> {
-        self.records
-            .iter()
-            .rfind(|r| r.event == wait.event && r.node < wait.node)
+        (self.records.iter()).rfind(|r| r.event == wait.event && r.node < wait.node)
     }
 
     fn why_it_misses(&self, wait: &EventUse) -> Option<MisplacedWait> {
-        let (trace, event) = (self.trace, words::awaited_event(self.trace, wait.op));
-        let first = self.case.phrase(self.earlier);
-        let mut of_event = self
-            .records
-            .iter()
-            .filter(|record| record.event == wait.event);
+        let ops = &self.trace.ops;
+        let mut of_event = self.records.iter().filter(|r| r.event == wait.event);
         let covering = of_event.find(|record| self.after_first.contains(record.node));
         let is_unbound = matches!(
-            self.case.graph.step(wait.node),
+            self.graph.step(wait.node),
             Step::Op {
                 role: Role::UnboundWait,
                 ..
             }
         );
-        let label = match (self.bound_record(wait), covering) {
-            (_, Some(record)) if is_unbound => {
-                format!(
-                    "waits for nothing: {event} is first recorded later,{}",
-                    self.at(record.op)
-                )
+        let clue = match (self.bound_record(wait), covering) {
+            _ if is_unbound => Clue::WaitsForNothing(covering.map(|record| record.op)),
+            (_, Some(record)) if record.node > wait.node => Clue::WaitsBeforeRecord(record.op),
+            (Some(bound), Some(_)) => Clue::WaitsForReplacement(bound.op),
+            (Some(bound), None) if ops[bound.op].stream == ops[self.first].stream => {
+                Clue::WaitsForTooLittle(bound.op)
             }
-            (_, None) if is_unbound => format!("waits for nothing: {event} has not been recorded"),
-            (_, Some(record)) if record.node > wait.node => {
-                format!(
-                    "waits for an older record of {event}: the one{} comes later",
-                    self.at(record.op)
-                )
+            (Some(bound), None) if wait.node > self.earlier.node => {
+                Clue::WaitsForOtherStream(bound.op)
             }
-            (Some(bound), Some(_)) => format!(
-                "misses {first}: {event} was recorded again{}, on {}",
-                self.at(bound.op),
-                stream_of(trace, bound.op)
-            ),
-            (Some(bound), None) if trace.ops[bound.op].stream == trace.ops[self.first].stream => {
-                format!(
-                    "waits for too little: {event} was recorded{} before {first}",
-                    self.at(bound.op)
-                )
-            }
-            (Some(bound), None) if wait.node > self.earlier.node => format!(
-                "waits for {}, but {first} runs on {}",
-                stream_of(trace, bound.op),
-                stream_of(trace, self.first)
-            ),
             _ => return None,
         };
         Some(MisplacedWait {
-            participant: participant(
-                trace,
-                Subject::Op(wait.op),
-                label.trim_end_matches(',').into(),
-            ),
+            clue: (Subject::Op(wait.op), clue),
             belongs_after: covering.copied().filter(|_| is_unbound),
         })
     }
 
     /// The last host sync between the two, which evidently waits for something else.
-    pub(super) fn misplaced_sync(&self) -> Option<Participant> {
+    pub(super) fn misplaced_sync(&self) -> Option<(Subject, Clue)> {
         let (trace, events) = (self.trace, &self.trace.host_events);
         let own = trace.ops[self.first].stream;
         let start = events.partition_point(|event| event.time_ns <= self.earlier.time_ns);
         let end = events.partition_point(|event| event.time_ns < self.later.time_ns);
-        let runs_on = format!(
-            "{} runs on {}",
-            self.case.phrase(self.earlier),
-            trace.stream_label(own)
-        );
         (start..end).rev().take(NEARBY as usize).find_map(|index| {
             let event = &events[index];
             let call = event.call?;
@@ -206,44 +147,27 @@ impl Scene<'_> {
             if !has_returned || trace.threads[event.thread].process != trace.process_of(own) {
                 return None;
             }
-            let label = match event.kind {
+            let clue = match event.kind {
                 HostEventKind::SyncStream {
                     stream,
                     polled: false,
-                } if stream != own => {
-                    format!(
-                        "waits only for {}, and {runs_on}",
-                        trace.stream_label(stream)
-                    )
-                }
+                } if stream != own => Clue::SyncsOtherStream(stream),
                 HostEventKind::SyncEvent {
                     event,
                     polled: false,
                 } => {
                     let before =
                         |r: &&EventUse| r.event == event && trace.ops[r.op].call < Some(call);
-                    let record = self.records.iter().rfind(before)?;
-                    if trace.ops[record.op].stream == own {
-                        let first = self.case.phrase(self.earlier);
-                        format!(
-                            "waits for the record{}, which comes before {first}",
-                            self.at(record.op)
-                        )
-                    } else {
-                        format!(
-                            "waits for an event of {}, and {runs_on}",
-                            stream_of(trace, record.op)
-                        )
+                    let record = self.records.iter().rfind(before)?.op;
+                    match trace.ops[record].stream == own {
+                        true => Clue::SyncsTooLittle(record),
+                        false => Clue::SyncsEventOfOtherStream(record),
                     }
                 }
-                HostEventKind::SyncContext(_) => "waits only for another context".into(),
+                HostEventKind::SyncContext(_) => Clue::SyncsOtherContext,
                 _ => return None,
             };
-            Some(participant(
-                trace,
-                Subject::Call(trace.outermost(call)),
-                label,
-            ))
+            Some((Subject::Call(trace.outermost(call)), clue))
         })
     }
 }

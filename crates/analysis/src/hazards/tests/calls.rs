@@ -1,11 +1,19 @@
 //! Calls that fail, are misplaced or do nothing, and runs that hang.
 
+use super::program::hang;
 use super::*;
 
 fn fail(p: &mut Program, name: &str, code: u16) -> CallId {
     let call = p.call(name);
     p.trace.calls[call].outcome = Outcome(code);
     call
+}
+
+fn primary_call(p: &Program) -> &str {
+    match p.findings()[0].at_fault.last() {
+        Some(&crate::Subject::Call(call)) => p.trace.name(p.trace.calls[call].name),
+        other => panic!("{other:?} is no call"),
+    }
 }
 
 #[test]
@@ -20,10 +28,7 @@ fn f3_a_host_function_must_not_call_cuda() {
         p.call("cudaEventQuery");
     });
     assert_eq!(p.verdicts(), ["error api-misuse call-in-host-function"]);
-    assert_eq!(
-        p.findings()[0].message,
-        "host function `on_done` calls `cudaEventQuery`"
-    );
+    assert_eq!(primary_call(&p), "cudaEventQuery");
 }
 
 #[test]
@@ -35,12 +40,8 @@ fn f4_a_fault_is_one_error_and_the_host_functions_it_cancels_are_not_starved() {
         fail(&mut p, name, 700);
     }
     assert_eq!(p.verdicts(), ["error api-misuse failed-call"]);
-    let finding = &p.findings()[0];
-    assert_eq!(
-        finding.message,
-        "`cudaStreamSynchronize` failed with cudaErrorIllegalAddress"
-    );
-    assert_eq!(finding.count, 3);
+    assert_eq!(primary_call(&p), "cudaStreamSynchronize");
+    assert_eq!(p.findings()[0].count, 3);
 }
 
 #[test]
@@ -58,38 +59,18 @@ fn other_failures_are_notes_for_the_outermost_call_only() {
         fail(&mut p, name, code);
     }
     assert_eq!(p.verdicts(), ["note api-misuse failed-call"]);
-    assert_eq!(
-        p.findings()[0].message,
-        "`cudaMalloc` failed with cudaErrorMemoryAllocation"
-    );
-}
-
-/// `waiter` runs until the run is stopped, and `setter` never begins.
-fn hang(same_stream: bool, stopped_ns: i64) -> Program {
-    let (mut p, a, b) = program();
-    let waiter = p.host_function(a, "waiter", None);
-    let setter = p.host_function(if same_stream { a } else { b }, "setter", None);
-    let sync = p.sync_device();
-    p.trace.calls[sync].outcome = Outcome::UNFINISHED;
-    p.trace.calls[sync].end_ns = stopped_ns;
-    (p.trace.ops[waiter].timing, p.trace.ops[waiter].end_ns) = (Timing::Running, stopped_ns);
-    p.trace.ops[setter].timing = Timing::Untimed;
-    p
+    assert_eq!(primary_call(&p), "cudaMalloc");
 }
 
 #[test]
 fn f2_starvation_names_who_runs_who_is_stuck_and_who_is_blocked() {
     let p = hang(false, 3_000_000_000);
     assert_eq!(p.verdicts(), ["error api-misuse host-function-starvation"]);
-    let finding = &p.findings()[0];
-    assert_eq!(
-        finding.message,
-        "host function `setter` is ready but cannot start while host function `waiter` is running"
-    );
-    assert_eq!(
-        finding.details[1].1,
-        "the main thread, in `cudaDeviceSynchronize` for 3.00 s"
-    );
+    let Verdict::Hang(found) = p.findings().remove(0).verdict else {
+        panic!("it is no hang");
+    };
+    assert_eq!((found.running, found.starved), (0.into(), Some(1.into())));
+    assert_eq!(found.blocked, [p.trace.calls.last_key().unwrap()]);
     assert_eq!(hang(false, 1_000_000).verdicts(), NONE);
     assert_eq!(
         hang(true, 3_000_000_000).verdicts(),
@@ -118,13 +99,13 @@ fn a_sync_or_wait_is_redundant_only_if_its_site_never_orders_anything() {
     let line = |f: &Finding| {
         p.trace
             .stacks
-            .site(f.operations[0].stack)
+            .site(f.at_fault[0].stack(&p.trace))
             .map(|site| site.line)
     };
     let notes: Vec<_> = p
         .findings()
         .iter()
-        .map(|f| (f.rule, line(f), f.count))
+        .map(|f| (f.rule.id(), line(f), f.count))
         .collect();
     assert_eq!(
         notes,

@@ -120,7 +120,7 @@ fn an_unmodelled_call_lowers_only_the_findings_that_span_it() {
     p.produce(a);
     p.consume(b);
     assert_eq!(p.verdicts(), RACE);
-    assert!(p.has_limit("`cuFutureSync`"));
+    assert!(p.has_limit(Limit::UnmodelledCalls(p.named("cuFutureSync"))));
     assert_eq!(
         across(|p, _, _| _ = p.host_call("cuFutureSync", HostEventKind::Unmodelled)),
         MAYBE_RACE
@@ -137,7 +137,11 @@ fn nothing_is_judged_across_a_gap_and_all_is_after_it() {
         p.wait(b, event);
         p.consume(b);
         assert_eq!(p.verdicts(), NONE);
-        assert!(p.has_limit("1 conflict spans a gap"));
+        assert!(p.has_limit(Limit::PairsAcrossGaps(1)));
+        assert_eq!(
+            find(&p.trace).coverage.is_whole(),
+            cause == GapCause::Window
+        );
         p.produce(a);
         assert_eq!(p.verdicts(), RACE);
     }
@@ -146,9 +150,16 @@ fn nothing_is_judged_across_a_gap_and_all_is_after_it() {
 #[test]
 fn an_imported_trace_says_that_it_was_not_searched() {
     let mut p = unordered(&[writes(0, 4)], &[writes(0, 4)]);
-    p.trace.run.origin = Origin::Import;
+    p.set_capabilities(Capabilities::IMPORTED);
     assert_eq!(p.verdicts(), NONE);
-    assert!(p.has_limit("addresses that such files lack"));
+    assert_eq!(find(&p.trace).coverage.checked, Checked::NoProcess);
+
+    p.new_process();
+    let [a, b] = [NonBlocking; 2].map(|kind| p.stream(kind));
+    p.produce(a);
+    p.consume(b);
+    assert_eq!(p.verdicts(), RACE);
+    assert_eq!(find(&p.trace).coverage.checked, Checked::AllBut(1));
 }
 
 #[test]
@@ -167,9 +178,5 @@ fn a_loop_gives_one_finding_for_both_directions() {
             .collect::<Vec<_>>(),
         [99]
     );
-    assert!(
-        findings[0]
-            .fix
-            .contains("`produce` must wait for `consume`")
-    );
+    assert!(explanation(&findings[0]).also_reversed);
 }

@@ -289,7 +289,7 @@ fn g8_x2_opaque_work_lowers_the_severity_only_where_it_could_matter() {
     let elsewhere = |p: &mut Program, _, _| {
         let third = p.stream(NonBlocking);
         semaphore(p, third);
-        assert!(p.has_limit("`semaphore`"));
+        assert!(p.has_limit(Limit::OpaqueOperations(p.named("semaphore"))));
     };
     assert_eq!(across(elsewhere), RACE);
 
@@ -381,7 +381,7 @@ fn v1_a_write_that_comes_too_late_or_behind_its_own_wait_orders_nothing() {
     let write = write_value(&mut p, a, 1);
     assert!(p.precedes(wait, write));
     let ops = [wait_value(&mut p, a, 2), write_value(&mut p, a, 2)];
-    assert!(p.precedes(ops[0], ops[1]) && p.has_limit("2 waits are ended by something unseen"));
+    assert!(p.precedes(ops[0], ops[1]) && p.has_limit(Limit::BlindWaits(2)));
 }
 
 #[test]
@@ -403,7 +403,7 @@ fn p1_p2_programmatic_launch_counts_as_ordered_on_the_device_but_not_for_the_hos
     p.wait(b, event);
     p.consume(b);
     assert_eq!(p.verdicts(), NONE);
-    assert!(p.has_limit("1 programmatic dependency"));
+    assert!(p.has_limit(Limit::ProgrammaticDependencies(1)));
     p.sync_event(event);
     let third = p.stream(NonBlocking);
     p.consume(third);
@@ -420,7 +420,7 @@ fn x1_another_process_may_have_recorded_a_shared_event() {
                 true => _ = p.sync_event(event),
                 false => _ = p.wait(b, event),
             }
-            assert!(p.has_limit("shared with other processes"));
+            assert!(p.has_limit(Limit::SharedEvents(1)));
         });
         assert_eq!(verdicts, MAYBE_RACE);
     }

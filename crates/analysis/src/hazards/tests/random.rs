@@ -241,7 +241,8 @@ proptest! {
     ) {
         let verdicts = |trace: &Trace| -> Vec<_> {
             let findings = find(trace).findings.into_iter();
-            findings.map(|f| (f.rule, f.severity, f.count, f.missing_edge, f.fix)).collect()
+            let fix = |f: &Finding| matches!(f.verdict, Verdict::Conflict(_)).then(|| explanation(f).fix);
+            findings.map(|f| (f.rule, f.severity, f.count, f.missing_edge, fix(&f))).collect()
         };
         let (mut trace, _) = perform(&actions);
         let before = verdicts(&trace);

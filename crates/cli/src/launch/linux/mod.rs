@@ -82,7 +82,7 @@ fn run(args: &RunArgs, mut environment: Environment) -> anyhow::Result<Recording
         time_ns: environment::monotonic_ns(),
     };
 
-    let verdict = survey::judge(file.path(), back_end);
+    let verdict = survey::judge(file.path(), back_end, outcome.ending);
     let notices = verdict.complaints.iter().filter(|_| !verdict.is_in_trace);
     let notices = notices.map(|text| Record::Notice {
         kind: NoticeKind::Failure,
@@ -128,18 +128,21 @@ fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
 /// Prints the report. The program's own failure comes before ours, and ours before a finding.
 fn conclude(args: &RunArgs, recording: Recording) -> ExitCode {
     let Recording { path, verdict, .. } = &recording;
-    let mut code = 0;
+    let is_check = recording.back_end == BackEnd::Sanitizer;
+    let fail_on = is_check.then_some(Severity::Error);
+    let mut code = if is_check && !verdict.has_content {
+        FAILURE
+    } else {
+        0
+    };
     if verdict.has_content {
         if !args.no_report {
             let trace = crate::input::open_with_bar(std::slice::from_ref(path));
-            match trace.and_then(|trace| crate::report::print_to_stderr(&trace, &args.report)) {
-                Ok(Some(Severity::Error)) if recording.back_end == BackEnd::Sanitizer => code = 1,
-                Ok(_) => {}
-                Err(error) => {
-                    console::error(format_args!("{error:#}"));
-                    code = FAILURE;
-                }
-            }
+            let report = |trace| crate::report::print_to_stderr(&trace, &args.report, fail_on);
+            code = trace.and_then(report).unwrap_or_else(|error| {
+                console::error(format_args!("{error:#}"));
+                FAILURE
+            });
         }
         let size = units::bytes(path.metadata().map_or(0, |file| file.len()));
         let path = path.display();

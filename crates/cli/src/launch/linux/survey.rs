@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
-use streamscope_format::{BackEnd, Chunks, FileHeader, NoticeKind, Record, Sections};
+use streamscope_format::{BackEnd, Chunks, Ending, FileHeader, NoticeKind, Record, Sections};
 
 #[derive(Default)]
 pub struct Verdict {
@@ -34,7 +34,7 @@ struct Survey {
     failures: BTreeSet<String>,
 }
 
-pub fn judge(path: &Path, back_end: BackEnd) -> Verdict {
+pub fn judge(path: &Path, back_end: BackEnd, ending: Ending) -> Verdict {
     let survey = match survey(path) {
         Ok(survey) => survey,
         Err(error) => {
@@ -58,7 +58,7 @@ pub fn judge(path: &Path, back_end: BackEnd) -> Verdict {
             return Verdict::empty(&cause, true);
         }
         if !survey.has_calls {
-            return Verdict::empty(&never_called(back_end), false);
+            return Verdict::empty(&why_no_calls(back_end, ending), false);
         }
     }
     Verdict {
@@ -67,7 +67,15 @@ pub fn judge(path: &Path, back_end: BackEnd) -> Verdict {
     }
 }
 
-fn never_called(back_end: BackEnd) -> String {
+fn why_no_calls(back_end: BackEnd, ending: Ending) -> String {
+    // A shell exits with 128 and the signal that killed its child.
+    if !matches!(ending, Ending::Exit(None | Some(..=128)) | Ending::Exec) {
+        return format!(
+            "the program {} before any CUDA call was written to the trace\n\
+             It may have made some: calls are written ten times a second.",
+            streamscope_report::ending_phrase(ending)
+        );
+    }
     let interface = match back_end {
         BackEnd::Cupti => "CUPTI",
         BackEnd::Sanitizer => "the Sanitizer API",
@@ -109,4 +117,12 @@ fn survey(path: &Path) -> anyhow::Result<Survey> {
         }
     }
     Ok(survey)
+}
+
+#[test]
+fn only_a_program_that_ran_to_its_end_is_said_never_to_have_called_cuda() {
+    let never_called = |ending| why_no_calls(BackEnd::Sanitizer, ending).contains("never called");
+    assert!(never_called(Ending::Exit(Some(0))) && never_called(Ending::Exit(Some(1))));
+    let killed = [Ending::Signal(11), Ending::Timeout, Ending::Exit(Some(139))];
+    assert!(!killed.into_iter().any(never_called));
 }

@@ -148,7 +148,7 @@ fn a_truncated_trace_says_so_and_shows_what_it_has() {
         .unwrap();
     std::fs::write(&file, &bytes[..end]).unwrap();
     let user = User::opens(file.path().into());
-    assert!(user.reads("The trace is truncated") && !user.lanes().is_empty());
+    assert!(user.reads("The file stops before the run did") && !user.lanes().is_empty());
 }
 
 #[test]

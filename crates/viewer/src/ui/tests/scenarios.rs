@@ -148,3 +148,29 @@ fn an_empty_trace_opens_and_answers_every_key() {
     }
     assert!(user.reads("0 calls, 0 stream operations"));
 }
+
+#[test]
+fn an_import_is_not_said_to_be_free_of_hazards() {
+    let mut scenario = streams(2);
+    scenario.set_capabilities(streamscope_trace::Capabilities::IMPORTED);
+    let user = User::opens_trace(scenario.finish());
+    assert!(user.reads("hazards not checked") && !user.reads("no hazards"));
+}
+
+#[test]
+fn the_window_does_not_open_on_a_note_inside_a_library() {
+    let opens_on_note = |is_user: bool| {
+        let mut scenario = streams(1);
+        let event = scenario.event();
+        let wait = scenario.wait(1.into(), event);
+        let mut trace = scenario.finish();
+        let frame = streamscope_trace::Frame {
+            module: Some(trace.names.intern_ref("libnccl.so.2")),
+            is_user,
+            ..*trace.stacks.site(trace.ops[wait].stack).unwrap()
+        };
+        trace.ops[wait].stack = Some(trace.stacks.push(None, frame));
+        User::opens_trace(trace).reads("or remove the wait")
+    };
+    assert!(opens_on_note(true) && !opens_on_note(false));
+}

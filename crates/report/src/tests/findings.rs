@@ -1,16 +1,14 @@
 //! What the reader of a finding is told.
 
-use super::*;
+use super::program::{Program, SIZE, hang, program};
+use super::{installed, written_in};
 use std::fmt::Write;
+use streamscope_trace::scenario::access;
+use streamscope_trace::*;
 
 fn text(p: &Program) -> String {
     let finding = &p.findings()[0];
-    let mut text = format!(
-        "{}[{}]: {}\n",
-        finding.severity.name(),
-        finding.rule,
-        finding.message
-    );
+    let mut text = format!("{}: {}\n", finding.tag(), finding.message);
     let line = |stack| p.trace.stacks.site(stack).map_or(0, |site| site.line);
     let mut participants: Vec<_> = finding.operations.iter().chain(&finding.related).collect();
     participants.sort_by_key(|participant| line(participant.stack));
@@ -24,21 +22,9 @@ fn text(p: &Program) -> String {
 }
 
 fn set_source(p: &mut Program, line: u32, source: &str) {
-    let file = p.trace.names.intern_ref("scenario.cu");
-    p.trace.stacks.add_source_line(file, line, source.into());
-}
-
-/// Makes every site a Python frame.
-fn in_python(p: &mut Program) {
-    let trace = &mut *p.scenario.trace;
-    let ops = trace.ops.iter_mut().map(|op| &mut op.stack);
-    let events = trace.host_events.iter_mut().map(|event| &mut event.stack);
-    for stack in ops.chain(events) {
-        let frame = Frame {
-            is_python: true,
-            ..*trace.stacks.site(*stack).unwrap()
-        };
-        *stack = Some(trace.stacks.push(None, frame));
+    for file in ["scenario.cu", "scenario.py"] {
+        let file = p.trace.names.intern_ref(file);
+        p.trace.stacks.add_source_line(file, line, source.into());
     }
 }
 
@@ -181,7 +167,7 @@ fn recycle(framework: Framework) -> Program {
     p.drop_block(block);
     p.block(framework);
     p.produce(main);
-    in_python(&mut p);
+    written_in(&mut p.trace, "scenario.py", None);
     p
 }
 
@@ -205,16 +191,67 @@ fn a_recycled_block_in_the_frameworks_words() {
 }
 
 #[test]
-fn a_missing_wait_stream() {
-    let (mut p, side, _) = program();
-    let main = p.legacy;
-    p.produce(main);
-    p.consume(side);
-    in_python(&mut p);
-    assert_eq!(
-        p.findings()[0].fix,
-        "before line 3, call `side.wait_stream(main)`, where `side` is stream 8 and `main` is the legacy stream"
-    );
+fn a_missing_wait_in_each_dialect() {
+    let fix = |file: &str, package: Option<&str>| {
+        let (mut p, side, _) = program();
+        let main = p.legacy;
+        p.produce(main);
+        p.consume(side);
+        written_in(&mut p.trace, file, package.map(installed).as_deref());
+        p.findings().remove(0).fix
+    };
+    let torch = "before line 3, call `side.wait_stream(main)`, where `side` is stream 8 and `main` is the legacy stream";
+    assert_eq!(fix("a.py", Some("torch")), torch);
+    assert_eq!(fix("a.py", Some("triton")), torch);
+    assert!(fix("a.py", Some("cupy")).contains("`side.wait_event(main.record())`"));
+    assert!(fix("a.rs", None).ends_with("before line 3 (`stream.wait(&event)`)"));
+    let neutral = "record an event on the legacy stream after line 2, and make stream 8 wait for it before line 3";
+    assert_eq!(fix("a.py", Some("jax")), neutral);
+    assert_eq!(fix("a.py", None), neutral);
+}
+
+#[test]
+fn a_loop_needs_the_fix_both_ways() {
+    let (mut p, a, b) = program();
+    for _ in 0..2 {
+        p.at_line(10);
+        p.produce(a);
+        p.consume(b);
+    }
+    let fix = p.findings().remove(0).fix;
+    assert!(fix.ends_with("`produce` must wait for `consume` in the same way"));
+}
+
+#[test]
+fn a_starved_host_function() {
+    insta::assert_snapshot!(text(&hang(false, 3_000_000_000)), @r"
+    error[host-function-starvation]: host function `setter` is ready but cannot start while host function `waiter` is running
+    2: still running on stream 8 after 3.00 s
+    3: is ready on stream 9, but stuck behind it
+    4: the main thread is blocked here
+    why: host functions share one thread, even those of independent streams
+    blocked: the main thread, in `cudaDeviceSynchronize` for 3.00 s
+    fix: do not wait in host function `waiter`: if it needs host function `setter`, order it after that with an event or a graph edge
+    ");
+}
+
+#[test]
+fn an_error_is_named_in_the_api_of_its_call() {
+    for (api, code, name) in [
+        (Api::Runtime, 2, "cudaErrorMemoryAllocation"),
+        (Api::Driver, 2, "CUDA_ERROR_OUT_OF_MEMORY"),
+        (Api::Runtime, 700, "cudaErrorIllegalAddress"),
+        (Api::Runtime, 916, "CUDA_ERROR_KEY_ROTATION"),
+        (Api::Driver, 9, "error 9"),
+    ] {
+        let (mut p, ..) = program();
+        let id = p.call("failing");
+        (p.trace.calls[id].api, p.trace.calls[id].outcome) = (api, Outcome(code));
+        assert_eq!(
+            p.findings()[0].message,
+            format!("`failing` failed with {name}")
+        );
+    }
 }
 
 #[test]

@@ -1,55 +1,17 @@
 //! How findings name operations, places and variables.
 
-use super::Participant;
-use crate::Subject;
+use crate::phrases;
+use std::borrow::Cow;
+use streamscope_analysis::Subject;
+use streamscope_trace::HostEventKind::{Alloc, CpuAccess, Free};
+use streamscope_trace::units::shortened;
 use streamscope_trace::{
-    Allocation, AllocationId, Allocator, CallId, Frame, Framework, OpId, StackId, Trace, WorkKind,
+    Allocation, AllocationId, Allocator, CallId, Frame, OpId, StackId, Trace, WorkKind,
 };
-
-/// Whose words a fix is given in.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Cuda,
-    Framework(Framework),
-}
-
-impl Dialect {
-    /// `allocation` decides for a Python stack that shows no framework.
-    pub fn of(trace: &Trace, stack: Option<StackId>, allocation: Option<&Allocation>) -> Self {
-        if !trace.stacks.site(stack).is_some_and(|site| site.is_python) {
-            return Self::Cuda;
-        }
-        let goes_through = |package: &str| {
-            let foreign = trace.stacks.frames(stack).filter(|frame| !frame.is_user);
-            let mut paths = foreign
-                .flat_map(|frame| [frame.file, frame.module])
-                .flatten();
-            paths.any(|path| {
-                trace
-                    .name(path)
-                    .split(['/', '\\'])
-                    .any(|part| part == package)
-            })
-        };
-        match allocation.map(|allocation| allocation.allocator) {
-            _ if goes_through("cupy") || goes_through("cupy_backends") => {
-                Self::Framework(Framework::CuPy)
-            }
-            _ if goes_through("torch") => Self::Framework(Framework::PyTorch),
-            Some(Allocator::Framework(framework)) => Self::Framework(framework),
-            _ if goes_through("jax") || goes_through("numba") => Self::Cuda,
-            _ => Self::Framework(Framework::PyTorch),
-        }
-    }
-}
-
-pub fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
 
 /// As a sentence names it: `` `consume` ``, `the upload`.
 pub fn op_phrase(trace: &Trace, op: OpId) -> String {
-    let name = trace.name(trace.work(op).name);
+    let name = phrases::name(trace, trace.work(op).name);
     match trace.work(op).kind {
         WorkKind::Kernel(_) | WorkKind::Opaque => format!("`{name}`"),
         WorkKind::HostFunction => format!("host function `{name}`"),
@@ -60,40 +22,29 @@ pub fn op_phrase(trace: &Trace, op: OpId) -> String {
 }
 
 /// The name of the call that the program made.
-pub fn call_name(trace: &Trace, call: CallId) -> &str {
-    trace.name(trace.calls[trace.outermost(call)].name)
+pub fn call_name(trace: &Trace, call: CallId) -> Cow<'_, str> {
+    shortened(of_subject(trace, Subject::Call(call)))
 }
 
 pub fn stream_of(trace: &Trace, op: OpId) -> String {
-    trace.stream_label(trace.ops[op].stream)
+    phrases::stream(trace, trace.ops[op].stream)
 }
 
-pub fn participant(trace: &Trace, subject: Subject, label: String) -> Participant {
-    let (name, stream, stack) = match subject {
-        Subject::Op(id) => {
-            let op = &trace.ops[id];
-            (trace.name(trace.work(id).name), Some(op.stream), op.stack)
-        }
-        Subject::Call(call) => (call_name(trace, call), None, trace.calls[call].stack),
+/// Whole, however long it is.
+pub fn of_subject(trace: &Trace, subject: Subject) -> &str {
+    match subject {
+        Subject::Op(op) => trace.name(trace.work(op).name),
+        Subject::Call(call) => trace.name(trace.calls[trace.outermost(call)].name),
         Subject::HostEvent(index) => {
-            use streamscope_trace::HostEventKind::{Alloc, CpuAccess, Free};
             let event = &trace.host_events[index];
-            let name = match (event.kind, event.call) {
+            match (event.kind, event.call) {
                 (CpuAccess { .. }, _) => "CPU access",
-                (_, Some(call)) => call_name(trace, call),
+                (_, Some(call)) => of_subject(trace, Subject::Call(call)),
                 (Alloc(_), None) => "allocation",
                 (Free(_), None) => "free",
                 (_, None) => "host",
-            };
-            (name, None, event.stack)
+            }
         }
-    };
-    Participant {
-        subject,
-        name: name.into(),
-        stream,
-        stack,
-        label,
     }
 }
 
@@ -130,7 +81,7 @@ pub fn at_place(trace: &Trace, stack: Option<StackId>, home: Option<StackId>) ->
     place(trace, stack, home).map_or_else(String::new, |place| format!(" at {place}"))
 }
 
-pub fn source_line(trace: &Trace, stack: Option<StackId>) -> Option<&str> {
+fn source_line(trace: &Trace, stack: Option<StackId>) -> Option<&str> {
     let site = trace.stacks.site(stack)?;
     trace.stacks.source_line(site.file?, site.line)
 }
@@ -141,13 +92,13 @@ fn is_name(text: &str) -> bool {
 }
 
 /// The variable in `cudaMalloc(&mid, …)` or `mid = torch.empty(…)`.
-pub fn buffer_name(trace: &Trace, id: AllocationId) -> Option<&str> {
+pub fn buffer_name(trace: &Trace, id: AllocationId) -> Option<Cow<'_, str>> {
     let site_of = |allocation: &Allocation| trace.stacks.site(allocation.allocated.stack);
     let allocation = &trace.allocations[id];
     let line = source_line(trace, allocation.allocated.stack);
     let next = trace.allocations.raw.get(id.index() + 1);
     let name = match allocation.allocator {
-        Allocator::Variable(name) => return Some(trace.name(name)),
+        Allocator::Variable(name) => return Some(phrases::name(trace, name)),
         // Of the blocks that one line allocates, all but the last are temporaries.
         Allocator::Framework(_) if next.and_then(site_of) == site_of(allocation) => return None,
         Allocator::Framework(_) => line?.split_once('=')?.0,
@@ -157,7 +108,7 @@ pub fn buffer_name(trace: &Trace, id: AllocationId) -> Option<&str> {
             call.split_once(',')?.0.split_once('&')?.1
         }
     };
-    Some(name.trim()).filter(|name| is_name(name))
+    is_name(name.trim()).then(|| shortened(name.trim()))
 }
 
 /// `` `ready` `` for `cudaStreamWaitEvent(b, ready)`, or else `the event`.
@@ -171,5 +122,5 @@ pub fn awaited_event(trace: &Trace, wait: OpId) -> String {
     });
     argument
         .filter(|name| is_name(name))
-        .map_or("the event".into(), |name| format!("`{name}`"))
+        .map_or("the event".into(), |name| format!("`{}`", shortened(name)))
 }
