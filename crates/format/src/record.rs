@@ -182,6 +182,8 @@ pub enum Record {
         stack: u32,
         state: ThreadState,
         time_ns: i64,
+        #[wire(added)]
+        holds_gil: bool,
     },
 }
 

@@ -16,6 +16,8 @@ pub const SANITIZER: &str = "STREAMSCOPE_SANITIZER";
 pub const SEARCH_PATH: &str = "STREAMSCOPE_SEARCH_PATH";
 /// From the launcher: what the libraries said of themselves, as `13.5=PATH`, separated as in `PATH`.
 pub const LIBRARY_VERSIONS: &str = "STREAMSCOPE_LIBRARY_VERSIONS";
+/// When set, `record` takes calls, spans and their sites only.
+pub const LIGHT: &str = "STREAMSCOPE_LIGHT";
 /// Recording stops when the file has this many bytes.
 pub const MAX_BYTES: &str = "STREAMSCOPE_MAX_BYTES";
 /// The window opens at this `CLOCK_MONOTONIC` time.

@@ -43,6 +43,11 @@ pub enum Value {
 pub enum ThreadState {
     #[wire(unknown)]
     Unknown,
+    /// On a core, or ready for one.
     Running,
+    /// In a system call or a page fault, or stopped. Its innermost frames say in what.
     Asleep,
+    WaitingForGil,
+    /// It has ended, or is not looked at from here on, as outside the window.
+    Ended,
 }

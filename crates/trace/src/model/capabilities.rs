@@ -1,10 +1,14 @@
 //! What was observed in a process. Readers ask this, and never which tool made the trace.
 
-use super::{ProcessId, Trace};
+use super::{Process, ProcessId, Trace};
 
 /// What the rows of one process can be trusted to show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Capabilities {
+    /// Its CUDA calls were watched. A process without this has threads and samples only.
+    pub calls: bool,
+    /// Its threads were sampled.
+    pub samples: bool,
     /// Allocations, copies' ranges and kernels' pointers are there, so hazards can be looked for.
     pub addresses: bool,
     /// What kernels and the CPU touched was measured, where an operation says so.
@@ -26,6 +30,8 @@ pub struct Capabilities {
 impl Capabilities {
     /// Under `record`.
     pub const RECORDED: Self = Self {
+        calls: true,
+        samples: false,
         addresses: true,
         measured_accesses: false,
         complete_order: true,
@@ -42,6 +48,8 @@ impl Capabilities {
     };
     /// In a profiler's timeline.
     pub const IMPORTED: Self = Self {
+        calls: true,
+        samples: false,
         addresses: false,
         measured_accesses: false,
         complete_order: false,
@@ -49,6 +57,12 @@ impl Capabilities {
         stacks: false,
         symbols: false,
         ending: false,
+    };
+    /// Seen only from outside, as a data loader's worker is.
+    pub const SAMPLED: Self = Self {
+        calls: false,
+        samples: true,
+        ..Self::IMPORTED
     };
 }
 
@@ -64,11 +78,17 @@ impl Trace {
         self.processes[process].capabilities
     }
 
-    /// Whether some process has a capability. With no process, whether one would have had it.
+    /// The processes whose CUDA calls were watched.
+    pub fn cuda_processes(&self) -> impl Iterator<Item = (ProcessId, &Process)> {
+        let processes = self.processes.iter_enumerated();
+        processes.filter(|(_, process)| process.capabilities.calls)
+    }
+
+    /// Whether one of [`Self::cuda_processes`] has a capability. With none, whether one would have
+    /// had it.
     pub fn any(&self, has: impl Fn(Capabilities) -> bool) -> bool {
-        let of_run = self.processes.is_empty().then_some(self.run.capabilities);
-        let own = self.processes.iter().map(|process| process.capabilities);
-        own.chain(of_run).any(has)
+        let mut own = self.cuda_processes().map(|(_, p)| p.capabilities);
+        has(own.next().unwrap_or(self.run.capabilities)) || own.any(has)
     }
 
     /// Like [`Self::any`], for every process.

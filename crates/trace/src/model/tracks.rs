@@ -78,13 +78,14 @@ pub struct Reading {
 
 renumber!(Reading: time_ns, process, name);
 
-/// Where a thread was at one moment.
+/// Where a thread was at one moment. It stands for the thread until the thread's next sample.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Sample {
     pub time_ns: i64,
     pub thread: ThreadId,
     pub stack: Option<StackId>,
     pub state: ThreadState,
+    pub holds_gil: bool,
 }
 
 renumber!(Sample: time_ns, thread, stack);

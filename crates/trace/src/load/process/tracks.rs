@@ -79,6 +79,7 @@ impl ProcessLoader<'_> {
                 thread,
                 stack,
                 state,
+                holds_gil,
                 ..
             } => {
                 let thread = self.definitions.thread(trace, thread).id;
@@ -88,6 +89,7 @@ impl ProcessLoader<'_> {
                     thread,
                     stack,
                     state,
+                    holds_gil,
                 });
             }
             _ => {}
