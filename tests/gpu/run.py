@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Run streamscope's GPU tests. They need a GPU and nvcc on PATH; see docs/testing.md."""
+"""Run streamscope's GPU tests. They need a GPU and nvcc on PATH; see docs/testing.md.
+
+With --recordings they need neither, and judge the committed recordings instead.
+"""
 
 import argparse
 import importlib
@@ -11,10 +14,13 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import suites
-from harness import Failure, Session, Skip, Test, Tools, Workspace, temporary_workspace
+from harness import SOURCES, Failure, Session, Skip, Test, Tools, Trace, Workspace, temporary_workspace
+
+RECORDINGS = SOURCES.parent.parent / "crates/samples/recordings"
 
 
 def all_tests() -> list[Test]:
@@ -24,6 +30,13 @@ def all_tests() -> list[Test]:
         for test in importlib.import_module(f"suites.{module.name}").tests():
             found.append(test._replace(name=f"{module.name}.{test.name}"))
     return found
+
+
+def judge_recording(test: Test, session: Session) -> None:
+    recording = RECORDINGS / f"{test.name.removeprefix('situations.')}.sscope"
+    if not recording.exists():
+        raise Skip("not recorded")
+    test.judge(Trace(session, recording))
 
 
 def run_test(test: Test, tools: Tools, workspace: Workspace, keep: Path | None, deadline: float) -> str:
@@ -51,6 +64,7 @@ def parse_arguments() -> argparse.Namespace:
     Tools.add_arguments(parser)
     parser.add_argument("--only", default="", metavar="REGEX", help="run the tests whose names match")
     parser.add_argument("--skip", metavar="REGEX", help="leave out the tests whose names match")
+    parser.add_argument("--recordings", action="store_true", help="judge the committed recordings, with no GPU")
     parser.add_argument("--list", action="store_true", help="print the tests' names, and run nothing")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave logs, reports and small traces here")
     parser.add_argument("--jobs", type=int, default=min(12, os.cpu_count() or 1), help="tests at a time")
@@ -62,6 +76,8 @@ def main() -> int:
     args = parse_arguments()
     tests = [test for test in all_tests() if re.search(args.only, test.name)]
     tests = [test for test in tests if not (args.skip and re.search(args.skip, test.name))]
+    if args.recordings:
+        tests = [Test(test.name, partial(judge_recording, test)) for test in tests if test.judge]
     if not tests:
         sys.exit("no test matches; --list prints their names")
     if args.list:

@@ -1,17 +1,18 @@
-//! What the recorder's four callbacks cost a launch, against the stand-in for the driver.
+//! What the recorder's four callbacks cost a launch, against the mock driver.
 //!
 //! The caches stay warm here, so a real launch pays more.
 
 #[cfg(target_os = "linux")]
-#[path = "../tests/stand_in/mod.rs"]
-mod stand_in;
+#[allow(dead_code)]
+#[path = "../tests/recorder/guest.rs"]
+mod guest;
 
 fn main() {
     #[cfg(target_os = "linux")]
     {
-        let stand_in = stand_in::StandIn::build();
+        let guest = guest::Guest::c("endings.c");
         let median_ns = |launcher: &str| {
-            let output = stand_in
+            let output = guest
                 .command(&format!("{launcher} ./program time 101"))
                 .output()
                 .unwrap();

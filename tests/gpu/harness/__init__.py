@@ -2,7 +2,7 @@
 
 from .process import Process
 from .report import HAZARDS, Json, Report
-from .session import Recording, Session, Test
+from .session import Recording, Session, Test, Trace, judged
 from .tools import Tools
 from .verdict import Failure, Skip, expect, expect_equal
 from .workspace import SOURCES, STORM, Workspace, header, line_of, temporary_workspace
@@ -20,10 +20,12 @@ __all__ = [
     "Skip",
     "Test",
     "Tools",
+    "Trace",
     "Workspace",
     "expect",
     "expect_equal",
     "header",
+    "judged",
     "line_of",
     "temporary_workspace",
 ]

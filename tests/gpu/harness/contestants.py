@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import floors, nsys
-from .session import Recording, Session
+from .session import Session, Trace
 from .verdict import expect
 
 
@@ -57,7 +57,7 @@ class Contestant:
         )
         # A recorder that is quick because it lost something does not count.
         if self._file and self._tool in ("record", "check"):
-            report = Recording(self._session, self._process, self._file).report()
+            report = Trace(self._session, self._file).report()
             report.expect_whole()
             expect(report.coverage["kernels"], "the trace has no kernels")
         return ending

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .verdict import Failure, expect
+from .verdict import Failure, expect, expect_equal
 
 Json = dict[str, Any]
 
@@ -47,6 +47,14 @@ class Report:
                 return finding
         wanted = f"{'/'.join(severities)} {kind or ''} at {source.name}:{list(lines)}"
         raise Failure(f"no {wanted}; found {summarise(self.findings())}")
+
+    def expect_exactly(self, severities: tuple[str, ...], source: Path, *wanted: tuple[str, list[int]]) -> None:
+        """The findings of these severities have just these kinds, and these lines of the source."""
+        found = [
+            (finding["kind"], [site["line"] for site in finding["operations"] if is_at(site, source)])
+            for finding in self.findings(*severities)
+        ]
+        expect_equal(found, list(wanted), "findings")
 
     def stalls_at(self, source: Path, line: int, at_least_ms: float) -> list[Json]:
         stalls = self.json["stalls"]

@@ -26,14 +26,18 @@ class Test(NamedTuple):
     body: Callable[["Session"], str | None]
     # It measures, or keeps the GPU busy, so no other test runs beside it.
     alone: bool = False
+    # What it demands of its trace, which a committed recording must meet too.
+    judge: Callable[["Trace"], None] | None = None
+
+
+def judged(name: str, run: Callable[["Session"], "Recording"], judge: Callable[["Trace"], None]) -> Test:
+    """A test whose verdict needs a GPU only to make the trace."""
+    return Test(name, lambda session: judge(run(session)), judge=judge)
 
 
 @dataclass(frozen=True)
-class Recording:
-    """A run of `record` or `check`, which may still be going on."""
-
+class Trace:
     session: "Session"
-    process: Process
     trace: Path
 
     def report(self) -> Report:
@@ -44,6 +48,13 @@ class Recording:
 
     def kernel_count(self, name: str = "") -> int:
         return sum(row["count"] for row in self.stats()["kernels"] if name in row["name"])
+
+
+@dataclass(frozen=True)
+class Recording(Trace):
+    """A run of `record` or `check`, which may still be going on."""
+
+    process: Process
 
     def expect_result(self, is_correct: bool = True) -> "Recording":
         """The program ran to its end, with the right output if it is a correct one."""
@@ -84,14 +95,14 @@ class Session:
     ) -> Recording:
         """Starts `streamscope record` or `check`. A second run of a verb replaces the first's trace."""
         trace = self.file(f"{verb}.sscope")
-        return Recording(self, self.start([*self.launcher(verb, trace, *flags), *program], env, stdin), trace)
+        return Recording(self, trace, self.start([*self.launcher(verb, trace, *flags), *program], env, stdin))
 
     def launcher(self, verb: str, trace: Path, *flags: str) -> list[str]:
         """What stands before a program on the command line."""
         return [str(self.tools.streamscope), verb, "--force", "-o", trace.name, *flags, "--"]
 
     def query(self, verb: str, trace: Path) -> Json:
-        output = self.start([self.tools.streamscope, verb, trace.name, "--format", "json"]).expect_status(0).stdout
+        output = self.start([self.tools.streamscope, verb, trace, "--format", "json"]).expect_status(0).stdout
         self.file(f"{trace.suffixes[-2][1:]}.{verb}.json").write_text(output)
         return dict(json.loads(output))
 

@@ -27,7 +27,7 @@ def expect_said(recording: Recording, status: int, *words: str) -> None:
 
 def no_launcher(variable: str, session: Session) -> None:
     process = session.start(session.program(PROGRAM), by_hand(session, variable))
-    expect_all_kernels(Recording(session, process, session.file("record.sscope")))
+    expect_all_kernels(Recording(session, session.file("record.sscope"), process))
 
 
 def preloading_starts_no_cuda(session: Session) -> None:

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness import HAZARDS, SOURCES, Recording, Session, Test, expect, expect_equal, line_of
+from harness import HAZARDS, SOURCES, Recording, Report, Session, Test, Trace, expect, expect_equal, judged, line_of
 
 SAMPLES = SOURCES.parent.parent / "crates/samples/src"
+# The variants whose output may be wrong.
+RACING = ("broken", "pageable")
 
 
 @dataclass(frozen=True)
 class Situation:
-    session: Session
     name: str
     variant: str
     is_cpp: bool
@@ -24,92 +25,103 @@ class Situation:
     def source(self) -> Path:
         return SOURCES / f"programs/situations/{self.name}.cu" if self.is_cpp else SAMPLES / f"{self.name}.rs"
 
+    @property
+    def aborts(self) -> bool:
+        return (self.name, self.variant, self.is_cpp) == ("callback_upload", "broken", True)
+
+    @property
+    def hangs(self) -> bool:
+        return self.name == "starved_host_node" and self.variant != "fixed"
+
     def line(self, cpp: str, rust: str) -> int:
         return line_of(self.source, cpp if self.is_cpp else rust)
 
-    def record(self, *flags: str) -> Recording:
+    def expect_stall(self, report: Report, line: int, cause: str, waited_for: str, at_least_ms: float) -> None:
+        stall = report.expect_stall(self.source, line, at_least_ms)
+        expect_equal(stall["cause"], cause, "cause")
+        expect(waited_for in stall["waited_for"], f"waited for {stall['waited_for']}")
+
+    def record(self, session: Session) -> Recording:
         if self.is_cpp:
-            program = self.session.program(f"programs/situations/{self.name}.cu")
+            program = session.program(f"programs/situations/{self.name}.cu")
         else:
-            program = [self.session.tools.need("samples"), self.name.replace("_", "-")]
-        return self.session.launch("record", [*program, self.variant], *flags)
+            program = [session.tools.need("samples"), self.name.replace("_", "-")]
+        if self.variant == "ctrl_c":
+            recording, status = session.launch("record", [*program, "broken"]), -signal.SIGINT
+            recording.process.wait_for("waiting")
+            time.sleep(1)
+            os.killpg(recording.process.pid, signal.SIGINT)
+        elif self.hangs:
+            # CUDA takes seconds to start while a dozen tests start it at once.
+            recording, status = session.launch("record", [*program, self.variant], "--timeout", "12s"), 124
+        elif self.aborts:
+            recording, status = session.launch("record", [*program, self.variant]), -signal.SIGABRT
+        else:
+            recording, status = session.launch("record", [*program, self.variant]), 0
+            recording.expect_result(self.variant not in RACING or self.name == "host_copies")
+        recording.process.expect_status(status)
+        return recording
 
 
-def callback_upload(it: Situation) -> None:
-    recording = it.record()
-    aborts = it.is_cpp and it.variant == "broken"
-    recording.process.expect_status(-signal.SIGABRT if aborts else 0)
-    report = recording.report()
-    report.expect_whole()
+def callback_upload(it: Situation, report: Report, _: Trace) -> None:
     copy = it.line("cudaMemcpyAsync", "memcpy_htod")
     if it.variant == "broken":
-        stall = report.expect_stall(it.source, copy, 800)
-        expect_equal(stall["cause"], "pageable-copy", "cause")
-        report.expect_finding("host-race", HAZARDS, it.source, copy)
+        it.expect_stall(report, copy, "pageable-copy", "fill", 800)
+        callback = it.line("cudaStreamAddCallback", "cuStreamAddCallback(")
+        report.expect_exactly(HAZARDS, it.source, ("host-race", [callback, copy]))
     else:
-        recording.expect_result()
-        report.expect_no(*HAZARDS)
         expect(not report.stalls_at(it.source, copy, 20), "the copy from pinned memory stalls")
-        stall = report.expect_stall(it.source, copy + 1, 800)
-    expect("fill" in stall["waited_for"], f"waited for {stall['waited_for']}")
+        it.expect_stall(report, copy + 1, "explicit-sync", "fill", 800)
+        report.expect_no(*HAZARDS)
+    expect_equal(report.run["ending"]["signal"], signal.SIGABRT if it.aborts else None, "signal")
+    expect_equal(report.coverage["untimed_operations"], 0, "untimed operations")
 
 
-def missing_wait(it: Situation) -> None:
-    report = it.record().expect_result(it.variant == "fixed").report()
-    report.expect_whole()
-    if it.variant == "broken":
-        lines = it.line("produce<<<", "produce.arg"), it.line("cudaMemcpyAsync", "memcpy_dtod")
-        report.expect_finding("race", HAZARDS, it.source, *lines)
-        expect_equal([finding["kind"] for finding in report.findings()], ["race"], "findings")
-    else:
-        report.expect_no()
+def missing_wait(it: Situation, report: Report, _: Trace) -> None:
+    if it.variant == "fixed":
+        return report.expect_no()
+    lines = [it.line("produce<<<", "produce.arg"), it.line("cudaMemcpyAsync", "memcpy_dtod")]
+    report.expect_exactly(HAZARDS, it.source, ("race", lines))
+    report.expect_no("note")
 
 
-def upload_then_kernel(it: Situation) -> None:
-    racing_copies = {
-        "broken": it.line("cudaMemcpyAsync(", "memcpy_htod("),
-        "pageable": it.line("cudaMemcpy(input", "memcpy_htod_sync"),
-    }
-    report = it.record().expect_result(it.variant not in racing_copies).report()
-    report.expect_whole()
-    if it.variant in racing_copies:
-        report.expect_finding("race", HAZARDS, it.source, racing_copies[it.variant], it.line("twice<<<", "twice.arg"))
+def upload_then_kernel(it: Situation, report: Report, _: Trace) -> None:
+    copies = {"broken": ("cudaMemcpyAsync(", "memcpy_htod("), "pageable": ("cudaMemcpy(input", "memcpy_htod_sync")}
+    if it.variant in RACING:
+        lines = [it.line(*copies[it.variant]), it.line("twice<<<", "twice.arg")]
+        report.expect_exactly(HAZARDS, it.source, ("race", lines))
     else:
         report.expect_no(*HAZARDS)
 
 
-def host_copies(it: Situation) -> None:
-    report = it.record().expect_result().report()
-    report.expect_whole()
-    report.expect_no(*HAZARDS)
-    if it.variant == "broken":
-        last_copy = it.line("cudaMemcpyHostToHost", "cuMemcpyAsync(")
-        report.expect_stall(it.source, last_copy, 50)
-        report.expect_finding(None, ("note",), it.source, last_copy)
-    else:
-        report.expect_no()
-
-
-def starved_host_node(it: Situation, by_ctrl_c: bool = False) -> None:
+def host_copies(it: Situation, report: Report, trace: Trace) -> None:
     if it.variant == "fixed":
-        it.record().expect_result().report().expect_no(*HAZARDS)
-        return
-    if by_ctrl_c:
-        recording = it.record()
-        recording.process.wait_for("waiting")
-        time.sleep(1)
-        os.killpg(recording.process.pid, signal.SIGINT)
-    else:
-        # CUDA takes seconds to start while a dozen tests start it at once.
-        recording = it.record("--timeout", "12s")
-    recording.process.expect_status(-signal.SIGINT if by_ctrl_c else 124)
-    run = recording.report().run
-    expect_equal(run["ending"]["kind"], "interrupted" if by_ctrl_c else "timeout", "ending")
-    expect(any("wait_for_flag" in op["name"] for op in run["running"]), f"running: {run['running']}")
-    expect(any("set_flag" in op["name"] for op in run["stuck"]), f"stuck: {run['stuck']}")
+        return report.expect_no()
+    last_copy = it.line("cudaMemcpyHostToHost", "cuMemcpyAsync(")
+    it.expect_stall(report, last_copy, "host-to-host-copy", "slow_twice", 50)
+    report.expect_no(*HAZARDS)
+    report.expect_finding(None, ("note",), it.source, last_copy)
+    copies = {row["name"]: row["count"] for row in trace.stats()["copies"]}
+    expect_equal(copies.get("host-to-host copy"), 2, "host-to-host copies")
+
+
+def starved_host_node(it: Situation, report: Report, _: Trace) -> None:
+    if not it.hangs:
+        return report.expect_no(*HAZARDS)
+    run = report.run
+    expect_equal(run["ending"]["kind"], "interrupted" if it.variant == "ctrl_c" else "timeout", "ending")
+    for state, function in ("running", "wait_for_flag"), ("stuck", "set_flag"):
+        expect(run[state] and run[state][0]["name"].endswith(function), f"{state}: {run[state]}")
     blocked = [(call["call"], call["line"]) for call in run["unfinished_calls"]]
     name = "cudaStreamSynchronize" if it.is_cpp else "cuStreamSynchronize"
     expect_equal(blocked, [(name, it.line(name, "first.synchronize"))], "blocked calls")
+
+
+def judge(demands: Callable[[Situation, Report, Trace], None], it: Situation, trace: Trace) -> None:
+    report = trace.report()
+    if not it.hangs:
+        report.expect_whole()
+    demands(it, report, trace)
 
 
 def demo(session: Session) -> None:
@@ -124,18 +136,12 @@ def doctor(session: Session) -> None:
     expect(not missing, str(missing))
 
 
-def run_situation(judge: Callable[[Situation], None], name: str, variant: str, is_cpp: bool, session: Session) -> None:
-    judge(Situation(session, name, variant, is_cpp))
-
-
 def tests() -> Iterator[Test]:
-    for language, is_cpp in (("cpp", True), ("rust", False)):
-        for judge in (starved_host_node, callback_upload, missing_wait, upload_then_kernel, host_copies):
-            more = ["pageable", "pinned", "blocking"] if judge is upload_then_kernel else []
-            for variant in ["broken", "fixed", *more]:
-                body = partial(run_situation, judge, judge.__name__, variant, is_cpp)
-                yield Test(f"{language}.{judge.__name__}.{variant}", body)
-        body = partial(run_situation, partial(starved_host_node, by_ctrl_c=True), "starved_host_node", "broken", is_cpp)
-        yield Test(f"{language}.starved_host_node.ctrl_c", body)
+    more = {starved_host_node: ["ctrl_c"], upload_then_kernel: ["pageable", "pinned", "blocking"]}
+    for language in ("cpp", "rust"):
+        for demands in (starved_host_node, callback_upload, missing_wait, upload_then_kernel, host_copies):
+            for variant in ["broken", "fixed", *more.get(demands, [])]:
+                it = Situation(demands.__name__, variant, language == "cpp")
+                yield judged(f"{language}.{it.name}.{variant}", it.record, partial(judge, demands, it))
     yield Test("demo", demo)
     yield Test("doctor", doctor)

@@ -1,26 +1,19 @@
 //! However a recorded program ends, its trace loads, says how, and holds what had happened.
-//!
-//! The programs run on a stand-in for the driver and CUPTI, so no test needs a GPU.
-#![cfg(target_os = "linux")]
 
-mod stand_in;
-
+use crate::guest::{Guest, TRACE};
 use serde_json::{Value, json};
-use stand_in::StandIn;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-/// As in `program.c`.
+/// As in `endings.c`.
 const TICKS: u64 = 100;
 const STORM_TICKS: u64 = 8 * 25_000;
-const TRACE: &str = "run.sscope";
 
-impl StandIn {
+impl Guest {
     fn record(&self, flags: &str, mode: &str) -> Command {
-        let line = format!("streamscope record --no-report -o {TRACE} {flags} -- ./program {mode}");
-        let mut command = self.command(&format!("prlimit --core=0 {line}"));
+        let mut command = self.launcher(&format!("record --no-report {flags}"), mode);
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         command
     }
@@ -39,13 +32,6 @@ impl StandIn {
         };
         wait_for(|| self.ticks() == TICKS && unfinished_calls(&self.json("report")) == in_progress);
         (launcher, line.trim().parse().unwrap())
-    }
-
-    fn json(&self, verb: &str) -> Value {
-        let output = self
-            .command(&format!("streamscope {verb} --format json {TRACE}"))
-            .output();
-        serde_json::from_slice(&output.unwrap().stdout).unwrap_or_default()
     }
 
     /// How many rows of this name a table of `stats` counts.
@@ -113,10 +99,10 @@ fn send(pid: i32, signal: i32) {
     assert_eq!(unsafe { libc::kill(pid, signal) }, 0);
 }
 
-fn recorded(flags: &str, mode: &str) -> (StandIn, ExitStatus) {
-    let stand_in = StandIn::build();
-    let status = stand_in.record(flags, mode).status().unwrap();
-    (stand_in, status)
+fn recorded(flags: &str, mode: &str) -> (Guest, ExitStatus) {
+    let guest = Guest::c("endings.c");
+    let status = guest.record(flags, mode).status().unwrap();
+    (guest, status)
 }
 
 /// Each names a mode of the program, how that ends, and how many kernels it runs.
@@ -124,8 +110,8 @@ macro_rules! loses_nothing {
     ($($test:ident: $mode:literal, $ending:expr, $ticks:expr;)*) => {$(
         #[test]
         fn $test() {
-            let (stand_in, status) = recorded("", $mode);
-            let report = stand_in.assert_ended(status, $ending, $ticks);
+            let (guest, status) = recorded("", $mode);
+            let report = guest.assert_ended(status, $ending, $ticks);
             assert_eq!(report["coverage"]["losses"], json!([]));
             assert_eq!(report["coverage"]["kernels"], $ticks);
         }
@@ -146,23 +132,23 @@ loses_nothing! {
 
 #[test]
 fn an_abort_with_the_heap_locked_keeps_the_last_calls() {
-    let (stand_in, status) = recorded("", "double_free");
-    stand_in.assert_ended(status, signalled(libc::SIGABRT), TICKS);
-    assert_eq!(stand_in.count("calls", "cudaStreamSynchronize"), TICKS + 1);
+    let (guest, status) = recorded("", "double_free");
+    guest.assert_ended(status, signalled(libc::SIGABRT), TICKS);
+    assert_eq!(guest.count("calls", "cudaStreamSynchronize"), TICKS + 1);
 }
 
 #[test]
 fn launches_from_an_exit_handler_are_recorded() {
-    let (stand_in, _) = recorded("", "exit_handler");
-    assert_eq!(stand_in.count("calls", "cudaLaunchKernel"), 2 * TICKS);
+    let (guest, _) = recorded("", "exit_handler");
+    assert_eq!(guest.count("calls", "cudaLaunchKernel"), 2 * TICKS);
 }
 
 #[test]
 fn endings_without_notice_keep_what_was_written() {
     for (mode, ending, ticks) in [("_exit", exited(7), TICKS), ("exec", exited(0), 2 * TICKS)] {
-        let stand_in = StandIn::build();
-        let (mut launcher, _) = stand_in.start("", mode);
-        stand_in.assert_ended(launcher.wait().unwrap(), ending, ticks);
+        let guest = Guest::c("endings.c");
+        let (mut launcher, _) = guest.start("", mode);
+        guest.assert_ended(launcher.wait().unwrap(), ending, ticks);
     }
 }
 
@@ -173,8 +159,8 @@ fn a_killed_program_shows_the_call_that_it_was_in() {
         (libc::SIGTERM, false),
         (libc::SIGTERM, true),
     ] {
-        let stand_in = StandIn::build();
-        let (mut launcher, program) = stand_in.start("", "hang");
+        let guest = Guest::c("endings.c");
+        let (mut launcher, program) = guest.start("", "hang");
         send(
             if via_launcher {
                 launcher.id() as i32
@@ -183,30 +169,30 @@ fn a_killed_program_shows_the_call_that_it_was_in() {
             },
             signal,
         );
-        let report = stand_in.assert_ended(launcher.wait().unwrap(), signalled(signal), TICKS);
+        let report = guest.assert_ended(launcher.wait().unwrap(), signalled(signal), TICKS);
         assert_eq!(unfinished_calls(&report), ["cudaStreamSynchronize"]);
-        assert_mentions(&report["run"]["unfinished_calls"][0]["file"], "program.c");
+        assert_mentions(&report["run"]["unfinished_calls"][0]["file"], "endings.c");
         assert_mentions(&report["coverage"]["losses"], "spans are missing");
     }
 }
 
 #[test]
 fn killing_the_launcher_too_leaves_a_trace_that_says_it_was_cut() {
-    let stand_in = StandIn::build();
-    let (mut launcher, program) = stand_in.start("", "hang");
+    let guest = Guest::c("endings.c");
+    let (mut launcher, program) = guest.start("", "hang");
     launcher.kill().unwrap();
     launcher.wait().unwrap();
     send(program, libc::SIGKILL);
-    let report = stand_in.json("report");
+    let report = guest.json("report");
     assert_eq!(report["coverage"]["truncated"], true);
     assert_eq!(unfinished_calls(&report), ["cudaStreamSynchronize"]);
-    assert_eq!(stand_in.ticks(), TICKS);
+    assert_eq!(guest.ticks(), TICKS);
 }
 
 #[test]
 fn a_program_that_outlives_the_launcher_goes_on_recording() {
-    let stand_in = StandIn::build();
-    let (mut launcher, _) = stand_in.start("", "wait");
+    let guest = Guest::c("endings.c");
+    let (mut launcher, _) = guest.start("", "wait");
     launcher.kill().unwrap();
     launcher.wait().unwrap();
     // The pipe closes when the program has ended.
@@ -215,36 +201,36 @@ fn a_program_that_outlives_the_launcher_goes_on_recording() {
         .unwrap()
         .read_to_end(&mut Vec::new())
         .unwrap();
-    assert_eq!(stand_in.json("report")["run"]["ending"], exited(0));
-    assert_eq!(stand_in.ticks(), 2 * TICKS);
+    assert_eq!(guest.json("report")["run"]["ending"], exited(0));
+    assert_eq!(guest.ticks(), 2 * TICKS);
 }
 
 #[test]
 fn a_timeout_ends_a_hang_and_names_the_call() {
-    let (stand_in, status) = recorded("--timeout 5s", "hang");
-    let report = stand_in.json("report");
+    let (guest, status) = recorded("--timeout 5s", "hang");
+    let report = guest.json("report");
     assert_eq!(status.code(), Some(124));
     assert_eq!(report["run"]["ending"]["kind"], "timeout");
     assert_eq!(unfinished_calls(&report), ["cudaStreamSynchronize"]);
-    assert_eq!(stand_in.ticks(), TICKS);
+    assert_eq!(guest.ticks(), TICKS);
 }
 
 #[test]
 fn past_the_size_limit_the_program_goes_on() {
-    let (stand_in, status) = recorded("--max-size 16K", "threads");
+    let (guest, status) = recorded("--max-size 16K", "threads");
     assert!(status.success());
-    assert!(stand_in.path(TRACE).metadata().unwrap().len() < 32 << 10);
-    assert_mentions(&stand_in.json("report")["coverage"]["losses"], "--max-size");
+    assert!(guest.path(TRACE).metadata().unwrap().len() < 32 << 10);
+    assert_mentions(&guest.json("report")["coverage"]["losses"], "--max-size");
 }
 
 #[test]
 fn after_a_failed_write_the_program_goes_on() {
-    let stand_in = StandIn::build();
-    let output = stand_in.record("", "full_disk").output().unwrap();
+    let guest = Guest::c("endings.c");
+    let output = guest.record("", "full_disk").output().unwrap();
     assert!(output.status.success());
     assert!(String::from_utf8_lossy(&output.stderr).contains("writing the trace failed"));
     assert_ne!(
-        stand_in.json("report")["coverage"]["losses"]
+        guest.json("report")["coverage"]["losses"]
             .as_array()
             .unwrap()
             .len(),
@@ -254,9 +240,9 @@ fn after_a_failed_write_the_program_goes_on() {
 
 #[test]
 fn a_host_function_runs_once_and_is_timed_under_its_own_name() {
-    let (stand_in, status) = recorded("", "host_function");
-    stand_in.assert_ended(status, exited(0), TICKS);
-    assert_eq!(stand_in.count("host_functions", "count_run"), 1);
+    let (guest, status) = recorded("", "host_function");
+    guest.assert_ended(status, exited(0), TICKS);
+    assert_eq!(guest.count("host_functions", "count_run"), 1);
 }
 
 #[test]
@@ -266,28 +252,28 @@ fn a_window_holds_only_its_own_launches() {
         ("--delay 1h", 0),
         ("--duration 1h", 2 * TICKS + 7),
     ] {
-        let (stand_in, status) = recorded(flags, "window");
-        stand_in.assert_ended(status, exited(0), ticks);
-        assert_eq!(stand_in.count("calls", "cudaLaunchKernel"), ticks);
+        let (guest, status) = recorded(flags, "window");
+        guest.assert_ended(status, exited(0), ticks);
+        assert_eq!(guest.count("calls", "cudaLaunchKernel"), ticks);
     }
 }
 
 #[test]
 fn the_recorder_works_without_the_launcher() {
     for variable in ["LD_PRELOAD", "CUDA_INJECTION64_PATH"] {
-        let stand_in = StandIn::build();
-        let mut program = stand_in.command("");
+        let guest = Guest::c("endings.c");
+        let mut program = guest.command("env");
         let recorder = concat!(env!("OUT_DIR"), "/libstreamscope_recorder.so");
         program.args([&format!("{variable}={recorder}"), "./program", "fork"]);
         let status = program.env("STREAMSCOPE_OUTPUT", TRACE).status().unwrap();
-        stand_in.assert_ended(status, exited(0), 2 * TICKS);
+        guest.assert_ended(status, exited(0), 2 * TICKS);
     }
 }
 
 #[test]
 fn another_subscriber_is_named_as_the_cause() {
-    let stand_in = StandIn::build();
-    let output = stand_in.record("", "other_subscriber").output().unwrap();
+    let guest = Guest::c("endings.c");
+    let output = guest.record("", "other_subscriber").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("another tool holds CUPTI"));
     assert_eq!(output.status.code(), Some(2));
 }

@@ -1,5 +1,5 @@
 // Launches TICKS kernels, and goes on as its argument says.
-#include "stand_in.h"
+#include "mock.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
@@ -15,12 +15,11 @@
 
 enum { TICKS = 100, THREADS = 8, STORM = 25000 };
 
-static const Kernel tick = {"tick", TIMED}, endless = {"endless", ENDLESS}, untimed = {"untimed", UNTIMED};
-static void *memory;
+static word tick, memory;
 static volatile sig_atomic_t was_signalled;
 
-static void launch(const Kernel *kernel, int count) {
-  for (int index = 0; index < count; index++) cudaLaunchKernel(kernel, (void *[]){&memory, &index});
+static void launch(word kernel, int count) {
+  for (int index = 0; index < count; index++) LAUNCH(kernel, 0, memory, index);
 }
 
 static void announce(void) {
@@ -34,11 +33,12 @@ static void wait_for_test(void) {
   while (getchar() != EOF) {}
 }
 
-static void *storm(void *unused) { return launch(&tick, STORM), NULL; }
-static void tick_more(void) { launch(&tick, TICKS); }
+static void *storm(void *unused) { return launch(tick, STORM), NULL; }
+static void tick_more(void) { launch(tick, TICKS); }
 static void note_signal(int number) { was_signalled = 1; }
 static void count_run(void *runs) { ++*(int *)runs; }
-static void other_tool(void *user_data, int domain, uint32_t id, const CallbackData *data) {}
+static void other_tool(void *user_data, int domain, uint32_t id, const void *data) {}
+static void run_for_ever(const word *arguments) { for (;;) pause(); }
 
 static void *survive(void *main_thread) {
   pthread_join((pthread_t)main_thread, NULL);
@@ -65,7 +65,7 @@ static void wait_until_recorder_rests(void) {
 static void free_twice(void) {
   void *volatile block = malloc(4000), *volatile neighbour = malloc(4000);
   wait_until_recorder_rests();
-  for (int index = 0; index < TICKS; index++) cudaStreamSynchronize();
+  for (int index = 0; index < TICKS; index++) SYNC(0);
   free(block), free(block);
 }
 
@@ -77,9 +77,10 @@ static double thread_ns(void) {
 
 // Prints each round's nanoseconds per launch. Without device spans, only the callbacks count.
 static void time_launches(int rounds) {
+  mock_drop_spans();
   while (rounds--) {
     double start = thread_ns();
-    launch(&untimed, STORM);
+    launch(tick, STORM);
     printf("%f\n", (thread_ns() - start) / STORM);
   }
 }
@@ -88,16 +89,17 @@ int main(int count, char **arguments) {
 #define MODE(name) (strcmp(arguments[1], name) == 0)
   if (MODE("other_subscriber")) {
     void *cupti = dlopen("libcupti.so.13", RTLD_NOW), *handle;
-    ((int (*)(void **, Subscriber *, void *))dlsym(cupti, "cuptiSubscribe"))(&handle, other_tool, NULL);
+    ((int (*)(void **, void *, void *))dlsym(cupti, "cuptiSubscribe"))(&handle, other_tool, NULL);
   }
   if (MODE("early_handler")) signal(SIGTERM, note_signal);
   if (MODE("fork_first") && fork() != 0) wait(NULL);
   if (MODE("exit_handler")) atexit(tick_more);
-  cudaMalloc(&memory, 64);
+  tick = mock_kernel("tick", 2, (size_t[]){8, 4}, NULL);
+  memory = device_memory(64);
   errno = EDOM;
-  launch(&tick, TICKS);
+  launch(tick, TICKS);
   if (errno != EDOM) return 99;
-  cudaStreamSynchronize();
+  SYNC(0);
 
   if (MODE("segfault")) *(volatile int *)NULL = 1;
   if (MODE("abort")) abort();
@@ -105,12 +107,12 @@ int main(int count, char **arguments) {
   if (MODE("_exit")) wait_for_test(), _exit(7);
   if (MODE("exec")) wait_for_test(), execl(arguments[0], arguments[0], "return", NULL);
   if (MODE("wait")) wait_for_test(), tick_more();
-  if (MODE("hang")) launch(&endless, 1), announce(), cudaStreamSynchronize();
+  if (MODE("hang")) launch(mock_kernel("endless", 0, NULL, run_for_ever), 1), announce(), SYNC(0);
   if (MODE("threads")) run_threads();
   if (MODE("time")) time_launches(atoi(arguments[2]));
   if (MODE("late_handler")) signal(SIGTERM, note_signal);
   if (MODE("early_handler") || MODE("late_handler")) return raise(SIGTERM), tick_more(), was_signalled ? 5 : 1;
-  if (MODE("window")) cudaProfilerStart(), launch(&tick, 7), cudaProfilerStop(), tick_more();
+  if (MODE("window")) CU("cuProfilerStart"), launch(tick, 7), CU("cuProfilerStop"), tick_more();
   if (MODE("full_disk")) setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096}), run_threads();
   if (MODE("fork")) {
     if (fork() == 0) exit(3);
@@ -123,8 +125,8 @@ int main(int count, char **arguments) {
   }
   if (MODE("host_function")) {
     int runs = 0;
-    cudaLaunchHostFunc(count_run, &runs);
-    cudaStreamSynchronize();
+    CU("cudaLaunchHostFunc/cuLaunchHostFunc", 0, (word)count_run, (word)&runs);
+    SYNC(0);
     return runs != 1;
   }
   return 0;

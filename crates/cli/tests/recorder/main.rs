@@ -1,0 +1,6 @@
+//! The real binary and the real injected library, on the mock driver. No test needs a GPU.
+#![cfg(target_os = "linux")]
+
+mod checking;
+mod guest;
+mod survival;
