@@ -4,7 +4,7 @@
 //! before its first use. Times are nanoseconds of the host's `CLOCK_MONOTONIC`.
 
 use crate::wire::Wire;
-use crate::{Access, Argument, Call, Mode, SliceKind, ThreadState};
+use crate::{Access, Argument, Call, Mode, Sequence, SliceKind, ThreadState};
 
 /// One fact. A new kind goes at the end, since its position is its tag.
 #[derive(Debug, Clone, PartialEq, Wire)]
@@ -79,6 +79,10 @@ pub enum Record {
         kind: SliceKind,
         #[wire(added)]
         arguments: Vec<Argument>,
+        #[wire(added)]
+        stack: u32,
+        #[wire(added)]
+        sequence: Option<Sequence>,
     },
     RangeEnd {
         key: u64,

@@ -14,6 +14,42 @@ pub enum SliceKind {
     Operator,
     /// A call of a Python function.
     Function,
+    /// A call of a `torch.nn.Module`.
+    Module,
+    GarbageCollection,
+    /// A data loader starts, or gets its next batch.
+    DataLoading,
+    OptimizerStep,
+    /// A framework traces, compiles or tunes code.
+    Compilation,
+}
+
+impl SliceKind {
+    /// PyTorch marks its loaders and optimizers with `record_function` ranges of its own.
+    pub fn of_pytorch_range(name: &str) -> Self {
+        if name.starts_with("enumerate(DataLoader)#") {
+            Self::DataLoading
+        } else if name.starts_with("Optimizer.step#") {
+            Self::OptimizerStep
+        } else if name.ends_with(" (dynamo_timed)") {
+            Self::Compilation
+        } else {
+            Self::Range
+        }
+    }
+}
+
+/// The name of the [`Argument`] that holds an operator's shapes, as PyTorch's profiler calls it.
+pub const INPUT_SHAPES: &str = "Input Dims";
+
+/// An operator's place among the nodes that autograd numbers on each thread.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
+pub struct Sequence {
+    /// The forward thread, as the framework numbers them.
+    pub thread: u64,
+    /// Of the first node that a forward operator may make, or of the one that a backward one runs.
+    pub number: u64,
+    pub is_backward: bool,
 }
 
 /// A named value on a slice.

@@ -120,6 +120,8 @@ impl Program {
                 domain,
                 time_ns,
                 kind: SliceKind::Range,
+                stack: 0,
+                sequence: None,
                 arguments: Vec::new(),
             });
         }

@@ -91,9 +91,9 @@ impl<S: Sink> Timeline<'_, S> {
             return Ok(());
         }
         let category = match slice.kind {
-            SliceKind::Range | SliceKind::Other => category::ANNOTATION,
             SliceKind::Operator => category::OPERATOR,
             SliceKind::Function => category::FUNCTION,
+            _ => category::ANNOTATION,
         };
         let is_annotation = category == category::ANNOTATION;
         let domain = slice.domain.filter(|_| is_annotation);

@@ -75,6 +75,8 @@ impl Range {
                 domain: self.domain,
                 time_ns: self.start_ns,
                 kind: streamscope_format::SliceKind::Range,
+                stack: 0,
+                sequence: None,
                 arguments: std::mem::take(&mut self.arguments),
             });
         }

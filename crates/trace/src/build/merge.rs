@@ -92,6 +92,7 @@ fn offsets(merged: &Trace, shift_ns: i64) -> Renumbering {
         hosts: IdChange::Offset(merged.hosts.len()),
         ops: IdChange::Offset(merged.ops.len()),
         processes: IdChange::Offset(merged.processes.len()),
+        slices: IdChange::Offset(merged.slices.len()),
         streams: IdChange::Offset(merged.streams.len()),
         threads: IdChange::Offset(merged.threads.len()),
         ..Renumbering::default()

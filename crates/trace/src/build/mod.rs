@@ -1,8 +1,10 @@
 //! The one way to make a [`Trace`], for the loader, importers, merging and scenarios.
 
+mod autograd;
 mod merge;
 mod sort;
 
+pub use autograd::ForwardOperators;
 pub(crate) use merge::worst_ending;
 
 use crate::model::renumber::{Renumber, Renumbering};
@@ -161,6 +163,8 @@ impl Builder {
             thread,
             parent: None,
             arguments: None,
+            stack: None,
+            forward: None,
             kind,
         })
     }

@@ -89,7 +89,15 @@ fn sort_host_events(trace: &mut Trace) {
 
 fn sort_slices(trace: &mut Trace) {
     let slices = &mut trace.slices;
-    slices.sort_by_key(|slice| (slice.start_ns, Reverse(slice.end_ns)));
+    let key = |slice: &Slice| (slice.start_ns, Reverse(slice.end_ns));
+    if !slices.raw.is_sorted_by_key(key) {
+        let keys = slices.iter().map(key).collect();
+        let positions = IdChange::Table(sort_by_keys(&mut slices.raw, keys));
+        slices.renumber(&Renumbering {
+            slices: positions,
+            ..Renumbering::default()
+        });
+    }
     let mut open: Table<ThreadId, Vec<(SliceId, i64)>> = vec![vec![]; trace.threads.len()].into();
     for (id, slice) in slices.iter_mut_enumerated() {
         let open = &mut open[slice.thread];

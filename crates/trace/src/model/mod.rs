@@ -27,8 +27,8 @@ pub use places::*;
 pub use run::*;
 pub use stacks::*;
 pub use streamscope_format::{
-    Api, Condition, Ending, Framework, Memory, NoticeKind, Region, SliceKind, SourceOrder,
-    StreamKind, ThreadState,
+    Api, Condition, Ending, Framework, INPUT_SHAPES, Memory, NoticeKind, Region, SliceKind,
+    SourceOrder, StreamKind, ThreadState,
 };
 pub use tracks::*;
 pub use work::*;

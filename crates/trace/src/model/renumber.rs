@@ -55,6 +55,7 @@ renumbering! {
     names: NameId,
     ops: OpId,
     processes: ProcessId,
+    slices: SliceId,
     stacks: StackId,
     streams: StreamId,
     threads: ThreadId,

@@ -17,12 +17,16 @@ pub struct Slice {
     /// Of the thread's slices that hold all of it, the one that began last. Slices need not nest.
     pub parent: Option<SliceId>,
     pub arguments: Option<ArgumentsId>,
+    /// Where the program was when it began. Of operators, only outermost forward ones have one.
+    pub stack: Option<StackId>,
+    /// For a backward operator, the forward one whose gradient it computes.
+    pub forward: Option<SliceId>,
     pub kind: SliceKind,
 }
 
-const _: () = assert!(size_of::<Slice>() == 40);
+const _: () = assert!(size_of::<Slice>() == 48);
 // Parents are worked out afresh whenever slices move.
-renumber!(Slice: start_ns, end_ns, name, domain, thread, arguments);
+renumber!(Slice: start_ns, end_ns, name, domain, thread, arguments, stack, forward);
 
 /// A named value on a slice. Equal lists of them are stored once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -157,6 +157,8 @@ fn ranges_end_on_any_thread_and_names_reach_threads_and_streams() {
             domain: 0,
             time_ns,
             kind: SliceKind::Range,
+            stack: 0,
+            sequence: None,
             arguments: Vec::new(),
         });
     }

@@ -201,6 +201,8 @@ pub fn bit_of_everything(process: Process) -> Recording {
                 domain: name,
                 time_ns,
                 kind: SliceKind::Operator,
+                stack: 0,
+                sequence: None,
                 arguments: vec![Argument {
                     name,
                     value: Value::Json(name),

@@ -218,9 +218,9 @@ impl Inks {
 pub fn slice_extent(trace: &Trace, id: SliceId) -> Extent {
     let slice = &trace.slices[id];
     let kind = match slice.kind {
-        SliceKind::Range | SliceKind::Other => Kind::Range,
         SliceKind::Operator => Kind::Operator,
-        SliceKind::Function => Kind::Function,
+        SliceKind::Function | SliceKind::Module => Kind::Function,
+        _ => Kind::Range,
     };
     let ink = Ink::named(kind, trace.name(slice.name));
     Extent::new(slice.start_ns, slice.end_ns, ink)

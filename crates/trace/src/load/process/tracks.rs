@@ -5,22 +5,35 @@ use crate::*;
 use rustc_hash::FxHashMap;
 use streamscope_format::{self as wire, Record};
 
-/// For each key, the slices that have begun and not ended, outermost first.
+/// The slices that later records may refer to.
 #[derive(Default)]
-pub struct OpenSlices(FxHashMap<u64, Vec<SliceId>>);
+pub struct OpenSlices {
+    /// For each key, those that have begun and not ended, outermost first.
+    by_key: FxHashMap<u64, Vec<SliceId>>,
+    forward: ForwardOperators,
+}
 
 impl OpenSlices {
+    /// Gives a backward operator's forward one.
+    fn tie(&mut self, slice: SliceId, sequence: wire::Sequence) -> Option<SliceId> {
+        if sequence.is_backward {
+            return self.forward.maker_of(sequence.thread, sequence.number);
+        }
+        self.forward.add(sequence.thread, sequence.number, slice);
+        None
+    }
+
     fn end(&mut self, key: u64) -> Option<SliceId> {
-        let open = self.0.get_mut(&key)?;
+        let open = self.by_key.get_mut(&key)?;
         let slice = open.pop();
         if open.is_empty() {
-            self.0.remove(&key);
+            self.by_key.remove(&key);
         }
         slice
     }
 
     pub fn finish(&self, trace: &mut Trace, end_ns: i64) {
-        for &id in self.0.values().flatten() {
+        for &id in self.by_key.values().flatten() {
             let slice = &mut trace.slices[id];
             slice.end_ns = end_ns.max(slice.start_ns);
         }
@@ -53,9 +66,19 @@ impl ProcessLoader<'_> {
                 let id = trace.add_slice(thread, SliceKind::Range, name, time_ns..time_ns);
                 trace.slices[id].domain = self.definitions.known_name(domain);
                 self.add_arguments(trace, id, arguments);
-                if let Record::RangeBegin { key, kind, .. } = *record {
-                    trace.slices[id].kind = kind;
-                    self.open_slices.0.entry(key).or_default().push(id);
+                if let Record::RangeBegin {
+                    key,
+                    kind,
+                    stack,
+                    sequence,
+                    ..
+                } = *record
+                {
+                    let slice = &mut trace.slices[id];
+                    (slice.kind, slice.stack) = (kind, self.definitions.stack(stack));
+                    slice.forward =
+                        sequence.and_then(|sequence| self.open_slices.tie(id, sequence));
+                    self.open_slices.by_key.entry(key).or_default().push(id);
                 }
             }
             Record::RangeEnd {

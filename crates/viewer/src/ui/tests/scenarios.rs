@@ -114,6 +114,8 @@ fn a_range_is_projected_onto_the_work_it_launched_and_ranks_come_in_order() {
         trace.slices.push(Slice {
             parent: None,
             arguments: None,
+            stack: None,
+            forward: None,
             kind: SliceKind::Range,
             start_ns: 0,
             end_ns: 1000,
