@@ -41,22 +41,22 @@ fn struct_methods(fields: &Fields) -> syn::Result<(TokenStream, TokenStream)> {
         decode,
     } = Body::of(quote!(Self), fields)?;
     let encode = quote! {
-        #[inline]
-        fn encode(&self, out: &mut Vec<u8>) {
-            crate::wire::with_length(out, |out| self.encode_body(out));
+        #[inline(always)]
+        fn encode(&self, out: &mut crate::wire::Writer) {
+            out.with_length(#[inline(always)] |out| self.encode_body(out));
         }
-        #[inline]
-        fn encode_body(&self, out: &mut Vec<u8>) {
+        #[inline(always)]
+        fn encode_body(&self, out: &mut crate::wire::Writer) {
             let #pattern = self;
             #encode
         }
     };
     let decode = quote! {
-        #[inline]
+        #[inline(always)]
         fn decode(reader: &mut crate::wire::Reader<'a>) -> Result<Self, crate::wire::Fault> {
-            reader.within_length(Self::decode_body)
+            reader.within_length(#[inline(always)] |reader| Self::decode_body(reader))
         }
-        #[inline]
+        #[inline(always)]
         fn decode_body(reader: &mut crate::wire::Reader<'a>) -> Result<Self, crate::wire::Fault> {
             Ok(#decode)
         }
@@ -73,7 +73,7 @@ fn enum_methods(data: &DataEnum) -> syn::Result<(TokenStream, TokenStream)> {
             encode,
             decode,
         } = Body::of(quote!(Self::#name), &variant.fields)?;
-        encode_arms.push(quote!(#pattern => crate::wire::tagged(#tag, out, |out| { #encode })));
+        encode_arms.push(quote!(#pattern => out.tagged(#tag, #[inline(always)] |out| { #encode })));
         decode_arms.push(quote!(#tag => Ok(#decode)));
         if is_marked(&variant.attrs, "unknown")? {
             let members = variant.fields.members();
@@ -81,17 +81,25 @@ fn enum_methods(data: &DataEnum) -> syn::Result<(TokenStream, TokenStream)> {
             fallback = Some(quote!(Err(crate::wire::Fault::Unknown) => Ok(#stand_in),));
         }
     }
+    let inline = match data
+        .variants
+        .iter()
+        .all(|variant| variant.fields.is_empty())
+    {
+        true => quote!(#[inline(always)]),
+        false => quote!(#[inline]),
+    };
     let encode = quote! {
-        #[inline]
-        fn encode(&self, out: &mut Vec<u8>) {
+        #inline
+        fn encode(&self, out: &mut crate::wire::Writer) {
             match self { #(#encode_arms,)* }
         }
     };
     let decode = quote! {
-        #[inline]
+        #inline
         fn decode(reader: &mut crate::wire::Reader<'a>) -> Result<Self, crate::wire::Fault> {
             let tag = reader.varint()?;
-            let decoded = reader.within_length(|reader| match tag {
+            let decoded = reader.within_length(#[inline(always)] |reader| match tag {
                 #(#decode_arms,)*
                 _ => Err(reader.unknown_tag()),
             });
@@ -125,7 +133,7 @@ impl Body {
             }
             follows_added = is_added;
             values.push(match is_added {
-                true => quote!(reader.added()?),
+                true => quote!(reader.added(crate::wire::Decode::decode)?),
                 false => quote!(crate::wire::Decode::#read(reader)?),
             });
         }

@@ -7,7 +7,7 @@
 //! The times and correlation ids of calls and device spans are stored as differences, which
 //! start from zero in each section. Callers only ever see absolute values.
 
-use crate::wire::{Decode, Encode, Fault, Reader, tagged};
+use crate::wire::{Decode, Encode, Fault, Reader, Writer};
 use crate::{Action, Call, ChunkKind, DeviceSpan, Record};
 
 const IDLE_BYTES: usize = 64 << 10;
@@ -61,16 +61,23 @@ impl SectionWriter {
             Record::DeviceSpan(mut span) => {
                 let previous = &mut self.previous;
                 previous.subtract_from(&mut span.start_ns, &mut span.end_ns, &mut span.correlation);
-                tagged(DEVICE_SPAN, &mut self.bytes, |out| span.encode_body(out));
+                self.push_tagged(DEVICE_SPAN, &span);
             }
-            other => other.encode(&mut self.bytes),
+            other => Writer::append_to(&mut self.bytes, |out| other.encode(out)),
         }
     }
 
     pub fn push_call(&mut self, call: &Call) {
         let (mut call, previous) = (call.with_action(&call.action), &mut self.previous);
         previous.subtract_from(&mut call.start_ns, &mut call.end_ns, &mut call.correlation);
-        tagged(CALL, &mut self.bytes, |out| call.encode_body(out));
+        self.push_tagged(CALL, &call);
+    }
+
+    #[inline(always)]
+    fn push_tagged(&mut self, tag: u64, body: &impl Encode) {
+        Writer::append_to(&mut self.bytes, |out| {
+            out.tagged(tag, |out| body.encode_body(out))
+        });
     }
 
     pub fn len(&self) -> usize {
@@ -97,46 +104,60 @@ impl SectionWriter {
 
 /// A call's action, still as bytes. Programs loop, so a reader has met most of them before.
 #[derive(Debug, Clone, Copy)]
-pub struct EncodedAction<'a>(Reader<'a>);
-
-impl<'a> EncodedAction<'a> {
+pub struct EncodedAction<'a> {
     /// Within a chunk, equal bytes are equal actions.
-    #[inline]
-    pub fn bytes(self) -> &'a [u8] {
-        self.0.bytes
-    }
+    pub bytes: &'a [u8],
+    has_lengths: bool,
+}
 
+impl EncodedAction<'_> {
     /// Whether it is [`Action::None`], the first variant.
     #[inline]
     pub fn is_none(self) -> bool {
-        self.0.bytes.first() == Some(&0)
+        self.bytes.first() == Some(&0)
     }
 
-    pub fn decode(mut self) -> Result<Action, DecodeError> {
-        Action::decode(&mut self.0).map_err(|_| DecodeError)
+    #[inline]
+    pub fn decode(self) -> Result<Action, DecodeError> {
+        Action::decode(&mut Reader::new(self.bytes, self.has_lengths)).map_err(|_| DecodeError)
     }
 }
 
 impl<'a> Decode<'a> for EncodedAction<'a> {
     #[inline(always)]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, Fault> {
-        let mut own = *reader;
-        if reader.has_lengths {
-            reader.varint()?;
-            reader.counted()?;
-        } else if Self(own).is_none() {
-            reader.varint()?;
-        } else {
-            *reader = past_version_1_action(own)?;
+        let Reader {
+            bytes,
+            has_lengths,
+            likely_action,
+        } = *reader;
+        let is_none = Self { bytes, has_lengths }.is_none();
+        // No action's bytes are the start of another's.
+        if !is_none
+            && !likely_action.is_empty()
+            && let Some(rest) = bytes.strip_prefix(likely_action)
+        {
+            reader.bytes = rest;
+            return Ok(Self {
+                bytes: likely_action,
+                has_lengths,
+            });
         }
-        own.bytes = &own.bytes[..own.bytes.len() - reader.bytes.len()];
-        Ok(Self(own))
+        if has_lengths || is_none {
+            reader.varint()?;
+            reader.within_length(|_| Ok(()))?;
+        } else {
+            reader.bytes = after_version_1_action(bytes)?;
+        }
+        let bytes = &bytes[..bytes.len() - reader.bytes.len()];
+        Ok(Self { bytes, has_lengths })
     }
 }
 
 #[inline(never)]
-fn past_version_1_action(mut reader: Reader) -> Result<Reader, Fault> {
-    Action::decode(&mut reader).map(|_| reader)
+fn after_version_1_action(bytes: &[u8]) -> Result<&[u8], Fault> {
+    let mut reader = Reader::new(bytes, false);
+    Action::decode(&mut reader).map(|_| reader.bytes)
 }
 
 /// Takes the records of a section. The two common kinds come without the cost of a [`Record`].
@@ -144,6 +165,11 @@ pub trait Visitor<'a> {
     fn call(&mut self, call: Call<EncodedAction<'a>>) -> Result<(), DecodeError>;
     fn span(&mut self, span: DeviceSpan);
     fn other(&mut self, record: Record);
+    /// The bytes of an earlier action of the chunk. If the next call has them, it gets this very
+    /// slice, and nothing of its action is decoded.
+    fn likely_action(&self) -> &'a [u8] {
+        &[]
+    }
     /// A record of a later release was skipped.
     fn unknown(&mut self) {}
 }
@@ -186,13 +212,26 @@ impl<'a> Section<'a> {
 
     /// Stops at the first malformed record.
     pub fn visit(&self, visitor: &mut impl Visitor<'a>) -> Result<(), DecodeError> {
-        let (mut reader, mut previous) = (self.reader, Previous::default());
+        // Each version gets a loop of its own, free of tests for the other.
+        match self.reader.has_lengths {
+            true => Self::visit_all(Reader::new(self.reader.bytes, true), visitor),
+            false => Self::visit_all(Reader::new(self.reader.bytes, false), visitor),
+        }
+    }
+
+    #[inline(always)]
+    fn visit_all(
+        mut reader: Reader<'a>,
+        visitor: &mut impl Visitor<'a>,
+    ) -> Result<(), DecodeError> {
+        let mut previous = Previous::default();
         while !reader.bytes.is_empty() {
-            let mut whole = reader;
+            let whole = reader;
             // Later calls and spans count from this one, so neither may be skipped: every enum
             // in them has a stand-in for what is unknown.
             match reader.varint().map_err(|_| DecodeError)? {
                 CALL => {
+                    reader.likely_action = visitor.likely_action();
                     let mut call = Call::decode(&mut reader).map_err(|_| DecodeError)?;
                     previous.add_to(&mut call.start_ns, &mut call.end_ns, &mut call.correlation);
                     visitor.call(call)?;
@@ -202,10 +241,7 @@ impl<'a> Section<'a> {
                     previous.add_to(&mut span.start_ns, &mut span.end_ns, &mut span.correlation);
                     visitor.span(span);
                 }
-                _ => {
-                    visit_other(&mut whole, visitor)?;
-                    reader = whole;
-                }
+                _ => reader.bytes = visit_other(whole, visitor)?,
             }
         }
         Ok(())
@@ -214,15 +250,15 @@ impl<'a> Section<'a> {
 
 #[inline(never)]
 fn visit_other<'a>(
-    reader: &mut Reader<'a>,
+    mut reader: Reader<'a>,
     visitor: &mut impl Visitor<'a>,
-) -> Result<(), DecodeError> {
-    match Record::decode(reader) {
+) -> Result<&'a [u8], DecodeError> {
+    match Record::decode(&mut reader) {
         Ok(record) => visitor.other(record),
         Err(Fault::Unknown) => visitor.unknown(),
         Err(Fault::Malformed) => return Err(DecodeError),
     }
-    Ok(())
+    Ok(reader.bytes)
 }
 
 /// The sections of a decompressed chunk. It ends after the first error.
@@ -231,10 +267,8 @@ pub struct Sections<'a>(Reader<'a>);
 impl<'a> Sections<'a> {
     /// A chunk of a kind that holds no records has none.
     pub fn new(kind: ChunkKind, payload: &'a [u8]) -> Self {
-        Self(Reader {
-            bytes: if kind.has_records() { payload } else { &[] },
-            has_lengths: kind != ChunkKind::VERSION_1_RECORDS,
-        })
+        let bytes = if kind.has_records() { payload } else { &[] };
+        Self(Reader::new(bytes, kind != ChunkKind::VERSION_1_RECORDS))
     }
 
     fn split(&mut self, bytes: &'a [u8]) -> Option<Section<'a>> {
@@ -299,7 +333,7 @@ mod tests {
     fn calls_and_spans_have_the_bytes_of_their_records() {
         for record in [call(Action::LoadModule, [0, 7, 9]), span([0, 7, 9])] {
             let (mut writer, mut derived) = (SectionWriter::default(), Vec::new());
-            record.encode(&mut derived);
+            Writer::append_to(&mut derived, |out| record.encode(out));
             writer.push(record);
             assert_eq!(writer.bytes, derived);
         }
@@ -310,8 +344,8 @@ mod tests {
         /// Bytes as they are.
         struct Raw(&'static [u8]);
         impl Encode for Raw {
-            fn encode(&self, out: &mut Vec<u8>) {
-                out.extend(self.0);
+            fn encode(&self, out: &mut Writer) {
+                self.0.iter().for_each(|&byte| out.byte(byte));
             }
         }
         let Record::Call(known) = call(Action::None, [10, 1, 1]) else {
@@ -320,10 +354,12 @@ mod tests {
         let (mut writer, mut payload) = (SectionWriter::default(), Vec::new());
         let (new_action, new_work) = (Raw(&[120, 1, 9]), Raw(&[1, 4, 6, 120, 1, 9]));
         for action in [new_action, new_work] {
-            tagged(5000, &mut writer.bytes, |out| out.extend(b"a new record"));
-            tagged(CALL, &mut writer.bytes, |out| {
-                known.with_action(action).encode_body(out);
-                out.extend(b"a new field");
+            writer.push_tagged(5000, &Raw(b"a new record"));
+            Writer::append_to(&mut writer.bytes, |out| {
+                out.tagged(CALL, |out| {
+                    known.with_action(&action).encode_body(out);
+                    Raw(b"a new field").encode(out);
+                });
             });
         }
         writer.drain_into(1, &mut payload);

@@ -1,6 +1,6 @@
 //! Numbers, text and containers. These never gain a field, so they carry no length of their own.
 
-use super::{Decode, Encode, Fault, Reader, put_varint};
+use super::{Decode, Encode, Fault, Reader, Writer};
 use smallvec::SmallVec;
 
 /// Gives a type the encoding of another.
@@ -8,7 +8,7 @@ macro_rules! encoded_as {
     ($($own:ty => $other:ty: $to:expr, $from:expr;)*) => {$(
         impl Encode for $own {
             #[inline(always)]
-            fn encode(&self, out: &mut Vec<u8>) {
+            fn encode(&self, out: &mut Writer) {
                 let to: fn($own) -> $other = $to;
                 to(*self).encode(out);
             }
@@ -28,7 +28,6 @@ encoded_as! {
     bool => u8: u8::from, |byte| (byte < 2).then_some(byte == 1);
     u16 => u64: u64::from, |wide| wide.try_into().ok();
     u32 => u64: u64::from, |wide| wide.try_into().ok();
-    usize => u64: |count| count as u64, |wide| wide.try_into().ok();
     i32 => i64: i64::from, |wide| wide.try_into().ok();
     // The sign goes into the lowest bit, which keeps small differences short.
     i64 => u64: |n| ((n << 1) ^ (n >> 63)) as u64, |n| Some((n >> 1) as i64 ^ -((n & 1) as i64));
@@ -37,8 +36,8 @@ encoded_as! {
 
 impl Encode for u8 {
     #[inline(always)]
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.push(*self);
+    fn encode(&self, out: &mut Writer) {
+        out.byte(*self);
     }
 }
 
@@ -51,8 +50,8 @@ impl Decode<'_> for u8 {
 
 impl Encode for u64 {
     #[inline(always)]
-    fn encode(&self, out: &mut Vec<u8>) {
-        put_varint(*self, out);
+    fn encode(&self, out: &mut Writer) {
+        out.varint(*self);
     }
 }
 
@@ -64,9 +63,9 @@ impl Decode<'_> for u64 {
 }
 
 impl Encode for String {
-    fn encode(&self, out: &mut Vec<u8>) {
-        self.len().encode(out);
-        out.extend_from_slice(self.as_bytes());
+    fn encode(&self, out: &mut Writer) {
+        out.varint(self.len() as u64);
+        self.bytes().for_each(|byte| out.byte(byte));
     }
 }
 
@@ -79,17 +78,17 @@ impl Decode<'_> for String {
 
 impl<T: Encode> Encode for &T {
     #[inline]
-    fn encode(&self, out: &mut Vec<u8>) {
+    fn encode(&self, out: &mut Writer) {
         T::encode(self, out);
     }
 }
 
 impl<T: Encode> Encode for Box<T> {
-    fn encode(&self, out: &mut Vec<u8>) {
+    fn encode(&self, out: &mut Writer) {
         T::encode(self, out);
     }
 
-    fn encode_body(&self, out: &mut Vec<u8>) {
+    fn encode_body(&self, out: &mut Writer) {
         T::encode_body(self, out);
     }
 }
@@ -105,7 +104,7 @@ impl<'a, T: Decode<'a>> Decode<'a> for Box<T> {
 }
 
 impl<T: Encode> Encode for Option<T> {
-    fn encode(&self, out: &mut Vec<u8>) {
+    fn encode(&self, out: &mut Writer) {
         self.is_some().encode(out);
         self.iter().for_each(|value| value.encode(out));
     }
@@ -118,7 +117,7 @@ impl<'a, T: Decode<'a>> Decode<'a> for Option<T> {
 }
 
 impl<A: Encode, B: Encode> Encode for (A, B) {
-    fn encode(&self, out: &mut Vec<u8>) {
+    fn encode(&self, out: &mut Writer) {
         self.0.encode(out);
         self.1.encode(out);
     }
@@ -131,9 +130,11 @@ impl<'a, A: Decode<'a>, B: Decode<'a>> Decode<'a> for (A, B) {
 }
 
 impl<T: Encode, const COUNT: usize> Encode for [T; COUNT] {
-    #[inline]
-    fn encode(&self, out: &mut Vec<u8>) {
-        self.iter().for_each(|item| item.encode(out));
+    #[inline(always)]
+    fn encode(&self, out: &mut Writer) {
+        for item in self {
+            item.encode(out);
+        }
     }
 }
 
@@ -152,10 +153,12 @@ impl<'a, T: Decode<'a> + Default + Copy, const COUNT: usize> Decode<'a> for [T; 
 macro_rules! list {
     ($list:ty, $item:ty, $($parameter:tt)*) => {
         impl<$($parameter)*> Encode for $list where $item: Encode {
-            #[inline]
-            fn encode(&self, out: &mut Vec<u8>) {
-                self.len().encode(out);
-                self.iter().for_each(|item| item.encode(out));
+            #[inline(always)]
+            fn encode(&self, out: &mut Writer) {
+                out.varint(self.len() as u64);
+                for item in self {
+                    item.encode(out);
+                }
             }
         }
 

@@ -61,12 +61,12 @@ mod later {
 
 fn bytes_of(value: &impl Encode) -> Vec<u8> {
     let mut bytes = Vec::new();
-    value.encode(&mut bytes);
+    Writer::append_to(&mut bytes, |out| value.encode(out));
     bytes
 }
 
 fn read<'a, T: Decode<'a>>(bytes: &'a [u8], has_lengths: bool) -> Result<T, Fault> {
-    let mut reader = Reader { bytes, has_lengths };
+    let mut reader = Reader::new(bytes, has_lengths);
     T::decode(&mut reader).inspect(|_| assert!(reader.bytes.is_empty()))
 }
 
@@ -112,6 +112,14 @@ fn a_missing_field_that_every_release_wrote_is_malformed() {
     assert_eq!(read(&[1, 1, 0], true), malformed);
     assert_eq!(read(&[1, 9, 0, 0], true), malformed);
     assert_eq!(read(&[9], false), malformed);
+}
+
+#[test]
+fn a_body_of_any_length_comes_back_whatever_room_there_was() {
+    for length in (110..270).chain(16_370..16_390) {
+        let line = || later_line(later::Ink::Black, None, &"x".repeat(length));
+        assert_eq!(read(&bytes_of(&line()), true), Ok(line()));
+    }
 }
 
 proptest! {

@@ -104,6 +104,11 @@ impl<'a, V: Visitor> wire::Visitor<'a> for ChunkReader<'a, V> {
         self.visitor.other(self.thread, record);
     }
 
+    #[inline(always)]
+    fn likely_action(&self) -> &'a [u8] {
+        self.actions.successors[self.actions.last_enqueue as usize].1
+    }
+
     fn unknown(&mut self) {
         self.has_unknown_records = true;
     }
@@ -134,7 +139,7 @@ impl<'a> Actions<'a> {
             return Ok(0);
         }
         match self.successors[self.last_enqueue as usize] {
-            (index, expected) if expected == action.bytes() => {
+            (index, expected) if std::ptr::eq(expected, action.bytes) => {
                 self.last_enqueue = index;
                 Ok(index)
             }
@@ -145,16 +150,16 @@ impl<'a> Actions<'a> {
     #[inline(never)]
     fn look_up(&mut self, action: EncodedAction<'a>) -> Result<u32, DecodeError> {
         let new = self.decoded.len() as u32;
-        let index = self.enqueues.get(action.bytes()).copied().unwrap_or(new);
+        let index = self.enqueues.get(action.bytes).copied().unwrap_or(new);
         if index == new {
             self.decoded.push(action.decode()?);
             self.successors.push((0, &[]));
             if !matches!(self.decoded.last(), Some(Action::Enqueue { .. })) {
                 return Ok(new);
             }
-            self.enqueues.insert(action.bytes(), new);
+            self.enqueues.insert(action.bytes, new);
         }
-        self.successors[self.last_enqueue as usize] = (index, action.bytes());
+        self.successors[self.last_enqueue as usize] = (index, action.bytes);
         self.last_enqueue = index;
         Ok(index)
     }
