@@ -14,9 +14,13 @@ fn recording(variant: &str) -> Vec<u8> {
 
 /// The exit code, and all that was printed.
 fn judge(files: &[&[u8]]) -> (i32, String) {
+    report(&["--fail-on", "error"], files)
+}
+
+fn report(flags: &[&str], files: &[&[u8]]) -> (i32, String) {
     let folder = tempfile::tempdir().unwrap();
     let mut report = Command::new(env!("CARGO_BIN_EXE_streamscope"));
-    report.args(["report", "--fail-on", "error"]);
+    report.arg("report").args(flags);
     for (number, bytes) in files.iter().enumerate() {
         let path = folder.path().join(number.to_string());
         std::fs::write(&path, bytes).unwrap();
@@ -63,4 +67,27 @@ fn an_import_is_not_judged_even_beside_a_recording() {
             "{text}"
         );
     }
+}
+
+#[test]
+fn an_import_changes_nothing_that_is_said_of_the_recording_beside_it() {
+    let json = |files: &[&[u8]]| -> serde_json::Value {
+        serde_json::from_str(&report(&["--format", "json"], files).1).unwrap()
+    };
+    let recording = include_bytes!("../../samples/recordings/cpp.missing_wait.broken.sscope");
+    let (alone, merged) = (json(&[recording]), json(&[IMPORT.as_bytes(), recording]));
+    for part in ["/stalls", "/findings"] {
+        assert_ne!(alone.pointer(part), Some(&serde_json::json!([])));
+    }
+    for part in [
+        "/stalls",
+        "/findings",
+        "/run/ending",
+        "/run/command",
+        "/run/origin",
+    ] {
+        assert_eq!(merged.pointer(part), Some(alone.pointer(part).unwrap()));
+    }
+    let is_checked = [alone, merged].map(|report| report["coverage"]["hazards_checked"].clone());
+    assert_eq!(is_checked, [true, false]);
 }

@@ -6,8 +6,8 @@
 //! ```
 //!
 //! Tags and lengths are varints. A length lets a reader step over the variants and the trailing
-//! fields of a later release, at any depth. Version 1 had the same bytes without the lengths,
-//! which no other library's encoding could also read.
+//! fields of a later release, at any depth. Version 1 had the same bytes without the lengths, so
+//! one set of types reads both, which is why this is no library's encoding.
 
 mod primitives;
 mod reader;

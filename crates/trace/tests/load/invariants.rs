@@ -31,6 +31,15 @@ pub fn check(trace: &Trace) {
             .iter()
             .all(|slice| slice.start_ns <= slice.end_ns)
     );
+    assert!(trace.counters.is_sorted_by_key(|reading| reading.time_ns));
+    assert!(trace.samples.is_sorted_by_key(|sample| sample.time_ns));
+    for device in &trace.devices {
+        if let Gpu::Ordinal(host, ordinal) = trace.gpus[device.gpu] {
+            let process = &trace.processes[device.process];
+            assert_eq!((host, ordinal), (process.host, device.ordinal));
+            assert!(host.index() < trace.hosts.len());
+        }
+    }
     assert!(trace.losses.gaps.is_sorted_by_key(|gap| gap.start_ns));
     assert!(
         trace

@@ -1,5 +1,6 @@
 //! From the bytes of a file to the model.
 
+mod builder;
 mod calls;
 mod fuzz;
 mod graphs;
@@ -11,3 +12,5 @@ mod processes;
 mod recording;
 mod sites;
 mod spans;
+mod tracks;
+mod versions;
