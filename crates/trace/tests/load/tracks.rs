@@ -26,6 +26,8 @@ fn training() -> Vec<u8> {
             time_ns,
             kind,
             arguments,
+            stack: 0,
+            sequence: None,
         });
     };
     let end = |r: &mut Recording, key, arguments| {
