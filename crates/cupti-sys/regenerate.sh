@@ -63,3 +63,5 @@ generate "$cuda/compute-sanitizer/include/sanitizer.h" sanitizer-sys/src/generat
   sanitizerPatchInstructions sanitizerPatchModule sanitizerSetLaunchCallbackData' '
   Sanitizer_CallbackData Sanitizer_CallbackId(Resource|Launch|Graphs) Sanitizer_Resource(Module|Context)Data
   Sanitizer_GraphNodeLaunchData' "${cuda_types[@]}" --raw-line 'use cupti_sys::*;'
+
+"$crates/report/error_names.sh" "$cuda/include"

@@ -1,6 +1,6 @@
 //! The words of PyTorch's profiler, and the few that we add, for writing and for reading.
 
-use streamscope_trace::{CallId, Memory, StreamKind, Transfer};
+use streamscope_trace::{CallId, Memory, SliceKind, StreamKind, Transfer};
 
 pub mod category {
     pub const RUNTIME: &str = "cuda_runtime";
@@ -96,6 +96,15 @@ pub fn parenthesised(name: &str) -> &str {
         .split_once('(')
         .and_then(|(_, rest)| rest.strip_suffix(')'));
     inside.unwrap_or_default()
+}
+
+pub fn slice_kind_name(kind: SliceKind) -> &'static str {
+    match kind {
+        SliceKind::Range => "range",
+        SliceKind::Operator => "operator",
+        SliceKind::Function => "function",
+        _ => "other",
+    }
 }
 
 pub fn stream_kind_name(kind: StreamKind) -> &'static str {

@@ -204,6 +204,9 @@ pub fn ranges(source: Source<'_>) -> Table<'_> {
         thread(source, place),
         text("name", move |row| Some(trace.name(range(row).name))),
         text("domain", move |row| Some(trace.name(range(row).domain?))),
+        text("kind", move |row| {
+            Some(dialect::slice_kind_name(range(row).kind))
+        }),
     ]);
     table
 }

@@ -91,8 +91,8 @@ fn a_profile_becomes_calls_operations_syncs_and_ranges() {
         ]
     );
     assert_eq!(
-        (trace.run.origin, trace.run.unix_ns),
-        (Origin::Import, 1_712_867_402_367_000_007)
+        (trace.made_by(), trace.run.unix_ns),
+        ("import", 1_712_867_402_367_000_007)
     );
     let [process] = &trace.processes.raw[..] else {
         panic!("{:?}", trace.processes)

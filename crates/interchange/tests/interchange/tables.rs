@@ -21,6 +21,21 @@ fn rows(folder: &Path, partition: &str, columns: &[&str]) -> Vec<String> {
 }
 
 #[test]
+fn a_slice_has_its_kind() {
+    let trace = crate::import(include_str!("profile.json"));
+    let scratch = tempfile::tempdir().unwrap();
+    parquet::export(
+        source(&trace, &Default::default(), Selection::default()),
+        scratch.path(),
+    )
+    .unwrap();
+    assert_eq!(
+        rows(scratch.path(), "ranges/rank=3", &["kind"]),
+        ["range", "operator"]
+    );
+}
+
+#[test]
 fn rows_go_to_their_ranks_and_empty_tables_still_exist() {
     let (trace, analysis) = pipeline();
     let scratch = tempfile::tempdir().unwrap();

@@ -23,6 +23,7 @@ pub fn stream_lane(trace: &Trace, stream: StreamId) -> LaneId {
 /// One thread or stream.
 #[derive(Debug)]
 pub struct Lane {
+    pub process: ProcessId,
     pub title: String,
     /// A thread's id, or a stream's flags.
     pub note: String,
@@ -186,6 +187,7 @@ fn thread_label(thread: &Thread) -> Lane {
         name => (name.into(), number),
     };
     Lane {
+        process: thread.process,
         title,
         note,
         is_thread: true,
@@ -194,16 +196,17 @@ fn thread_label(thread: &Thread) -> Lane {
 }
 
 fn stream_label(trace: &Trace, stream: &Stream) -> Lane {
-    let capabilities = trace.capabilities(trace.contexts[stream.context].process);
+    let process = trace.contexts[stream.context].process;
     let flags = match stream.kind {
         StreamKind::Legacy => "legacy default",
         StreamKind::PerThread => "per-thread default",
         StreamKind::Blocking => "blocking",
         // An import gives this kind to every stream whose kind its file does not state.
-        StreamKind::NonBlocking if !capabilities.complete_order => "",
+        StreamKind::NonBlocking if !trace.capabilities(process).complete_order => "",
         StreamKind::NonBlocking => "non-blocking",
     };
     Lane {
+        process,
         title: match &stream.name {
             Some(name) => format!("stream {} · {name}", stream.number),
             None => format!("stream {}", stream.number),

@@ -6,10 +6,11 @@ use crate::scene::exact_time;
 use streamscope_trace::units::{bytes, duration};
 use streamscope_trace::{
     Access, AllocationId, Api, CallId, EventId, Evidence, HostEventKind, Memory, Mode, OpId,
-    Origin, Outcome, Timing, Trace, WorkKind,
+    Outcome, SliceId, SliceKind, Timing, Trace, Value, WorkKind,
 };
 
 const MOST_ACCESSES: usize = 24;
+const MOST_ARGUMENTS: usize = 24;
 
 pub fn sheet(model: Model, item: Item) -> Sheet {
     let trace = model.trace;
@@ -24,11 +25,7 @@ pub fn sheet(model: Model, item: Item) -> Sheet {
     match item {
         Item::Op(op) => add_operation(trace, op, &mut sheet),
         Item::Call(call) => add_call(trace, call, &mut sheet),
-        Item::Range(range) => {
-            if let Some(domain) = trace.slices[range].domain {
-                sheet.fact("domain", trace.name(domain));
-            }
-        }
+        Item::Range(slice) => add_slice(trace, slice, &mut sheet),
         Item::HostEvent(event) => {
             if let HostEventKind::CpuAccess { address, .. } = trace.host_events[event].kind {
                 sheet.fact("address", format!("{address:#x}"));
@@ -52,8 +49,13 @@ fn tag(trace: &Trace, item: Item) -> &'static str {
             WorkKind::HostFunction => "host function",
             _ => "stream operation",
         },
-        Item::Range(_) => "NVTX range",
-        Item::Projection(_) => "NVTX range, on the device",
+        Item::Range(slice) => match trace.slices[slice].kind {
+            SliceKind::Range => "range",
+            SliceKind::Operator => "operator",
+            SliceKind::Function => "Python function",
+            _ => "slice",
+        },
+        Item::Projection(_) => "the work that it launched",
         Item::HostEvent(_) | Item::Wait(_) | Item::PathStep(_) => "host",
     }
 }
@@ -61,6 +63,7 @@ fn tag(trace: &Trace, item: Item) -> &'static str {
 fn add_times(model: Model, item: Item, sheet: &mut Sheet) {
     let (trace, extent) = (model.trace, model.extent(item));
     let length = duration(extent.duration_ns());
+    let process = model.timeline.lanes[model.lane_of(item)].process;
     let timing = match item {
         Item::Op(op) => trace.ops[op].timing,
         Item::Call(call) if trace.calls[call].outcome == Outcome::UNFINISHED => Timing::Running,
@@ -69,7 +72,7 @@ fn add_times(model: Model, item: Item, sheet: &mut Sheet) {
     let text = match timing {
         Timing::Untimed => "untimed: it has no device time, and is drawn at its call".into(),
         Timing::Running => format!("unfinished after {length}, when the trace ends"),
-        Timing::Timed if trace.run.origin == Origin::Check => {
+        Timing::Timed if !trace.capabilities(process).true_timings => {
             format!("{length}, distorted by checking")
         }
         Timing::Timed => length,
@@ -90,6 +93,32 @@ fn add_waits(model: Model, item: Item, sheet: &mut Sheet) {
             format!("{length} for {culprit} ({})", stall.cause.id()),
         );
         sheet.fact("why", &words.explanation);
+    }
+}
+
+fn add_slice(trace: &Trace, id: SliceId, sheet: &mut Sheet) {
+    let slice = &trace.slices[id];
+    if let Some(domain) = slice.domain {
+        let is_range = slice.kind == SliceKind::Range;
+        sheet.fact(
+            if is_range { "domain" } else { "category" },
+            trace.name(domain),
+        );
+    }
+    if let Some(parent) = slice.parent {
+        sheet.fact("inside", trace.name(trace.slices[parent].name));
+    }
+    for argument in trace.arguments_of(id).iter().take(MOST_ARGUMENTS) {
+        let value = match argument.value {
+            Value::Null => "none".into(),
+            Value::Integer(number) => number.to_string(),
+            Value::Real(number) => number.0.to_string(),
+            Value::Text(text) | Value::Json(text) => trace.name(text).into(),
+        };
+        sheet.fact(
+            "argument",
+            format!("{}: {value}", trace.name(argument.name)),
+        );
     }
 }
 

@@ -53,7 +53,6 @@ pub fn link(mut rows: Rows, header: Header, mended: u64) -> Trace {
     };
     trace.shift(-zero_ns);
     trace.run.unix_ns = header.base_ns.saturating_add(zero_ns);
-    trace.run.origin = Origin::Import;
     trace.run.capabilities = Capabilities::IMPORTED;
     if let Some(ours) = header.ours {
         trace.run.command = ours.command;

@@ -3,7 +3,7 @@ use crate::index::{Item, Topic};
 use crate::scene::pin_button;
 use egui::{Event, Key, pos2, vec2};
 use streamscope_trace::scenario::{Scenario, reads, writes};
-use streamscope_trace::{Memory, Origin, Slice, SliceKind, StreamKind, Timing, Trace};
+use streamscope_trace::{Capabilities, Memory, Slice, SliceKind, StreamKind, Timing, Trace};
 
 /// Kernels `k0`, `k1`… of growing length, on streams 8, 9…
 fn streams(count: i64) -> Scenario {
@@ -90,7 +90,7 @@ fn a_checked_trace_has_ranges_a_warning_and_untimed_nodes_side_by_side() {
     let nodes = [("first", &accesses[..], &[][..]), ("second", &[], &[0])];
     scenario.launch_graph(scenario.legacy, 0.into(), &nodes);
     let mut trace = scenario.finish();
-    trace.run.origin = Origin::Check;
+    trace.processes.raw[0].capabilities = Capabilities::CHECKED;
     for op in &mut trace.ops {
         (op.start_ns, op.end_ns, op.timing) = (0, 1000, Timing::Untimed);
     }
@@ -132,6 +132,24 @@ fn a_range_is_projected_onto_the_work_it_launched_and_ranks_come_in_order() {
     );
     let [range, kernel] = [Item::Projection(0), user.op("k0")].map(|item| user.rect_of(item));
     assert_eq!(range.x_range(), kernel.x_range());
+}
+
+#[test]
+fn a_slice_says_what_it_is_what_holds_it_and_its_arguments() {
+    let mut scenario = streams(1);
+    let (trace, thread) = (&mut scenario.trace, scenario.thread);
+    let [step, add, name, shapes] =
+        ["step", "aten::add", "shapes", "[[2, 3]]"].map(|text| trace.names.intern_ref(text));
+    trace.add_slice(thread, SliceKind::Range, step, 0..9000);
+    let operator = trace.add_slice(thread, SliceKind::Operator, add, 1000..8000);
+    let value = streamscope_trace::Value::Json(shapes);
+    trace.slices[operator].arguments =
+        trace.add_arguments(&[streamscope_trace::Argument { name, value }]);
+    let mut user = User::opens_trace(scenario.finish());
+    let at = user.rect_of(Item::Range(operator)).center();
+    user.clicks_at(at);
+    assert!(user.reads("operator") && user.reads("step") && user.reads("shapes: [[2, 3]]"));
+    assert!(!user.reads("NVTX"));
 }
 
 #[test]
