@@ -6,6 +6,7 @@ root=$PWD
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 venv=$CARGO_TARGET_DIR/ci-venv
 export PATH=$venv/bin:$PATH
+export CARGO_INCREMENTAL=0
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 
 scratch=$(mktemp -d)

@@ -2,11 +2,13 @@
 
 import contextlib
 import logging
+import multiprocessing
 import os
 import re
 import sys
 import tempfile
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -113,23 +115,30 @@ def check_round_trip(trace: Path, stats: Any) -> None:
         expect(f"{table} after export and import", again[table], stats[table])
 
 
-def main(traces: list[Path]) -> None:
+def check(trace: Path) -> int:
+    """Returns the count of kernels."""
     logging.disable(logging.WARNING)
     warnings.filterwarnings("ignore", module="hta")
-    kernels = 0
-    for trace in traces:
-        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-            print(trace.name, end=": ", flush=True)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        try:
             stats = read_json("stats", trace)
             check_parquet(trace, stats, read_json("report", trace))
             check_perfetto(trace)
             for (rank,) in query(f"SELECT DISTINCT rank FROM operations WHERE {ON_DEVICE}"):
                 check_hta(trace, rank)
             check_round_trip(trace, stats)
-            found = total(stats["kernels"])
-            print(f"{found.spans} kernels, {found.ns} ns, {total(stats['calls']).spans} calls")
-            kernels += found.spans
-    expect("some trace has kernels", kernels > 0, True)
+        except BaseException:
+            print(f"{trace.name}: failed", flush=True)
+            raise
+    found = total(stats["kernels"])
+    print(f"{trace.name}: {found.spans} kernels, {found.ns} ns, {total(stats['calls']).spans} calls", flush=True)
+    return found.spans
+
+
+def main(traces: list[Path]) -> None:
+    # DuckDB has threads, which a fork would lose.
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")) as pool:
+        expect("some trace has kernels", sum(pool.map(check, traces)) > 0, True)
 
 
 if __name__ == "__main__":

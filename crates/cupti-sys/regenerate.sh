@@ -6,7 +6,7 @@ set -euo pipefail
 crates=$(dirname "$(dirname "$(readlink -f "$0")")")
 wheels=${WHEELS:-$(mktemp -d)}
 [ -d "$wheels/nvidia" ] || pip install --quiet --target "$wheels" \
-  nvidia-cuda-{cupti,runtime,crt,sanitizer-api}'==13.4.*'
+  nvidia-cuda-{cupti,runtime,crt,sanitizer-api}==13.4.92
 cuda=$wheels/nvidia/cu13
 
 # generate HEADER OUTPUT TABLE FUNCTIONS ITEMS [bindgen flags]
