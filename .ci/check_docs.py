@@ -28,6 +28,8 @@ def place(path: Path, text: str, match: re.Match[str]) -> str:
 
 def undocumented_types() -> Iterator[str]:
     for path, text in tracked("crates/*/src/*.rs"):
+        if "tests" in path.with_suffix("").parts:
+            continue
         for match in PUBLIC_TYPE.finditer(text):
             above = ATTRIBUTES_BEFORE.sub("", text[: match.start()].rpartition("\n\n")[2])
             if not above.rstrip().rpartition("\n")[2].lstrip().startswith("///"):

@@ -137,6 +137,13 @@ fn every_way_of_saving_it_gives_the_same_trace() {
                 .flat_map(u16::to_le_bytes)
                 .collect(),
         ),
+        (
+            "saved again by Python",
+            (PROFILE
+                .replace("\"A GPU\"", "null, \"clock\": NaN")
+                .replace("\"python\"", "null"))
+            .into(),
+        ),
         ("bare", format!(" [{joined}]\n").into()),
         ("unterminated", format!("[{joined}").into()),
         ("unterminated after a comma", format!("[{joined},\n").into()),

@@ -233,7 +233,7 @@ pub struct RangeArgs {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct NameArgs {
-    pub name: String,
+    pub name: Option<String>,
     #[serde(rename = "os id")]
     pub os_id: Option<Integer>,
     pub host: String,
@@ -272,8 +272,7 @@ pub struct DistributedInfo {
 #[derive(Deserialize)]
 pub struct DeviceProperties {
     pub id: Option<Integer>,
-    #[serde(default)]
-    pub name: String,
+    pub name: Option<String>,
 }
 
 /// The key `streamscope`, which marks our own exports.

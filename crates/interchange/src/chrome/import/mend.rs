@@ -10,8 +10,17 @@ use std::fmt::Write;
 const EVENT_KEYS: [&str; 11] = [
     "ph", "cat", "name", "pid", "tid", "ts", "dur", "args", "id", "s", "bp",
 ];
-/// Arguments that the profiler prints where it has no number, or no value at all.
-const NO_VALUES: [&str; 5] = ["", "nan", "-nan", "inf", "-inf"];
+/// What the profiler, or Python in saving its file again, prints where it has no number or no value.
+const NO_VALUES: [&str; 8] = [
+    "",
+    "nan",
+    "-nan",
+    "inf",
+    "-inf",
+    "NaN",
+    "Infinity",
+    "-Infinity",
+];
 
 /// Why a value could not be mended.
 pub enum Failure {

@@ -115,7 +115,7 @@ impl Places {
             let named = self.thread_names.get(&[pid, tid]);
             let os_id = named.and_then(|args| known(args.os_id));
             let name = match (named, tid) {
-                (Some(args), _) => thread_name(&args.name),
+                (Some(args), _) => thread_name(args.name.as_deref().unwrap_or_default()),
                 (None, Label::Text(text)) => thread_name(&self.texts[text]),
                 (None, Label::Number(_)) => "",
             };
@@ -149,7 +149,7 @@ impl Places {
                 .iter()
                 .filter(|listed| known(listed.id) == Some(ordinal));
             let name = (named.filter(|name| !name.is_empty()))
-                .or(listed.next().map(|listed| &listed.name));
+                .or(listed.next().and_then(|listed| listed.name.as_ref()));
             trace.add_device(owners[id], ordinal, None);
             trace.devices[id].name = name.cloned().unwrap_or_default();
         }
@@ -183,9 +183,9 @@ impl Places {
             let id = trace.add_process(host, pid, Capabilities::IMPORTED);
             let process = &mut trace.processes[id];
             process.rank = known(args.rank).or(header.rank.filter(|_| header.ours.is_none()));
-            process.command = match args.os_id.is_none() && !args.name.is_empty() {
-                true => vec![args.name.clone()],
-                false => args.command.clone(),
+            process.command = match &args.name {
+                Some(name) if args.os_id.is_none() && !name.is_empty() => vec![name.clone()],
+                _ => args.command.clone(),
             };
         }
     }
