@@ -8,6 +8,7 @@ use std::process::ExitCode;
 const RECORDING: &[u8] =
     include_bytes!("../../samples/recordings/rust.callback_upload.broken.sscope");
 
+/// The arguments of `demo`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Only print the report

@@ -7,6 +7,7 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
+/// Any of the driver's opaque pointers, as a number.
 pub type Handle = u64;
 /// What a kernel does, given its packed arguments.
 pub type KernelBody = unsafe extern "C" fn(*const u64);
@@ -16,6 +17,7 @@ pub const DEVICES: u64 = 2;
 /// The objects of one kind.
 pub struct Table<T>(pub BTreeMap<Handle, T>);
 
+/// All objects of the mock driver.
 #[derive(Default)]
 pub struct State {
     pub contexts: Table<Context>,
@@ -39,12 +41,14 @@ pub struct State {
 
 unsafe impl Send for State {}
 
+/// A `CUcontext`.
 #[derive(Clone, Copy)]
 pub struct Context {
     pub device: i32,
     pub flags: u32,
 }
 
+/// A `CUstream`.
 #[derive(Clone, Copy, Default)]
 pub struct Stream {
     pub context: Handle,
@@ -53,6 +57,7 @@ pub struct Stream {
     pub id: u64,
 }
 
+/// The graph that a stream's work goes into while it is captured.
 #[derive(Clone)]
 pub struct Capture {
     pub graph: Handle,
@@ -60,6 +65,7 @@ pub struct Capture {
     pub frontier: Vec<Handle>,
 }
 
+/// Memory that the driver knows of.
 #[derive(Clone, Copy)]
 pub struct Allocation {
     /// Those of its first byte, by `CUpointer_attribute`.
@@ -68,6 +74,7 @@ pub struct Allocation {
     pub backing: u64,
 }
 
+/// A `CUfunction` or a `CUkernel`.
 #[derive(Clone, Copy)]
 pub struct Kernel {
     pub name: &'static CStr,
@@ -80,6 +87,7 @@ pub struct Kernel {
     pub is_recorders: bool,
 }
 
+/// A `CUgraph`.
 #[derive(Clone, Default)]
 pub struct Graph {
     pub nodes: Vec<Handle>,

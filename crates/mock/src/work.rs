@@ -10,6 +10,7 @@ use cupti_sys::*;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
+/// One piece of work, in the form that the driver gives a graph's node.
 pub type Work = CUgraphNodeParams;
 
 /// The node of an executable graph that some work is.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread::Thread;
 use std::time::Duration;
 
+/// The handle by which other threads ask for the job.
 pub struct Worker {
     thread: OnceLock<Thread>,
     requested: AtomicU64,

@@ -9,6 +9,7 @@ use streamscope_trace::{NameId, StackId};
 /// Lines further apart than this get a snippet each, since a snippet holds all lines between.
 const MAX_LINE_GAP: u32 = 2_000;
 
+/// A title, labelled lines of source, and notes.
 pub struct Diagnostic<'a> {
     pub level: Level<'static>,
     pub id: &'a str,
@@ -18,6 +19,7 @@ pub struct Diagnostic<'a> {
     pub notes: Vec<(&'a str, String)>,
 }
 
+/// Words under the line of one site.
 pub struct Label<'a> {
     pub stack: Option<StackId>,
     /// Stands in for the line when its source is missing.

@@ -15,6 +15,7 @@ pub mod recording;
 use anyhow::ensure;
 use clap::ValueEnum;
 
+/// The situation to show.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Sample {
     /// A callback fills a pageable buffer that its stream then uploads
@@ -29,6 +30,7 @@ pub enum Sample {
     StarvedHostNode,
 }
 
+/// Which form of a sample to run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Variant {
     Broken,

@@ -7,6 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr;
 use std::sync::Arc;
 
+/// A context, with the samples' kernels loaded.
 pub struct Gpu {
     pub context: Arc<CudaContext>,
     pub module: Arc<CudaModule>,

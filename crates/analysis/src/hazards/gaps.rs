@@ -2,6 +2,7 @@
 
 use streamscope_trace::{GapCause, ProcessId, Trace};
 
+/// The gaps of one process, merged for looking up.
 pub struct Gaps {
     /// Disjoint and by time.
     spans: Vec<(i64, i64)>,

@@ -45,6 +45,7 @@ fn within<T: Copy>(map: &RangeMap<u64, T>, region: Region) -> impl Iterator<Item
     })
 }
 
+/// The latest allocation or free at each address, for each kind of allocator.
 pub struct Lives<'t> {
     trace: &'t Trace,
     stream_ordered: RangeMap<u64, Change>,

@@ -2,6 +2,7 @@
 
 use streamscope_trace::{OpId, ProcessId, Table, Trace};
 
+/// The operations and host events of one process.
 pub struct Scope {
     pub process: ProcessId,
     pub ops: Vec<OpId>,

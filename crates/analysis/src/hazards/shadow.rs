@@ -19,6 +19,7 @@ pub const MODES: [Mode; 4] = [Mode::Read, Mode::Write, Mode::Atomic, Mode::Unkno
 /// A cell with no more entries than this is pruned at every access.
 const FEW: usize = 4;
 
+/// An index into the cells of a [`Shadow`].
 pub type CellId = u32;
 
 /// Who is looking: an operation, or else the host.
@@ -95,6 +96,7 @@ pub struct Hit {
     pub address: u64,
 }
 
+/// A question to the shadow: which earlier accesses to a region are unordered with a viewpoint?
 pub struct Search<'a> {
     pub region: Region,
     pub from: Viewpoint<'a>,
@@ -103,6 +105,7 @@ pub struct Search<'a> {
     pub limit: usize,
 }
 
+/// The earlier accesses of a process, by address.
 #[derive(Default)]
 pub struct Shadow {
     cells: Vec<Cell>,

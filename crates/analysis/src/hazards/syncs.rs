@@ -24,6 +24,7 @@ struct Uses {
     is_needed: bool,
 }
 
+/// What each site's waits and syncs have achieved so far.
 pub struct Syncs {
     /// From this time on, a record or work that we did not see may exist.
     blind_from_ns: i64,

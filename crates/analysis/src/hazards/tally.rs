@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use streamscope_trace::{NameId, StackId, Trace};
 
+/// What makes two places in the program the same one, for counting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Site {
     Line(NameId, u32),
@@ -35,6 +36,7 @@ impl Site {
     }
 }
 
+/// The occurrences that make one finding.
 pub struct Group {
     /// The first of the most severe occurrences.
     pub example: Conflict,
@@ -48,6 +50,7 @@ pub struct Group {
     last_counted: Node,
 }
 
+/// The conflicts so far, grouped by rule and sites.
 #[derive(Default)]
 pub struct Tally {
     /// By first occurrence.

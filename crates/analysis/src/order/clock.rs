@@ -27,6 +27,7 @@ enum Tree {
 
 type Link = Option<Rc<Tree>>;
 
+/// How far each lane is known to have come.
 #[derive(Clone)]
 pub struct Clock {
     root: Link,

@@ -2,6 +2,7 @@
 
 use streamscope_trace::{Memory, OpId, SourceOrder, Trace, Transfer, WorkKind};
 
+/// What the host knows once such a call has returned.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct AtReturn {
     pub earlier_work_done: bool,

@@ -23,6 +23,7 @@ struct Host {
     in_practice: Clock,
 }
 
+/// A pass over the nodes in their order, with the clocks that later ones still need.
 pub struct Walk<'g> {
     graph: &'g Graph,
     next: Node,

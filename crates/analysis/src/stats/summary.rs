@@ -1,5 +1,6 @@
 //! The figures of a set of durations.
 
+/// The count, total and spread of some durations.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Summary {
     pub count: u64,

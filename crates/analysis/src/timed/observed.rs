@@ -16,6 +16,7 @@ pub struct Release {
     pub since_ns: i64,
 }
 
+/// The dependencies of this run that its times revealed.
 pub struct Observed {
     /// Sorted once it is complete.
     pub releases: Vec<Release>,
@@ -30,6 +31,7 @@ pub struct Observed {
     pub is_active: Table<CallId, bool>,
 }
 
+/// The call of another thread that seems to have ended a thread's silence.
 #[derive(Debug, Clone, Copy)]
 pub struct HandOver {
     pub from: CallId,

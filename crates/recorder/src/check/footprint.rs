@@ -31,6 +31,7 @@ impl DeviceHeap {
     }
 }
 
+/// What one kernel has touched, while its messages arrive.
 #[derive(Default)]
 pub struct Footprint {
     /// The maps among the kernel's arguments.

@@ -23,6 +23,7 @@ const ELEMENT_BYTES: [u64; 13] = [1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4];
 /// A tensor with more separate slices than this is given as a bound.
 const MAX_SLICES: u64 = 256;
 
+/// The bytes that one tensor map describes.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tensor {
     pub address: u64,

@@ -22,6 +22,7 @@ pub struct Lent {
     pub unfinished: Vec<usize>,
 }
 
+/// The buffers that CUPTI has, and those ready for it.
 pub struct Pool {
     pub lent: Vec<Lent>,
     /// All are large.

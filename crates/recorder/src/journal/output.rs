@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use streamscope_format::{ChunkKind, ChunkWriter, FileHeader, GapReason, settings};
 
+/// Appends this process's chunks to the file.
 pub struct Output {
     path: PathBuf,
     chunks: ChunkWriter,

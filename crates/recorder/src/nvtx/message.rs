@@ -38,6 +38,7 @@ impl Label {
     }
 }
 
+/// A text in any of those forms.
 pub trait Message {
     /// Empty for a registered string, of which only the label is kept.
     fn text(&self) -> Cow<'_, str>;
@@ -51,6 +52,7 @@ pub trait Message {
     }
 }
 
+/// A C string.
 #[repr(transparent)]
 pub struct Ascii(*const c_char);
 
@@ -61,6 +63,7 @@ impl Message for Ascii {
     }
 }
 
+/// A string of `wchar_t`.
 #[repr(transparent)]
 pub struct Wide(*const libc::wchar_t);
 
@@ -134,6 +137,7 @@ struct Event {
     message: Tagged,
 }
 
+/// A pointer to an event's attributes, which hold its message.
 #[repr(transparent)]
 pub struct Attributes(*const Event);
 

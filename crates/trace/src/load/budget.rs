@@ -18,6 +18,7 @@ struct GraphUse {
     launches: u64,
 }
 
+/// The count of rows so far, against the limits.
 pub struct Budget {
     /// A launch takes a few bytes of file, whatever the size of its graph.
     max_graph_ops: u64,

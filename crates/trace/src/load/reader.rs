@@ -43,12 +43,14 @@ impl CallStep {
     }
 }
 
+/// Receives the records of a chunk, with the two commonest kinds apart.
 pub trait Visitor {
     fn call(&mut self, _: CallStep) {}
     fn span(&mut self, _: DeviceSpan) {}
     fn other(&mut self, thread: u32, record: Record);
 }
 
+/// What is left of a chunk once its records have been visited.
 pub struct Contents {
     /// Equal enqueues are stored once.
     pub actions: Vec<Action>,

@@ -10,6 +10,7 @@ const MAX_INLINED: usize = 128;
 /// For each address, its frames, innermost first.
 pub type ModuleSymbols = FxHashMap<u64, Vec<Symbol>>;
 
+/// Names for the addresses in each module, and excerpts of source.
 #[derive(Default)]
 pub struct Symbols {
     /// By path and build id.

@@ -20,6 +20,7 @@ struct Waiting {
     cursor: Cursor,
 }
 
+/// The batches that still have steps to replay.
 #[derive(Default)]
 pub struct Timeline {
     /// By the time of the next step. At equal times the later batch goes first, since it may have

@@ -16,6 +16,7 @@ impl<Id> Default for IdChange<Id> {
     }
 }
 
+/// A row that holds ids or times.
 pub trait Renumber {
     fn renumber(&mut self, change: &Renumbering);
 }

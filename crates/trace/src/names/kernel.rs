@@ -41,6 +41,7 @@ const NUMBER_WORDS: &[&str] = &[
     "unsigned", "volatile",
 ];
 
+/// A kernel's name in its two lengths.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct KernelName {
     /// `consume`, `scale<float>`, `vectorized_elementwise_kernel<FillFunctor>`.
@@ -107,6 +108,7 @@ fn functor(arguments: &str) -> Option<&str> {
     best.or_else(|| candidates().next()).map(|(name, _)| name)
 }
 
+/// What the type of a kernel's parameter allows it to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Parameter {
     Number,

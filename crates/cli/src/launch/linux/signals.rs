@@ -30,6 +30,7 @@ static REMEMBER_SIGPIPE: extern "C" fn() = {
     remember
 };
 
+/// A signal that was sent to the launcher.
 pub struct Received {
     pub signal: c_int,
     /// A key was pressed, and the terminal has signalled the program as well.

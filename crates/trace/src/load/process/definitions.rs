@@ -19,6 +19,7 @@ pub struct ThreadCalls {
     pub stack: Option<StackId>,
 }
 
+/// What each id of one process stands for in the trace.
 pub struct Definitions<'a> {
     process: ProcessId,
     names: IdMap<NameId>,

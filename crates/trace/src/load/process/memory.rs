@@ -27,6 +27,7 @@ impl Ranges {
     }
 }
 
+/// The allocations of one process, by address.
 #[derive(Default)]
 pub struct AddressSpace {
     /// What CUDA itself handed out.

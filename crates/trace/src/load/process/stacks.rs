@@ -13,6 +13,7 @@ struct Module<'a> {
     frames: FxHashMap<u64, Vec<Frame>>,
 }
 
+/// The modules and stacks that one process has defined.
 pub struct StackLoader<'a> {
     symbols: &'a Symbols,
     modules: IdMap<Module<'a>>,

@@ -35,6 +35,7 @@ impl Resolved {
     }
 }
 
+/// What a kernel's symbol says, worked out once for all its launches.
 pub struct KernelInfo {
     name: NameId,
     full_name: NameId,
