@@ -1,14 +1,17 @@
 //! Tells a call that the user wrote from one that a library made, by its stack.
 
+use crate::waits::{Cause, Stall};
 use streamscope_trace::names::is_user_module;
 use streamscope_trace::{StackId, Trace};
 
 /// Who asked for a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Author {
+pub enum Author {
     User,
     /// Inside a function that is named for something else.
     Library,
+    /// On a thread that runs nothing but a native library, as those of XLA's compiler do.
+    LibraryThread,
     /// There is no site, or it is a Python line that called native code, which has no frames.
     Unknown,
 }
@@ -21,7 +24,11 @@ pub(crate) const RECORDING: &[&str] = &["record"];
 /// A library's function whose name has one of `verbs` does what the user asked of it.
 pub(crate) fn author(trace: &Trace, stack: Option<StackId>, verbs: &[&str]) -> Author {
     let Some(site) = trace.stacks.site(stack) else {
-        return Author::Unknown;
+        let is_native = !trace.stacks.frames(stack).any(|frame| frame.is_python);
+        return match is_native && is_wholly_foreign(trace, stack) {
+            true => Author::LibraryThread,
+            false => Author::Unknown,
+        };
     };
     let Some(callee) = trace.stacks.frames(stack).take_while(|f| !f.is_user).last() else {
         return match site.is_python {
@@ -49,4 +56,16 @@ pub(crate) fn is_wholly_foreign(trace: &Trace, stack: Option<StackId>) -> bool {
     stack.is_some()
         && trace.stacks.site(stack).is_none()
         && !modules.any(|module| is_user_module(trace.name(module)))
+}
+
+impl Stall {
+    /// Who asked for the call that is charged.
+    pub fn author(&self, trace: &Trace) -> Author {
+        let verbs = match self.cause {
+            Cause::EventWait => WAITING,
+            Cause::ExplicitSync | Cause::HiddenSync => SYNCING,
+            _ => &[],
+        };
+        author(trace, self.stack, verbs)
+    }
 }

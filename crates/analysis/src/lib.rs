@@ -8,6 +8,7 @@ pub mod stats;
 mod timed;
 pub mod waits;
 
+pub use authorship::Author;
 pub use timed::time_host_copies;
 
 use streamscope_trace::{CallId, OpId, StackId, Trace};

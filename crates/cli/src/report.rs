@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use streamscope_analysis::hazards::Severity;
 use streamscope_report::{Report, Suppressions, explain};
 use streamscope_trace::Trace;
-use streamscope_trace::units::printable_json;
+use streamscope_trace::units::{printable, printable_json};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -72,7 +72,9 @@ impl From<Threshold> for Severity {
 }
 
 fn read_suppressions(path: PathBuf) -> Result<Suppressions, String> {
-    Suppressions::parse(&std::fs::read_to_string(path).map_err(|error| error.to_string())?)
+    let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
+    Suppressions::parse(&text)
+        .map_err(|error| Vec::from_iter(error.lines().map(printable)).join("\n"))
 }
 
 fn report_on<'a>(trace: &'a Trace, options: &ReportOptions) -> Report<'a> {

@@ -3,9 +3,13 @@
 use crate::dialect::Dialect::{self, Cpp, CuPy, Jax, PyTorch, Python, Rust, Triton};
 use crate::dialect::Dialects;
 use crate::phrases::{describe, name, stream};
+use streamscope_analysis::Author;
 use streamscope_analysis::waits::{Awaited, Cause, Stall};
 use streamscope_trace::units::duration;
 use streamscope_trace::{Memory, OpId, Outcome, StreamKind, Trace, Transfer, WorkKind};
+
+const SHORTEN_OR_CALL_LESS: &str =
+    "the library itself chose to wait: shorten that work, or make this call less often";
 
 /// The sentences about one stall.
 #[derive(Debug, Clone)]
@@ -48,7 +52,7 @@ pub fn word(trace: &Trace, dialects: &Dialects, stall: &Stall) -> StallWords {
         call,
         waited_for,
         explanation,
-        remedy: remedy(cause, copy, dialect),
+        remedy: library_remedy(trace, stall, cause).unwrap_or(remedy(cause, copy, dialect)),
     }
 }
 
@@ -126,6 +130,25 @@ fn explanation(trace: &Trace, cause: Cause, stall: &Stall, copy: Option<&Transfe
     }
 }
 
+/// For a call that the user cannot rewrite, since a library made it for reasons of its own.
+fn library_remedy(trace: &Trace, stall: &Stall, cause: Cause) -> Option<&'static str> {
+    let culprit = stall.culprit().map(|op| trace.name(trace.work(op).name));
+    let is_collective = culprit.is_some_and(|name| name.starts_with("nccl"));
+    match (stall.author(trace), cause) {
+        (_, Cause::ModuleLoading | Cause::UnfinishedCall) => None,
+        (Author::LibraryThread, _) => Some(
+            "a library does this on a thread of its own, often while it compiles or tunes: warm up \
+             before the part that matters",
+        ),
+        (Author::Library, _) if is_collective => Some(
+            "the library waits for a collective, which lasts until the last rank joins it: even \
+             out the ranks' work, or communicate less",
+        ),
+        (Author::Library, Cause::EventWait) => Some(SHORTEN_OR_CALL_LESS),
+        _ => None,
+    }
+}
+
 fn copy_remedy(copy: Option<&Transfer>, dialect: Dialect) -> &'static str {
     let is_pageable = copy.is_some_and(|c| [c.source, c.destination].contains(&Memory::Pageable));
     let is_upload = copy.is_some_and(|copy| copy.source.is_host());
@@ -171,9 +194,7 @@ fn hidden_sync_remedy(copy: Option<&Transfer>, dialect: Dialect) -> &'static str
              `x[mask]` wait"
         }
         (Some(_), PyTorch | Triton | CuPy | Jax | Python) => copy_remedy(copy, dialect),
-        (None, PyTorch | Triton | CuPy | Jax | Python) => {
-            "the library itself chose to wait: shorten that work, or make this call less often"
-        }
+        (None, PyTorch | Triton | CuPy | Jax | Python) => SHORTEN_OR_CALL_LESS,
         (_, Cpp | Rust) => "use the library's asynchronous form, or keep the result on the device",
     }
 }

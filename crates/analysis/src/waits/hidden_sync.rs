@@ -58,7 +58,7 @@ pub(super) fn is_hidden(trace: &Trace, sync: CallId) -> bool {
     let stack = trace.calls[sync].stack;
     match author(trace, stack, SYNCING) {
         Author::User => false,
-        Author::Library => true,
+        Author::Library | Author::LibraryThread => true,
         Author::Unknown => trace.stacks.site(stack).is_some() && copy_before(trace, sync).is_some(),
     }
 }

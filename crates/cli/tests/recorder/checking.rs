@@ -50,3 +50,26 @@ fn the_filters_choose_which_kernels_are_measured() {
         );
     }
 }
+
+#[test]
+fn a_run_cut_short_by_the_size_limit_is_not_passed_and_a_window_is() {
+    let guest = Guest::script(|| {
+        let (buffer, kernel) = (make!("cuMemAlloc_v2", 64), script::kernel("k", &[8], None));
+        cu!("cuProfilerStart");
+        script::launch(kernel, 0, &[buffer]);
+        cu!("cuCtxSynchronize");
+        cu!("cuProfilerStop");
+    });
+    guest.run("check --capture-range cudaProfilerApi", "", 0);
+    let errors = guest.run("check --max-size 1", "", 2).stderr;
+    let errors = String::from_utf8_lossy(&errors);
+    assert!(errors.contains("--max-size"), "{errors}");
+}
+
+#[test]
+fn a_program_that_never_calls_cuda_is_recorded_but_not_passed() {
+    let guest = Guest::script(|| {});
+    guest.run("record", "", 0);
+    let errors = guest.run("check", "", 2).stderr;
+    assert!(String::from_utf8_lossy(&errors).contains("never called CUDA"));
+}

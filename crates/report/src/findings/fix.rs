@@ -135,7 +135,11 @@ impl Case<'_> {
         let ([after, before], [stream, _]) = (self.anchors(), self.streams());
         let call = match self.dialect {
             Cpp => "`cudaEventSynchronize`",
-            Jax => "`block_until_ready()`",
+            Jax => {
+                return format!(
+                    "before {before}, call `block_until_ready()` on the result of {after}"
+                );
+            }
             Rust | PyTorch | Triton | CuPy | Python => "`event.synchronize()`",
         };
         match record.map(|record| self.at(record)) {

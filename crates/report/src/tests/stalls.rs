@@ -84,3 +84,36 @@ fn advice_on_a_hidden_sync_follows_from_what_it_waited_for() {
     assert!(remedy(Some(false)).starts_with("keep results on the device"));
     assert!(remedy(None).starts_with("the library itself chose to wait"));
 }
+
+fn sync_behind(kernel: &str) -> Trace {
+    let mut s = Scenario::default();
+    let (stream, event) = (s.stream(NonBlocking), s.event());
+    s.work_ns = 60 * MS;
+    s.kernel(stream, kernel, &[]);
+    s.record(stream, event);
+    s.sync_event(event);
+    s.finish()
+}
+
+#[test]
+fn a_library_that_waits_for_a_collective_waits_for_the_other_ranks() {
+    let mut trace = sync_behind("ncclDevKernel_AllReduce_Sum_f32_RING_LL");
+    assert!(largest(&trace).remedy.contains("synchronise later"));
+    written_in(&mut trace, "a.py", Some(&installed("torch")));
+    assert!(largest(&trace).remedy.contains("until the last rank joins"));
+}
+
+#[test]
+fn a_wait_on_a_librarys_own_thread_is_not_put_down_to_the_program() {
+    let mut trace = sync_behind("gemm_fusion_dot");
+    let last = trace.calls.last_key().unwrap();
+    let frame = streamscope_trace::Frame {
+        module: Some(trace.names.intern(installed("jax_plugins").into())),
+        is_user: false,
+        ..*trace.stacks.site(trace.calls[last].stack).unwrap()
+    };
+    trace.calls[last].stack = Some(trace.stacks.push(None, frame));
+    let words = largest(&trace);
+    assert!(words.explanation.starts_with("a library synchronises"));
+    assert!(words.remedy.contains("on a thread of its own"));
+}
