@@ -24,6 +24,7 @@ pub struct StallWords {
     pub remedy: &'static str,
 }
 
+/// A stall with its sentences.
 pub type Worded<'a> = (&'a Stall, &'a StallWords);
 
 pub fn word(trace: &Trace, dialects: &Dialects, stall: &Stall) -> StallWords {

@@ -67,7 +67,7 @@ fn rows_go_to_their_ranks_and_empty_tables_still_exist() {
             "findings/rank=0",
             &["finding", "severity", "operation"]
         ),
-        ["1 error produce"]
+        ["1 note produce"]
     );
     assert!(rows(folder, "ranges/rank=0", &["name"]).is_empty());
 
