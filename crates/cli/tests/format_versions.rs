@@ -41,3 +41,16 @@ fn version_1_from_check_keeps_its_graph_and_footprints() {
     assert_eq!(report["coverage"]["kernels_exact"], 30);
     assert_eq!(report["findings"][0]["rule"], "unordered-access");
 }
+
+#[test]
+fn version_2_from_record_keeps_its_spans() {
+    let (report, _) = open_whole("version-2.record", 9, 3, 3_552);
+    assert_eq!(report["findings"], json!([]));
+}
+
+#[test]
+fn version_2_from_check_keeps_its_graph_and_footprints() {
+    let (report, _) = open_whole("version-2.check", 32, 30, 46_656);
+    assert_eq!(report["coverage"]["kernels_exact"], 30);
+    assert_eq!(report["findings"][0]["rule"], "unordered-access");
+}

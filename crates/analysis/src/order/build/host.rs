@@ -156,7 +156,8 @@ impl Builder<'_> {
                 }
             }
             HostEventKind::Unmodelled => _ = self.graph.push(blind, &[]),
-            HostEventKind::LoadModule => {}
+            // Loading a module, for one, orders nothing.
+            _ => {}
         }
     }
 
