@@ -143,6 +143,7 @@ fn matches(base: &Path, pattern: &str) -> Vec<PathBuf> {
         .into_iter()
         .flatten()
         .flatten()
+        .map(|path| path.components().collect())
         .collect()
 }
 

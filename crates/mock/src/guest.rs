@@ -187,3 +187,9 @@ pub extern "C" fn mock_drop_spans() {
 pub unsafe extern "C" fn mock_replay(capture: *const c_char) {
     replay::play(CStr::from_ptr(capture).to_str().unwrap());
 }
+
+/// The machine code that modules loaded from now on are said to have. It must stay where it is.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mock_set_cubin(start: *const u8, bytes: usize) {
+    *tools::sanitizer::CUBIN.lock().unwrap() = items(start, bytes);
+}

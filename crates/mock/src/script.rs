@@ -104,3 +104,7 @@ pub fn replay(capture: &str) {
     let capture = text(capture);
     mock!(mock_replay(capture.as_ptr()))
 }
+
+pub fn set_cubin(cubin: &'static [u8]) {
+    mock!(mock_set_cubin(cubin.as_ptr(), cubin.len()))
+}

@@ -90,11 +90,16 @@ pub fn running_ops(trace: &Trace) -> impl Iterator<Item = OpId> {
     ops.filter_map(|(id, op)| (op.timing == Timing::Running).then_some(id))
 }
 
-/// Kernels, copies and memsets that were submitted and have no device span.
+/// Kernels, copies and memsets that were submitted and lack the device span that they should have.
 pub fn untimed_ops(trace: &Trace) -> impl Iterator<Item = OpId> {
-    trace.ops.keys().filter(|&op| {
+    let is_conditional = |op: OpId| {
+        let launch = trace.graph_launch_of(op);
+        launch.is_some_and(|launch| launch.nodes[op.index() - launch.first_op.index()].conditional)
+    };
+    trace.ops.keys().filter(move |&op| {
         trace.ops[op].timing == Timing::Untimed
             && streamscope_analysis::stats::runs_on_device(&trace.work(op).kind)
+            && !is_conditional(op)
     })
 }
 

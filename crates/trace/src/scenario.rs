@@ -389,7 +389,7 @@ impl Scenario {
         }
         let edges = nodes.iter().map(|(_, _, after)| NodeEdges {
             after: after.to_vec(),
-            programmatic: false,
+            ..NodeEdges::default()
         });
         self.trace.graph_launches.push(GraphLaunch {
             call,

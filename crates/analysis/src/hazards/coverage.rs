@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use streamscope_trace::{
-    Access, Evidence, GapCause, HostEventKind, Memory, NameId, NoticeKind, Timing, Trace, WorkKind,
+    Access, Evidence, GapCause, HostEventKind, Memory, Mode, NameId, NoticeKind, Timing, Trace,
+    WorkKind,
 };
 
 /// What was and was not seen.
@@ -130,8 +131,12 @@ fn census(trace: &Trace) -> Census {
                     u64::from(kernel.programmatic || kernel.early_event.is_some());
             }
             WorkKind::Copy(copy) => {
-                let sides = [copy.source, copy.destination];
-                census.array_copies += u64::from(sides.contains(&Memory::Array));
+                let accesses = op.accesses.map_or(&[][..], |id| &trace.accesses[id]);
+                let is_unfollowed = |(memory, mode)| {
+                    memory == Memory::Array && accesses.iter().all(|a| a.mode != mode)
+                };
+                let sides = [(copy.source, Mode::Read), (copy.destination, Mode::Write)];
+                census.array_copies += u64::from(sides.into_iter().any(is_unfollowed));
             }
             WorkKind::Memset { .. } => {}
             WorkKind::HostFunction => census.host_functions += 1,

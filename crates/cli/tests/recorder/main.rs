@@ -2,5 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod checking;
+mod decoding;
 mod guest;
+mod libraries;
 mod survival;

@@ -1,9 +1,10 @@
 //! Devices and contexts.
 
+use crate::device::{self, IS_GUESTS_CALL};
 use crate::state::{
     CONTEXT_STACK, Context, DEVICES, Handle, current_context, primary_context, state,
 };
-use crate::{device, tools};
+use crate::tools;
 use cupti_sys::*;
 use std::ffi::c_void;
 
@@ -32,8 +33,11 @@ entry_points! {
 
     fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32) {
         *context = primary_context(device);
-        tools::announce_context(*context, true)
+        if IS_GUESTS_CALL.get() {
+            tools::announce_context(*context, true)
+        }
     }
+    fn cuDevicePrimaryCtxRelease_v2() {}
     fn cuDevicePrimaryCtxReset_v2(device: i32) { end(primary_context(device)) }
     fn cuCtxCreate_v4(context: *mut Handle, _options: *const c_void, flags: u32, device: i32) {
         *context = state().contexts.add(Context { device, flags });

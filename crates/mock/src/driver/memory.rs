@@ -2,12 +2,32 @@
 
 use crate::device::{self, Lane};
 use crate::items;
-use crate::state::{Allocation, Handle, current_context, state};
+use crate::state::{Allocation, Handle, current_context, new_handle, state};
 use crate::work::{submit, work};
 use cupti_sys::*;
 use std::ptr::null_mut;
 
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+const WRITE_COMBINED: u32 = 4;
+/// In the handle of a pool or of pages.
+const ON_HOST: Handle = 1 << 62;
+
+fn handle_for(place: CUmemLocationType) -> Handle {
+    new_handle()
+        | if place == CU_MEM_LOCATION_TYPE_DEVICE {
+            0
+        } else {
+            ON_HOST
+        }
+}
+
+fn kind_behind(handle: Handle) -> CUmemorytype {
+    if handle & ON_HOST == 0 {
+        CU_MEMORYTYPE_DEVICE
+    } else {
+        CU_MEMORYTYPE_HOST
+    }
+}
 
 /// Pinned memory is a shared mapping, as the real driver's is. With an `address`, it is mapped there.
 pub unsafe fn map(address: u64, bytes: usize, sharing: i32) -> Result<u64, CUresult> {
@@ -120,7 +140,13 @@ unsafe fn set(
 }
 
 entry_points! {
-    fn cuMemAlloc_v2 | cuMemAllocAsync | cuMemAllocFromPoolAsync(address: *mut u64, bytes: usize) { *address = allocate(bytes)? }
+    fn cuMemAlloc_v2 | cuMemAllocAsync(address: *mut u64, bytes: usize) { *address = allocate(bytes)? }
+    fn cuMemPoolCreate(pool: *mut Handle, properties: *const [u32; 3]) { *pool = handle_for((*properties)[2]) }
+    fn cuMemCreate(pages: *mut Handle, _bytes: usize, properties: *const [u32; 3]) { *pages = handle_for((*properties)[2]) }
+    fn cuMemAllocFromPoolAsync(address: *mut u64, bytes: usize, pool: Handle) {
+        let start = map(0, bytes, libc::MAP_PRIVATE)?;
+        *address = define(start, bytes, kind_behind(pool), start)
+    }
     fn cuMemAllocManaged(address: *mut u64, bytes: usize) {
         *address = allocate(bytes)?;
         state().memory.get(*address)?.attributes[CU_POINTER_ATTRIBUTE_IS_MANAGED as usize] = 1
@@ -128,14 +154,26 @@ entry_points! {
     /// The other process's allocation is one page.
     fn cuIpcOpenMemHandle_v2 | cuMemPoolImportPointer(address: *mut u64) { *address = allocate(4096)? }
     fn cuMemAddressReserve(address: *mut u64, bytes: usize) { *address = map(0, bytes, libc::MAP_PRIVATE)? }
-    fn cuMemMap(address: u64, bytes: usize) { define(address, bytes, CU_MEMORYTYPE_DEVICE, address) }
-    fn cuMemHostAlloc | cuMemAllocHost_v2(address: *mut u64, bytes: usize) {
+    fn cuMemMap(address: u64, bytes: usize, _offset: usize, pages: Handle) {
+        define(address, bytes, kind_behind(pages), address);
+        state().memory.get(address)?.attributes[CU_POINTER_ATTRIBUTE_CONTEXT as usize] = 0
+    }
+    /// Devices reach write-combined memory by a second address.
+    fn cuMemHostAlloc(address: *mut u64, bytes: usize, flags: u32) {
+        cuMemAllocHost_v2(address, bytes);
+        let mut state = state();
+        let allocation = state.memory.get(*address)?;
+        if flags & WRITE_COMBINED != 0 {
+            allocation.attributes[CU_POINTER_ATTRIBUTE_DEVICE_POINTER as usize] = allocation.backing;
+        }
+    }
+    fn cuMemAllocHost_v2(address: *mut u64, bytes: usize) {
         let start = map(0, bytes, libc::MAP_SHARED)?;
         let same_pages = libc::mremap(start as _, 0, bytes, libc::MREMAP_MAYMOVE, null_mut::<u8>());
         *address = define(start, bytes, CU_MEMORYTYPE_HOST, same_pages as u64)
     }
     fn cuMemHostRegister_v2(address: u64, bytes: usize) { define(address, bytes, CU_MEMORYTYPE_HOST, 0) }
-    fn cuMemHostGetDevicePointer_v2(on_device: *mut u64, address: u64) { *on_device = address }
+    fn cuMemHostGetDevicePointer_v2(on_device: *mut u64, address: u64) { answer(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, on_device.cast(), address) }
     fn cuMemFree_v2 | cuMemHostUnregister | cuIpcCloseMemHandle(address: u64) {
         device::wait(&device::all_ends());
         state().memory.forget(address)
@@ -145,7 +183,7 @@ entry_points! {
         let bytes = state().memory.remove(address)?.attribute(CU_POINTER_ATTRIBUTE_RANGE_SIZE);
         libc::munmap(address as _, bytes as usize)
     }
-    fn cuMemUnmap(address: u64) { state().memory.remove(address)? }
+    fn cuMemUnmap(address: u64, bytes: u64) { state().memory.0.retain(|start, _| !(address..address + bytes).contains(start)) }
     fn cuPointerGetAttributes(count: u32, attributes: *const CUpointer_attribute, outputs: *const *mut u8, address: u64) {
         for (&attribute, &output) in items(attributes, count as usize).iter().zip(items(outputs, count as usize)) {
             answer(attribute, output, address);

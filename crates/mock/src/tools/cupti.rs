@@ -6,7 +6,7 @@ use cupti_sys::*;
 use std::ffi::c_char;
 
 exports! {
-    fn cuptiGetVersion(version: *mut u32) { *version = 130_000 }
+    fn cuptiGetVersion(version: *mut u32) { *version = super::release().map_or(130_000, |(major, minor)| if major < 13 { 18 + minor } else { major * 10_000 + minor * 100 }) }
     fn cuptiSubscribe(_subscriber: *mut Handle, callback: Callback, user_data: usize) {
         subscribe(Library::Cupti, callback, user_data).then_some(()).ok_or(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)?
     }

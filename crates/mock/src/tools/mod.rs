@@ -184,3 +184,16 @@ impl Call {
         notify(self.domain, self.id, &data);
     }
 }
+
+/// The CUDA release that the library claims: that in a file `release` beside it, as in `13 4`.
+fn release() -> Option<(u32, u32)> {
+    let mut own: libc::Dl_info = unsafe { std::mem::zeroed() };
+    unsafe { libc::dladdr(release as *const _, &mut own) };
+    let path = unsafe { std::ffi::CStr::from_ptr(own.dli_fname) }
+        .to_str()
+        .ok()?;
+    let text =
+        std::fs::read_to_string(std::path::Path::new(path).with_file_name("release")).ok()?;
+    let (major, minor) = text.split_once(' ')?;
+    major.parse().ok().zip(minor.parse().ok())
+}

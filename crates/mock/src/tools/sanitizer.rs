@@ -1,7 +1,8 @@
 //! The Sanitizer API. A context has one module, which holds all of a guest's kernels.
 
 use super::{
-    Callback, Library, RESOURCE, enable_callback, enable_domain, notify, subscribe, subscribed,
+    Callback, DRIVER_API, Library, RESOURCE, enable_callback, enable_domain, notify, subscribe,
+    subscribed,
 };
 use crate::patch::Grid;
 use crate::state::{Handle, current_context, new_handle};
@@ -18,6 +19,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// By context.
 static MODULES: Mutex<BTreeMap<Handle, Handle>> = Mutex::new(BTreeMap::new());
 
+pub static CUBIN: Mutex<&[u8]> = Mutex::new(&[]);
+
 thread_local! {
     static USER_DATA: Cell<u64> = const { Cell::new(0) };
 }
@@ -30,7 +33,10 @@ pub(super) fn forget_module(context: Handle) {
 unsafe fn module_of(context: Handle) -> Handle {
     let mut modules = MODULES.lock().unwrap();
     *modules.entry(context).or_insert_with(|| {
+        let cubin = *CUBIN.lock().unwrap();
         let data = Sanitizer_ResourceModuleData {
+            pCubin: cubin.as_ptr().cast(),
+            cubinSize: cubin.len(),
             context: context as _,
             module: new_handle() as _,
             ..zeroed()
@@ -105,12 +111,25 @@ pub unsafe fn forward(domain: u32, id: u32, data: *const u64) -> Option<Grid> {
     })
 }
 
+/// How many driver and runtime callbacks it has. The recorder tells releases apart by these.
+fn ids_of_release() -> [u32; 2] {
+    match super::release() {
+        Some((12, _)) => [784, 487],
+        Some((13, 0)) => [807, 523],
+        Some((13, 1)) => [846, 550],
+        _ => [873, 567],
+    }
+}
+
 exports! {
     fn sanitizerSubscribe(_subscriber: *mut Handle, callback: Callback, user_data: usize) {
         subscribe(Library::Sanitizer, callback, user_data).then_some(()).ok_or(SANITIZER_ERROR_MAX_LIMIT_REACHED)?
     }
     fn sanitizerEnableDomain(is_on: u32, _subscriber: Handle, domain: u32) { enable_domain(is_on != 0, domain) }
-    fn sanitizerEnableCallback(is_on: u32, _subscriber: Handle, domain: u32, id: u32) { enable_callback(is_on != 0, domain, id) }
+    fn sanitizerEnableCallback(is_on: u32, _subscriber: Handle, domain: u32, id: u32) {
+        (id < ids_of_release()[usize::from(domain != DRIVER_API)]).then_some(()).ok_or(SANITIZER_ERROR_INVALID_CALLBACK_ID)?;
+        enable_callback(is_on != 0, domain, id)
+    }
     fn sanitizerAddPatches | sanitizerPatchInstructions | sanitizerPatchModule() {}
     fn sanitizerSetLaunchCallbackData(_launch: Handle, _kernel: Handle, _stream: Handle, user_data: u64) { USER_DATA.set(user_data) }
 }

@@ -52,13 +52,16 @@ pub unsafe fn introduce(
     // SAFETY: the caller's promise.
     let version = *VERSION.get_or_init(|| unsafe { sanitizer.version(subscriber) });
     let release = match (version.major, version.minor) {
-        (..13, _) => "older than 13".into(),
+        (..13, _) => "from before 13".into(),
         (13, ..6) => version.to_string(),
-        _ => "newer than 13.5".into(),
+        _ => "from after 13.5".into(),
     };
     journal::notice(
         NoticeKind::Library,
-        format!("Sanitizer API {release} ({})", path.display()),
+        format!(
+            "Checked with the Sanitizer API {release} ({}).",
+            path.display()
+        ),
     );
 }
 

@@ -261,7 +261,7 @@ fn primary_id(device: CUdevice) -> Option<u32> {
     // SAFETY: the reference that we take is given back, and is not the last.
     unsafe {
         let id = context_id(ask!(|out| cuDevicePrimaryCtxRetain(out, device))?);
-        cu!(cuDevicePrimaryCtxRelease_v2(device)).ok()?;
+        let _ = cu!(cuDevicePrimaryCtxRelease_v2(device));
         id
     }
 }

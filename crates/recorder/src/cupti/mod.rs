@@ -35,7 +35,10 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
     // SAFETY: the callbacks are static functions of a library that is never unloaded.
     unsafe { subscribe(cupti).and_then(|()| activity::enable(cupti)) }.map_err(describe)?;
     let version = cupti.version().map_err(describe)?;
-    journal::notice(NoticeKind::Library, format!("CUPTI {version} ({path})"));
+    journal::notice(
+        NoticeKind::Library,
+        format!("Recorded with CUPTI {version} ({path})."),
+    );
     let reads_in_place = activity::READABLE_IN_PLACE.contains(&version);
     if !reads_in_place {
         let text = format!(

@@ -31,7 +31,8 @@ impl Case<'_> {
                  knowing only the stream that it was allocated on"
                 .into(),
             Reason::FreeWaitsForNothing => {
-                "freeing stream-ordered memory waits for no stream".into()
+                "unmapping memory, or freeing a stream-ordered allocation, waits for no stream"
+                    .into()
             }
             Reason::DifferentContexts => {
                 "the streams are in different contexts, which nothing orders by itself".into()

@@ -51,6 +51,8 @@ const STEMS: &[(&str, CallKind)] = &[
     ("ArrayDestroy", CallKind::Free),
     ("MipmappedArrayDestroy", CallKind::Free),
     ("CtxGetDevice", CallKind::Probe),
+    // Libraries ask this of each kernel, to learn which were built for the device.
+    ("FuncGetAttribute", CallKind::Probe),
     ("GetDriverEntryPoint", CallKind::Probe),
     ("GetExportTable", CallKind::Probe),
     ("GetProcAddress", CallKind::Probe),

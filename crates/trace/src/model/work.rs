@@ -181,4 +181,6 @@ pub struct NodeEdges {
     pub after: Vec<u32>,
     /// One of those edges does not promise completion.
     pub programmatic: bool,
+    /// It lies in a conditional node's body, so it may not have run, and CUPTI ties its spans to no launch.
+    pub conditional: bool,
 }

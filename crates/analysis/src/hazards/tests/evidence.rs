@@ -95,6 +95,25 @@ fn a_bound_is_a_note_and_a_tensor_map_is_known_against_the_whole_tensor() {
 }
 
 #[test]
+fn a_texture_is_known_against_a_whole_write_or_a_filled_surface() {
+    use streamscope_trace::Evidence::{Texture, WholeSurface};
+    let [sampled, painted, filled] = [(Read, Texture), (Write, Texture), (Write, WholeSurface)]
+        .map(|(mode, evidence)| [access(mode, evidence, 0, 128)]);
+    for (first, second, expected) in [
+        ([writes(0, 128)], sampled, RACE),
+        ([writes(0, 64)], sampled, BOUND),
+        (filled, sampled, RACE),
+        (painted, sampled, BOUND),
+        (painted, [reads(0, 128)], RACE),
+        (filled, painted, BOUND),
+        (filled, [reads(0, 64)], BOUND),
+    ] {
+        assert_eq!(unordered(&first, &second).verdicts(), expected);
+        assert_eq!(unordered(&second, &first).verdicts(), expected);
+    }
+}
+
+#[test]
 fn a_later_bound_does_not_hide_an_earlier_known_write() {
     let verdicts = across(|p, a, _| {
         let buffer = p.buffer;

@@ -3,12 +3,12 @@
 use super::snapshot::{FlatNode, Snapshot};
 use crate::calls::invocation::decoders;
 use crate::calls::observer::{self, KernelNode};
-use crate::{back_end, guard};
+use crate::{back_end, guard, journal};
 use cupti_sys::*;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard};
-use streamscope_format::{Action, Work};
+use streamscope_format::{Action, NoticeKind, Work};
 
 pub struct Executable {
     pub(super) id: u32,
@@ -101,6 +101,11 @@ unsafe fn instantiated(handle: CUgraphExec, graph: CUgraph, flags: u64) -> Optio
             node.span_key =
                 back_end::get().map_or(0, |back_end| back_end.span_key(*handle as CUgraphNode));
         }
+    }
+    if flags & u64::from(CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) != 0 {
+        let text =
+            "a graph can be launched from the device; only the host's launches of it are seen";
+        journal::notice(NoticeKind::Limitation, text);
     }
     let executable = Executable::new(
         nodes,

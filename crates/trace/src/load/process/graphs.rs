@@ -10,7 +10,6 @@ struct Node {
     work: wire::Work,
     stack: Option<StackId>,
     resolved: Option<Resolved>,
-    is_conditional: bool,
 }
 
 pub struct Executable {
@@ -43,13 +42,13 @@ impl ProcessLoader<'_> {
                 .filter(|&p| p < position)
                 .collect(),
             programmatic: node.programmatic,
+            conditional: node.conditional,
         });
         let positions = nodes.iter().map(|node| node.span_key).zip(0..);
         let node = |node: &wire::Node| Node {
             work: node.work.clone(),
             stack: self.definitions.stack(node.stack),
             resolved: None,
-            is_conditional: node.conditional,
         };
         let executable = Executable {
             id: None,
@@ -73,7 +72,6 @@ impl ProcessLoader<'_> {
                     work: update.work.clone(),
                     stack: self.definitions.stack(update.stack).or(node.stack),
                     resolved: None,
-                    is_conditional: node.is_conditional,
                 };
             }
         }
@@ -101,7 +99,7 @@ impl ProcessLoader<'_> {
         at_once.call.end_ns = caller.call.start_ns;
 
         let first_op = trace.ops.next_key();
-        for node in &mut executable.nodes {
+        for (node, edges) in executable.nodes.iter_mut().zip(&*executable.edges) {
             let stack = node.stack.or(caller.call.stack);
             let op = self.submit(
                 trace,
@@ -112,7 +110,7 @@ impl ProcessLoader<'_> {
                 &mut node.resolved,
             );
             // Only a footprint, which replaces these, shows that it ran.
-            if node.is_conditional {
+            if edges.conditional {
                 let as_bound = |&access| Access {
                     evidence: Evidence::Bound,
                     ..access
