@@ -15,6 +15,8 @@ pub struct Config {
     /// The launcher made the output file, and will show our notices.
     pub is_launched: bool,
     pub back_end: BackEnd,
+    /// The frameworks' slices are not wanted.
+    pub is_light: bool,
     pub max_bytes: Option<u64>,
     pub start_at_ns: Option<i64>,
     pub duration_ns: Option<i64>,
@@ -45,6 +47,7 @@ pub fn config() -> &'static Config {
             Ok("check") => BackEnd::Sanitizer,
             _ => BackEnd::Cupti,
         },
+        is_light: env::var_os(settings::LIGHT).is_some(),
         max_bytes: parsed(settings::MAX_BYTES),
         start_at_ns: parsed(settings::START_AT_NS),
         duration_ns: parsed(settings::DURATION_NS),

@@ -16,6 +16,9 @@ pub struct Library {
     headers: &'static [libc::Elf64_Phdr],
 }
 
+// SAFETY: any thread may use the loader's handles.
+unsafe impl Send for Library {}
+
 impl Library {
     /// The first whose path contains `part`.
     pub fn named(part: &str) -> Option<Self> {
@@ -60,6 +63,13 @@ impl Library {
         }
     }
 
+    /// The address of what it, or a library that it needs, exports.
+    pub fn symbol(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: the handle is open.
+        let address = unsafe { libc::dlsym(self.handle, name.as_ptr()) };
+        (!address.is_null()).then_some(address as usize)
+    }
+
     fn holds(&self, address: usize) -> bool {
         self.segments(libc::PT_LOAD)
             .any(|own| own.contains(&address))
@@ -82,8 +92,7 @@ impl Library {
         let mut target = slot.load(SeqCst);
         if self.holds(target) {
             // It is not bound yet, and the stub that it points to would overwrite us.
-            // SAFETY: the handle is open.
-            target = unsafe { libc::dlsym(self.handle, name.as_ptr()) } as usize;
+            target = self.symbol(name)?;
         }
         if target == 0 || target == replacement {
             return (target != 0).then_some(());

@@ -1,15 +1,23 @@
 //! Hooks into Python's frameworks, for what they do without calling CUDA.
 
 mod blocks;
+mod collector;
 mod cupy;
+mod functions;
 mod hard_exit;
 mod imports;
+mod module_names;
+mod nest;
+mod operators;
+mod targets;
 mod torch;
 
-pub use blocks::catch_up;
-
+use crate::config::config;
+use crate::python::api;
 use crate::{python, stacks};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use streamscope_format::BackEnd;
 
 /// Hooks the interpreter and the frameworks that are loaded by now.
 ///
@@ -23,5 +31,35 @@ pub fn attach() {
         hard_exit::attach();
         torch::attach();
         cupy::attach();
+        if config().back_end == BackEnd::Cupti && !config().is_light {
+            operators::attach();
+            request_slices();
+        }
+    }
+}
+
+/// To be called before anything inside the window is recorded on this thread.
+#[inline]
+pub fn catch_up() {
+    blocks::catch_up();
+    nest::catch_up();
+}
+
+fn request_slices() {
+    static IS_REQUESTED: AtomicBool = AtomicBool::new(false);
+    extern "C-unwind" fn install(_: *mut c_void) -> c_int {
+        // SAFETY: a pending call has the GIL.
+        api::get()
+            .filter(|api| api.is_running())
+            .map_or(0, |api| unsafe {
+                functions::install(operators::attach);
+                collector::install(api)
+            })
+    }
+    if let Some(api) = api::get().filter(|_| python::is_understood())
+        && !IS_REQUESTED.swap(true, Relaxed)
+        && !api.call_soon(install)
+    {
+        IS_REQUESTED.store(false, Relaxed);
     }
 }

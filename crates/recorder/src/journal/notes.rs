@@ -3,7 +3,7 @@
 //! Between two calls, a program's own work evicts ours from the caches and the branch predictor,
 //! so a record costs several times as much to build there as in a batch on another thread.
 
-use streamscope_format::{Action, Api, Framework, Record, Work};
+use streamscope_format::{Action, Api, Framework, Record, SliceKind, Work};
 
 /// A record takes several, of which the one with its time comes last.
 pub enum Note {
@@ -52,6 +52,29 @@ pub enum Note {
     },
     BlockFree {
         stack: u32,
+        time_ns: i64,
+    },
+    /// Of the next `SliceBegin`.
+    Sequence {
+        is_backward: bool,
+        thread: u32,
+        number: u64,
+    },
+    SliceDetails {
+        /// Of the argument that holds `shapes`, which is JSON, or 0 for none.
+        name: u32,
+        shapes: u32,
+        stack: u32,
+    },
+    /// Of a slice that nests in those of its thread with a lower depth.
+    SliceBegin {
+        depth: u8,
+        kind: SliceKind,
+        name: u32,
+        time_ns: i64,
+    },
+    SliceEnd {
+        depth: u8,
         time_ns: i64,
     },
     Record(Box<Record>),

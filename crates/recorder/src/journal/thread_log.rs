@@ -4,7 +4,9 @@ use super::notes::{Note, Origin, outlasts};
 use super::ring::Consumer;
 use crate::{clock, guard};
 use std::sync::{Mutex, MutexGuard, TryLockError};
-use streamscope_format::{Action, Api, Call, Kernel, Pointer, Record, SectionWriter, Work};
+use streamscope_format::{
+    Action, Api, Argument, Call, Kernel, Pointer, Record, SectionWriter, Sequence, Value, Work,
+};
 
 /// The writer is woken early at this size.
 pub(super) const WAKE_BYTES: usize = 1 << 20;
@@ -65,6 +67,9 @@ struct Draft {
     action: Option<Action>,
     address: u64,
     bytes: u64,
+    sequence: Option<Sequence>,
+    shapes: Option<Argument>,
+    stack: u32,
 }
 
 impl Draft {
@@ -157,8 +162,58 @@ impl ThreadLog {
                     time_ns,
                 });
             }
+            Note::Sequence {
+                is_backward,
+                thread,
+                number,
+            } => {
+                let thread = thread.into();
+                draft.sequence = Some(Sequence {
+                    thread,
+                    number,
+                    is_backward,
+                });
+            }
+            Note::SliceDetails {
+                name,
+                shapes,
+                stack,
+            } => {
+                let value = Value::Json(shapes);
+                draft.shapes = (shapes != 0).then_some(Argument { name, value });
+                draft.stack = stack;
+            }
+            Note::SliceBegin {
+                depth,
+                kind,
+                name,
+                time_ns,
+            } => {
+                let arguments = Vec::from_iter(draft.shapes.take());
+                let (stack, sequence) = (draft.stack, draft.sequence.take());
+                self.push(Record::RangeBegin {
+                    key: self.slice_key(depth),
+                    name,
+                    domain: 0,
+                    time_ns,
+                    kind,
+                    arguments,
+                    stack,
+                    sequence,
+                });
+            }
+            Note::SliceEnd { depth, time_ns } => self.push(Record::RangeEnd {
+                key: self.slice_key(depth),
+                time_ns,
+                arguments: Vec::new(),
+            }),
             Note::Record(record) => self.push(*record),
         }
+    }
+
+    /// Odd, since the keys of NVTX's ranges are even.
+    fn slice_key(&self, depth: u8) -> u64 {
+        (u64::from(self.id) << 8 | u64::from(depth)) << 1 | 1
     }
 
     fn open_call(&mut self, api: Api, name: u32, time_ns: i64) {

@@ -16,7 +16,7 @@ use message::{Ascii, Attributes, Label, Message, Resource, Wide};
 use ranges::NO_LEVEL;
 use std::ffi::{c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use streamscope_format::Argument;
+use streamscope_format::{Argument, SliceKind};
 
 const CALLBACKS_TABLE: u32 = 1;
 const CORE: c_int = 1;
@@ -41,6 +41,16 @@ pub fn catch_up() {
     if IS_IN_USE.load(Relaxed) {
         ranges::catch_up();
     }
+}
+
+/// Begins a range that a framework marks in a way of its own, and gives the key that ends it.
+pub fn start_slice(kind: SliceKind, name: &str, stack: u32) -> u64 {
+    IS_IN_USE.store(true, Relaxed);
+    ranges::start_slice(kind, Label::new(name), stack)
+}
+
+pub fn end_slice(key: u64) {
+    ranges::end(key, Vec::new());
 }
 
 /// NVTX calls this on its first use in a library, when `NVTX_INJECTION64_PATH` names ours.

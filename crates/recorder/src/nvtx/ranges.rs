@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use streamscope_format::{Argument, Record};
+use streamscope_format::{Argument, Record, SliceKind};
 
 /// Bounds the memory of a program that never ends its ranges.
 const MAX_OPEN: usize = 100_000;
@@ -24,6 +24,8 @@ struct Range {
     key: u64,
     label: Label,
     domain: u32,
+    kind: SliceKind,
+    stack: u32,
     start_ns: i64,
     arguments: Vec<Argument>,
     /// While it is held back, the value of [`CATCH_UPS`] at its start.
@@ -47,24 +49,32 @@ thread_local! {
 }
 
 impl Range {
-    fn begin(domain: u32, label: Label, arguments: Vec<Argument>) -> Self {
+    fn new(domain: u32, label: Label, arguments: Vec<Argument>) -> Self {
         static LAST_KEY: AtomicU64 = AtomicU64::new(0);
-        switch_window(label, true);
-        let is_recording = is_recording();
-        let mut range = Self {
-            key: LAST_KEY.fetch_add(1, Relaxed) + 1,
+        Self {
+            // The odd ones are for the slices that nest on a thread.
+            key: LAST_KEY.fetch_add(2, Relaxed) + 2,
             label,
             domain,
-            start_ns: clock::now_ns(),
+            kind: SliceKind::Range,
+            stack: 0,
+            start_ns: 0,
             arguments,
-            held_since: Some(CATCH_UPS.load(Relaxed)),
-        };
+            held_since: None,
+        }
+    }
+
+    fn begin(mut self) -> Self {
+        switch_window(self.label, true);
+        let is_recording = is_recording();
+        self.start_ns = clock::now_ns();
+        self.held_since = Some(CATCH_UPS.load(Relaxed));
         if is_recording {
-            range.release();
+            self.release();
         } else {
             IS_ANY_HELD.store(true, Relaxed);
         }
-        range
+        self
     }
 
     fn release(&mut self) {
@@ -74,8 +84,8 @@ impl Range {
                 name: self.label.name,
                 domain: self.domain,
                 time_ns: self.start_ns,
-                kind: streamscope_format::SliceKind::Range,
-                stack: 0,
+                kind: self.kind,
+                stack: self.stack,
                 sequence: None,
                 arguments: std::mem::take(&mut self.arguments),
             });
@@ -134,7 +144,23 @@ pub fn mark(domain: u32, label: Label, arguments: Vec<Argument>) {
 
 /// Gives the range's key.
 pub fn start(domain: u32, label: Label, arguments: Vec<Argument>) -> u64 {
-    let range = Range::begin(domain, label, arguments);
+    keep_open(Range::new(domain, label, arguments).begin())
+}
+
+/// As [`start`], for a framework's own kind of range.
+pub fn start_slice(kind: SliceKind, label: Label, stack: u32) -> u64 {
+    let range = Range::new(0, label, Vec::new());
+    keep_open(
+        Range {
+            kind,
+            stack,
+            ..range
+        }
+        .begin(),
+    )
+}
+
+fn keep_open(range: Range) -> u64 {
     let key = range.key;
     let mut started = guard::lock(&STARTED);
     started.insert(key, range);
@@ -159,7 +185,7 @@ pub fn push(domain: u32, label: Label, arguments: Vec<Argument>) -> c_int {
     if level >= MAX_OPEN {
         return NO_LEVEL;
     }
-    let range = Range::begin(domain, label, arguments);
+    let range = Range::new(domain, label, arguments).begin();
     HOLDS_PUSHED.set(HOLDS_PUSHED.get() || range.held_since.is_some());
     with_pushed(|pushed| pushed.0.entry(domain).or_default().push(range));
     level as c_int

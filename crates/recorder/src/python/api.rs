@@ -16,14 +16,15 @@ pub fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
     NonNull::new(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) })
 }
 
-macro_rules! api {
-    ($($name:ident: $type:ty,)*) => {
+macro_rules! functions {
+    ($(#[$meta:meta])* struct $table:ident; $($name:ident: $type:ty,)*) => {
+        $(#[$meta])*
         #[allow(non_snake_case)]
-        pub struct Api {
+        pub struct $table {
             $(pub $name: $type,)*
         }
 
-        impl Api {
+        impl $table {
             fn load() -> Option<Self> {
                 Some(Self {$(
                     $name: {
@@ -37,7 +38,11 @@ macro_rules! api {
     };
 }
 
-api! {
+pub(super) use functions;
+
+functions! {
+    /// What every CPython 3 has.
+    struct Api;
     Py_GetVersion: unsafe extern "C" fn() -> *const c_char,
     Py_IsInitialized: unsafe extern "C" fn() -> c_int,
     Py_AddPendingCall: unsafe extern "C" fn(PendingCall, *mut c_void) -> c_int,

@@ -88,6 +88,11 @@ fn layout_of(api: &Api) -> Result<Layout, String> {
     Ok(layout)
 }
 
+/// Whether the program runs in an interpreter whose objects we can read.
+pub fn is_understood() -> bool {
+    INTERPRETER.get().is_some()
+}
+
 #[inline]
 pub fn interpreter() -> Option<&'static Interpreter> {
     INTERPRETER.get()

@@ -4,10 +4,11 @@ pub mod api;
 mod backward;
 mod frames;
 mod layout;
+pub mod objects;
 mod shutdown;
 mod stack;
 mod text;
 
 pub use backward::Pass;
-pub use frames::attach;
+pub use frames::{attach, is_understood};
 pub use stack::capture;

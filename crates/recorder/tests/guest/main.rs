@@ -6,3 +6,4 @@ mod interpreters;
 mod nvtx;
 mod python;
 mod recording;
+mod slices;

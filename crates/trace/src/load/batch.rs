@@ -165,6 +165,24 @@ impl Steps {
         self.steps = sorted;
     }
 
+    /// The recorder holds some slices back until it knows that they matter. They depend on no call,
+    /// so they can be replayed late, and their records keep their true times.
+    pub fn postpone_slices_to(&mut self, earliest_ns: i64) {
+        let early = self
+            .steps
+            .partition_point(|step| step.time_ns() < earliest_ns);
+        let early = &mut self.steps[..early];
+        for step in early.iter_mut() {
+            if let Step::Fact { time_ns, index, .. } = step
+                && let Record::RangeBegin { .. } | Record::RangeEnd { .. } =
+                    self.facts[*index as usize]
+            {
+                *time_ns = earliest_ns;
+            }
+        }
+        early.sort_by_key(Step::order);
+    }
+
     /// Whether the call that was in progress is here, finished.
     pub fn finishes(&self, thread: u32, call: &wire::Call) -> bool {
         let order = (call.start_ns, call.depth);

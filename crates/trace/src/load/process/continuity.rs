@@ -57,9 +57,13 @@ impl Continuity {
         }
     }
 
-    pub fn horizon_ns(&self) -> i64 {
+    fn complete_until_ns(&self) -> i64 {
         let starts = self.in_progress.values().map(|open| open.call.start_ns);
-        self.clock.at(starts.fold(self.checkpoint_ns, i64::min)) - CHECKPOINT_SLACK_NS
+        starts.fold(self.checkpoint_ns, i64::min)
+    }
+
+    pub fn horizon_ns(&self) -> i64 {
+        self.clock.at(self.complete_until_ns()) - CHECKPOINT_SLACK_NS
     }
 
     pub fn see(&mut self, time_ns: i64) {
@@ -77,6 +81,7 @@ impl Continuity {
 
     /// Moves on by one chunk. If that ends a loss, gives the time from which all is known again.
     pub fn pass(&mut self, batch: &mut Batch, follows_loss: bool) -> Option<i64> {
+        batch.steps.postpone_slices_to(self.complete_until_ns());
         if follows_loss || batch.is_malformed {
             self.lost_since_ns.get_or_insert(self.checkpoint_ns);
         }

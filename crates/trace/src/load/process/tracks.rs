@@ -50,12 +50,14 @@ impl ProcessLoader<'_> {
     ) {
         match *record {
             Record::RangeBegin {
+                time_ns,
                 name,
                 domain,
                 ref arguments,
                 ..
             }
             | Record::Mark {
+                time_ns,
                 name,
                 domain,
                 ref arguments,
@@ -63,6 +65,7 @@ impl ProcessLoader<'_> {
             } => {
                 let name = self.definitions.name(trace, name);
                 let thread = self.definitions.thread(trace, thread).id;
+                let time_ns = self.clock.at(time_ns);
                 let id = trace.add_slice(thread, SliceKind::Range, name, time_ns..time_ns);
                 trace.slices[id].domain = self.definitions.known_name(domain);
                 self.add_arguments(trace, id, arguments);
@@ -82,10 +85,12 @@ impl ProcessLoader<'_> {
                 }
             }
             Record::RangeEnd {
-                key, ref arguments, ..
+                key,
+                time_ns,
+                ref arguments,
             } => {
                 if let Some(id) = self.open_slices.end(key) {
-                    trace.slices[id].end_ns = time_ns;
+                    trace.slices[id].end_ns = self.clock.at(time_ns);
                     self.add_arguments(trace, id, arguments);
                 }
             }

@@ -1,0 +1,6 @@
+import functools
+
+
+@functools.lru_cache
+def _compile_module_with_cache(source, then):
+    return then()
