@@ -23,8 +23,8 @@ pub trait BackEnd: Sync {
     /// The program is about to destroy a context, or may be.
     fn before_context_ends(&self);
 
-    /// A child that was forked after CUDA started is about to run the exit handlers.
-    fn forked_child_exits(&self) {}
+    /// The exit handlers are about to run in a forked child, or from within a CUDA call.
+    fn exits_oddly(&self) {}
 }
 
 static ATTACHED: OnceLock<&'static dyn BackEnd> = OnceLock::new();

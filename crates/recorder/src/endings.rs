@@ -4,7 +4,8 @@
 //! leave signals like `SIGTERM` alone because programs act on finding a handler there: some then
 //! install none of their own, and some call it where they would have ended the process.
 
-use crate::{back_end, guard, heap, journal, phase};
+use crate::back_end::{self, BackEnd};
+use crate::{guard, heap, journal, phase};
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
 
@@ -53,13 +54,27 @@ fn finish(ending: i64, patience: Duration) {
     }
 }
 
+/// Whether this thread got here from a signal handler that interrupted CUDA or us, whose locks it
+/// may therefore hold for ever.
+fn is_interrupted() -> bool {
+    guard::shield(journal::is_in_call).unwrap_or(true)
+}
+
+fn exit_patience() -> Duration {
+    if is_interrupted() {
+        SIGNAL_PATIENCE
+    } else {
+        EXIT_PATIENCE
+    }
+}
+
 pub extern "C" fn at_exit(code: c_int, _: *mut c_void) {
-    if guard::is_disabled() {
-        if let Some(back_end) = back_end::get() {
-            back_end.forked_child_exits();
-        }
-    } else if !phase::is_ending() {
-        finish((code & 0xff).into(), EXIT_PATIENCE);
+    if guard::is_disabled() || is_interrupted() {
+        heap::stop_freeing();
+        back_end::get().into_iter().for_each(BackEnd::exits_oddly);
+    }
+    if !phase::is_ending() {
+        finish((code & 0xff).into(), exit_patience());
     }
 }
 
@@ -70,7 +85,7 @@ static ON_UNLOAD: extern "C" fn() = on_unload;
 
 extern "C" fn on_unload() {
     if phase::is_ending() && !guard::is_disabled() {
-        journal::write_now(EXIT_PATIENCE);
+        journal::write_now(exit_patience());
     }
 }
 

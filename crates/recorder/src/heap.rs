@@ -1,4 +1,4 @@
-//! Our allocator: the program's own, except that it frees nothing after a crash.
+//! Our allocator: the program's own, except that it frees nothing after a crash, or `exit` in a signal handler.
 //!
 //! glibc aborts on a damaged heap with the crashed thread's arena still locked. Our threads have
 //! arenas of their own, but would wait for ever to free or grow a block that came from that one.

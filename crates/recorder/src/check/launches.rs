@@ -109,16 +109,15 @@ pub fn prepare(
             .iter()
             .any(|kernel| kernel.is_wanted)
             .then(|| workspace_of(context))??;
-        let count = graph.map_or(1, |graph| {
-            (graph.nodes * SLOTS_PER_NODE)
-                .next_power_of_two()
-                .clamp(MIN_GRAPH_SLOTS, SLOTS)
+        let counts = graph.map_or(1..=1, |graph| {
+            let room_for = |slots: usize| slots.next_power_of_two().clamp(MIN_GRAPH_SLOTS, SLOTS);
+            room_for(graph.nodes)..=room_for(graph.nodes * SLOTS_PER_NODE)
         });
-        let first = workspace.reserve(count)?;
+        let slots = workspace.reserve(counts)?;
         Some(Pending {
             workspace,
             stream,
-            slots: first..first + count,
+            slots,
             planned,
             graph,
             started: Vec::new(),

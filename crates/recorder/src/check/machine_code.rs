@@ -10,7 +10,7 @@
 //!      54-58  bank; the program's own variables are in bank 3
 //! ```
 //!
-//! `nvdisasm -hex` shows this for any cubin.
+//! `nvdisasm -hex` shows this for any cubin. Code of any other architecture is not decoded.
 
 use super::textures;
 use object::{Object, ObjectSection, ObjectSymbol};
@@ -19,6 +19,8 @@ use std::ffi::CString;
 use std::ops::Range;
 use streamscope_format::Mode;
 
+/// As in `sm_90`.
+const KNOWN_ARCHITECTURES: [u32; 13] = [75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121];
 const USER_BANK: u64 = 3;
 const NO_REGISTER: u64 = 255;
 const LDC: u64 = 0xb82;
@@ -33,6 +35,7 @@ const UTMASTG: u64 = 0x3b5;
 const UTMAREDG: u64 = 0x3b6;
 const UTMALDG: u64 = 0x5b4;
 
+/// What one kernel's code shows.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Facts {
     pub constants: Vec<ConstantRead>,
@@ -42,6 +45,7 @@ pub struct Facts {
     pub tensor_store: Option<Mode>,
 }
 
+/// A `__constant__` variable that the code refers to.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ConstantRead {
     pub variable: CString,
@@ -54,10 +58,62 @@ struct Variable<'a> {
     offsets: Range<u64>,
 }
 
-/// By mangled kernel name, for the kernels of which there is something to say.
-pub fn facts_by_kernel(cubin: &[u8]) -> FxHashMap<Box<str>, Facts> {
+/// The facts of one module's kernels.
+#[derive(Default)]
+pub struct ModuleFacts {
+    /// By mangled name, for the kernels of which there is something to say.
+    by_kernel: FxHashMap<Box<str>, Facts>,
+    /// For code that cannot be decoded: what any kernel may do.
+    undecoded: Option<Facts>,
+}
+
+impl ModuleFacts {
+    pub fn of(&self, kernel: &str) -> Facts {
+        self.by_kernel
+            .get(kernel)
+            .or(self.undecoded.as_ref())
+            .cloned()
+            .unwrap_or_default()
+    }
+
+    pub fn is_decoded(&self) -> bool {
+        self.undecoded.is_none()
+    }
+
+    fn undecoded(variables: &[Variable]) -> Self {
+        let maybe_read = |variable: &Variable| {
+            Some(ConstantRead {
+                variable: CString::new(variable.name).ok()?,
+                is_certain: false,
+            })
+        };
+        let facts = Facts {
+            constants: variables.iter().filter_map(maybe_read).collect(),
+            loads_tensors: true,
+            ..Facts::default()
+        };
+        Self {
+            by_kernel: FxHashMap::default(),
+            undecoded: Some(facts),
+        }
+    }
+}
+
+/// The number in `sm_90`, which the two known versions of the file's header keep in different bytes of its flags.
+fn architecture_of(cubin: &[u8]) -> Option<u32> {
+    const ABI_VERSION_AT: usize = 8;
+    const FLAGS_AT: usize = 48;
+    let position = match cubin.get(ABI_VERSION_AT)? {
+        7 => FLAGS_AT,
+        8 => FLAGS_AT + 1,
+        _ => return None,
+    };
+    Some((*cubin.get(position)?).into())
+}
+
+pub fn facts_of_module(cubin: &[u8]) -> ModuleFacts {
     let Ok(file) = object::read::elf::ElfFile64::<object::LittleEndian>::parse(cubin) else {
-        return FxHashMap::default();
+        return ModuleFacts::undecoded(&[]);
     };
     let bank = file
         .section_by_name(".nv.constant3")
@@ -73,6 +129,9 @@ pub fn facts_by_kernel(cubin: &[u8]) -> FxHashMap<Box<str>, Facts> {
             })
         })
         .collect();
+    if architecture_of(cubin).is_none_or(|number| !KNOWN_ARCHITECTURES.contains(&number)) {
+        return ModuleFacts::undecoded(&variables);
+    }
     let kernels = file.sections().filter_map(|section| {
         let kernel = section.name().ok()?.strip_prefix(".text.")?;
         let code: Vec<u64> = section
@@ -86,7 +145,10 @@ pub fn facts_by_kernel(cubin: &[u8]) -> FxHashMap<Box<str>, Facts> {
         Some((kernel.into(), facts_of(&code, &variables)))
             .filter(|(_, facts)| *facts != Facts::default())
     });
-    kernels.collect()
+    ModuleFacts {
+        by_kernel: kernels.collect(),
+        undecoded: None,
+    }
 }
 
 /// `code` has the low half of each instruction.
@@ -206,6 +268,41 @@ mod tests {
         assert_eq!(
             facts.map(|facts| (facts.loads_tensors, facts.tensor_store)),
             expected
+        );
+    }
+
+    /// The flags are nvcc 12's for sm_90, and nvcc 13's for sm_90 and sm_121.
+    #[test]
+    fn only_code_of_a_known_architecture_is_decoded() {
+        let is_decoded = |(abi_version, flags): (u8, u32)| {
+            let mut cubin = [0; 64];
+            cubin[..9].copy_from_slice(&[0x7f, b'E', b'L', b'F', 2, 1, 1, 0x41, abi_version]);
+            cubin[48..52].copy_from_slice(&flags.to_le_bytes());
+            facts_of_module(&cubin).is_decoded()
+        };
+        assert_eq!(
+            [(7, 0x5a_055a), (8, 0x0600_5a04), (8, 0x0600_7902)].map(is_decoded),
+            [true; 3]
+        );
+        assert_eq!(
+            [(7, 0x46_0546), (8, 0x0600_8202), (9, 0x0600_5a04)].map(is_decoded),
+            [false; 3]
+        );
+    }
+
+    #[test]
+    fn undecoded_code_may_read_any_constant() {
+        let variables = [Variable {
+            name: b"table",
+            offsets: 0..4,
+        }];
+        let maybe = ConstantRead {
+            variable: c"table".into(),
+            is_certain: false,
+        };
+        assert_eq!(
+            ModuleFacts::undecoded(&variables).of("any").constants,
+            [maybe]
         );
     }
 

@@ -1,8 +1,8 @@
 //! The back end of `check`: calls from the Sanitizer API's callbacks, and the bytes that kernels
 //! and the CPU touch from a patch in each kernel and from page protection.
 
+mod exit_handlers;
 mod footprint;
-mod forked_child;
 mod launches;
 mod library;
 mod machine_code;
@@ -10,6 +10,7 @@ mod observer;
 mod patches;
 mod plans;
 mod regions;
+mod slots;
 mod tensor_maps;
 mod textures;
 mod watch;
@@ -63,7 +64,7 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
     unsafe { library::introduce(sanitizer, subscriber, &path) };
     watch::prepare();
     if let Ok(function) = sanitizer.sanitizerSubscribe {
-        forked_child::remember_library(function as usize);
+        exit_handlers::remember_library(function as usize);
     }
     Ok(&SanitizerBackEnd)
 }
@@ -205,8 +206,8 @@ impl BackEnd for SanitizerBackEnd {
         node as u64
     }
 
-    fn forked_child_exits(&self) {
-        forked_child::silence_library();
+    fn exits_oddly(&self) {
+        exit_handlers::cancel();
     }
 
     fn before_context_ends(&self) {

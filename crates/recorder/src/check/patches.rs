@@ -1,7 +1,7 @@
 //! Splices the patch into each module that the program loads.
 
 use super::library::{as_own_work, library, status_text, version};
-use super::machine_code::{self, Facts};
+use super::machine_code::{self, Facts, ModuleFacts};
 use crate::ffi::c_array;
 use crate::{guard, journal};
 use cupti_sys::{CUcontext, CUmodule, Version, call};
@@ -41,7 +41,7 @@ static SEES_TENSOR_LOADS: AtomicBool = AtomicBool::new(true);
 #[derive(Default)]
 struct Patched {
     contexts: FxHashSet<usize>,
-    modules: FxHashMap<usize, FxHashMap<Box<str>, Facts>>,
+    modules: FxHashMap<usize, ModuleFacts>,
 }
 
 fn patched() -> MutexGuard<'static, Patched> {
@@ -55,14 +55,7 @@ pub fn sees_tensor_loads() -> bool {
 
 /// None if the kernel's module is not patched.
 pub fn facts_of(module: CUmodule, kernel: &str) -> Option<Facts> {
-    Some(
-        patched()
-            .modules
-            .get(&(module as usize))?
-            .get(kernel)
-            .cloned()
-            .unwrap_or_default(),
-    )
+    Some(patched().modules.get(&(module as usize))?.of(kernel))
 }
 
 /// # Safety
@@ -72,9 +65,14 @@ pub unsafe fn patch(loaded: &Sanitizer_ResourceModuleData) {
     match unsafe { splice(loaded.context, loaded.module) } {
         Ok(()) => {
             // SAFETY: the caller's promise.
-            let facts = machine_code::facts_by_kernel(unsafe {
+            let facts = machine_code::facts_of_module(unsafe {
                 c_array(loaded.pCubin.cast(), loaded.cubinSize)
             });
+            if !facts.is_decoded() {
+                let text = "some machine code is of an architecture that this version cannot decode: \
+                    its reads of `__constant__` variables are bounds, and its textures, surfaces and stores through tensor maps are not seen";
+                journal::notice(NoticeKind::Limitation, text);
+            }
             patched().modules.insert(loaded.module as usize, facts);
         }
         Err(status) => {

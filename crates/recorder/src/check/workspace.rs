@@ -2,10 +2,12 @@
 
 use super::footprint::{DeviceHeap, Footprint};
 use super::regions;
+use super::slots::Slots;
 use crate::driver::{ask, cu};
 use crate::{clock, guard, journal, window};
 use cupti_sys::*;
 use std::ffi::{CStr, c_void};
+use std::ops::{Range, RangeInclusive};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -16,7 +18,7 @@ use streamscope_kernels::footprint::{self as device, Cell, RING_CELLS, Ring, SLO
 /// The marks take a 64th of the device's memory, between 64 MiB and 1 GiB, at a byte for each
 /// element touched by the kernels in flight. What finds no room becomes a bound.
 const MEMORY_SHARE: usize = 64;
-const ENTRY_BITS: std::ops::RangeInclusive<u32> = 13..=17;
+const ENTRY_BITS: RangeInclusive<u32> = 13..=17;
 const COLLECT_BLOCK: u32 = 256;
 const SLOT_PATIENCE: Duration = Duration::from_secs(2);
 const DEVICEMAP_AND_PORTABLE: u32 = 3;
@@ -38,21 +40,7 @@ pub struct Ticket {
     pub outcome: Option<Arc<OnceLock<Outcome>>>,
 }
 
-#[derive(Default)]
-enum Tenant {
-    #[default]
-    Nobody,
-    /// The slot is taken, but its results are thrown away.
-    Unmeasured,
-    Kernel(Box<Ticket>),
-}
-
-impl Tenant {
-    fn is_nobody(&self) -> bool {
-        matches!(self, Self::Nobody)
-    }
-}
-
+/// One context's slots, table and ring.
 pub struct Workspace {
     base: u64,
     entry_bits: u32,
@@ -60,7 +48,7 @@ pub struct Workspace {
     ring: *mut Ring,
     /// Added to the device's clock, it gives the host's.
     clock_offset_ns: i64,
-    tickets: Mutex<Tickets>,
+    slots: Mutex<Slots<Ticket>>,
     heap: Mutex<DeviceHeap>,
     /// How many cells have been read, or None once the ring's memory is gone.
     reader: Mutex<Option<u64>>,
@@ -70,11 +58,6 @@ pub struct Workspace {
 unsafe impl Send for Workspace {}
 // SAFETY: as above.
 unsafe impl Sync for Workspace {}
-
-struct Tickets {
-    by_slot: Vec<Tenant>,
-    next: usize,
-}
 
 /// # Safety
 /// `arguments` are those of `function`.
@@ -140,45 +123,44 @@ impl Workspace {
             }
             cu!(cuStreamDestroy_v2(stream)).ok()?;
 
-            let tickets = Mutex::new(Tickets {
-                by_slot: std::iter::repeat_with(Tenant::default)
-                    .take(SLOTS)
-                    .collect(),
-                next: 0,
-            });
             Some(Self {
                 base,
                 entry_bits,
                 collect,
                 ring,
                 clock_offset_ns,
-                tickets,
+                slots: Mutex::new(Slots::new(SLOTS)),
                 heap: Mutex::default(),
                 reader: Mutex::new(Some(0)),
             })
         }
     }
 
-    /// Takes `count` consecutive slots and gives the first, waiting a while for earlier kernels.
-    pub fn reserve(&self, count: usize) -> Option<usize> {
+    /// Takes as many of `counts` consecutive slots as it can, waiting a while for earlier kernels.
+    pub fn reserve(&self, counts: RangeInclusive<usize>) -> Option<Range<usize>> {
         let mut reserved = None;
-        clock::wait_until(SLOT_PATIENCE, || {
-            reserved = guard::lock(&self.tickets).reserve(count);
-            reserved.is_some() || count > SLOTS
+        let is_settled = clock::wait_until(SLOT_PATIENCE, || {
+            let mut slots = guard::lock(&self.slots);
+            reserved = slots.reserve(&counts);
+            reserved.is_some() || !slots.may_free(*counts.start())
         });
+        if !is_settled {
+            guard::lock(&self.slots).note_vain_wait();
+        }
         reserved
     }
 
     pub fn assign(&self, slot: usize, ticket: Ticket) {
-        guard::lock(&self.tickets).by_slot[slot] = Tenant::Kernel(Box::new(ticket));
+        guard::lock(&self.slots).assign(slot, ticket);
     }
 
-    pub fn release(&self, slots: std::ops::Range<usize>) {
-        guard::lock(&self.tickets).by_slot[slots].fill_with(Tenant::default);
+    pub fn release(&self, unused: Range<usize>) {
+        let mut slots = guard::lock(&self.slots);
+        unused.for_each(|slot| _ = slots.release(slot));
     }
 
     /// What the patch is given for the kernels that share `slots`, whose count is a power of two.
-    pub fn user_data(&self, slots: &std::ops::Range<usize>) -> u64 {
+    pub fn user_data(&self, slots: &Range<usize>) -> u64 {
         let first = self.base + (slots.start * size_of::<Slot>()) as u64;
         (slots.len() as u64 - 1) << device::USER_DATA_SLOTS_SHIFT
             | first
@@ -186,7 +168,7 @@ impl Workspace {
     }
 
     /// Has the slots' results sent to us once the stream's work so far is done.
-    pub fn collect_after(&self, stream: CUstream, slots: std::ops::Range<usize>) -> Option<()> {
+    pub fn collect_after(&self, stream: CUstream, slots: Range<usize>) -> Option<()> {
         let (mut base, mut ring, mut first, mut count) =
             (self.base, self.ring, slots.start as u32, slots.len() as u32);
         let mut arguments = [
@@ -208,10 +190,7 @@ impl Workspace {
     }
 
     pub fn is_idle(&self) -> bool {
-        guard::lock(&self.tickets)
-            .by_slot
-            .iter()
-            .all(Tenant::is_nobody)
+        guard::lock(&self.slots).is_idle()
     }
 
     /// The context is about to free the ring.
@@ -279,19 +258,18 @@ impl Workspace {
     }
 
     fn handle(&self, head: Cell, payload: &[u64]) {
-        let mut tickets = guard::lock(&self.tickets);
-        let tenant = &mut tickets.by_slot[head.slot()];
+        let mut slots = guard::lock(&self.slots);
         if head.kind() == kind::DONE {
-            let tenant = std::mem::take(tenant);
-            drop(tickets);
+            let ticket = slots.release(head.slot());
+            drop(slots);
             // SAFETY: this kind's payload is a slot, which has only integers.
             let slot = unsafe { payload.as_ptr().cast::<Slot>().read() };
-            if let Tenant::Kernel(ticket) = tenant {
-                self.finish(*ticket, &slot);
+            if let Some(ticket) = ticket {
+                self.finish(ticket, &slot);
             }
             return;
         }
-        let Tenant::Kernel(ticket) = tenant else {
+        let Some(ticket) = slots.ticket(head.slot()) else {
             return;
         };
         let (footprint, touched) = (&mut ticket.footprint, head.touched());
@@ -347,23 +325,5 @@ impl Workspace {
             correlation,
             accesses,
         }));
-    }
-}
-
-impl Tickets {
-    /// First fit from where the last search ended, which steps over kernels that never end.
-    fn reserve(&mut self, count: usize) -> Option<usize> {
-        let first_fit = |from: usize| {
-            let mut free = 0;
-            let fits = |tenant: &Tenant| {
-                free = if tenant.is_nobody() { free + 1 } else { 0 };
-                free == count
-            };
-            Some(from + self.by_slot[from..].iter().position(fits)? + 1 - count)
-        };
-        let first = first_fit(self.next).or_else(|| first_fit(0))?;
-        self.by_slot[first..first + count].fill_with(|| Tenant::Unmeasured);
-        self.next = first + count;
-        Some(first)
     }
 }

@@ -34,6 +34,7 @@ pub struct Notebook {
 
 thread_local! {
     static IS_ABANDONED: Cell<bool> = const { Cell::new(false) };
+    static HAS_NOTEBOOK: Cell<bool> = const { Cell::new(false) };
 }
 
 per_thread! { fn with_any_notebook: Notebook = Notebook::register(); }
@@ -58,6 +59,7 @@ impl Notebook {
     #[cold]
     #[inline(never)]
     fn register() -> Self {
+        HAS_NOTEBOOK.set(true);
         let (mut name, mut shared) = ([0u8; 16], shared());
         // SAFETY: the kernel writes at most 16 bytes of name.
         let os_id = unsafe {
@@ -216,6 +218,11 @@ pub fn emit_later(record: Record) {
 #[inline]
 pub fn outermost_call() -> Option<Origin> {
     with_notebook(|notebook| notebook.outermost_call())
+}
+
+/// Unlike [`outermost_call`], it allocates nothing on a thread that has never called CUDA.
+pub fn is_in_call() -> bool {
+    HAS_NOTEBOOK.get() && outermost_call().is_some()
 }
 
 /// The calling thread's id in the trace.

@@ -11,7 +11,7 @@ use streamscope_format::Frame;
 
 struct Loaded {
     addresses: Range<usize>,
-    code: Option<Range<usize>>,
+    data: Option<Range<usize>>,
     bias: usize,
     path: PathBuf,
     build_id: Vec<u8>,
@@ -132,11 +132,9 @@ pub fn own_library() -> Option<PathBuf> {
     Some(loaded_at(own_library as *const () as usize)?.path)
 }
 
-/// The executable segment that holds `address`.
-pub fn code_around(address: usize) -> Option<Range<usize>> {
-    loaded_at(address)?
-        .code
-        .filter(|code| code.contains(&address))
+/// The writable segments of the module that holds `address`.
+pub fn data_around(address: usize) -> Option<Range<usize>> {
+    loaded_at(address)?.data
 }
 
 /// The path of the first loaded library whose file name starts with `prefix`.
@@ -203,10 +201,11 @@ unsafe fn describe(info: &libc::dl_phdr_info) -> Loaded {
             .filter(move |header| header.p_type == kind)
             .map(place)
     };
-    let code = headers
+    let data = headers
         .iter()
-        .find(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_X != 0)
-        .map(place);
+        .filter(|header| header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W != 0)
+        .map(place)
+        .reduce(|first, last| first.start..last.end);
     let addresses = segments(libc::PT_LOAD)
         .reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
         .unwrap_or(0..0);
@@ -220,7 +219,7 @@ unsafe fn describe(info: &libc::dl_phdr_info) -> Loaded {
     let build_id = notes.find_map(build_id_in).unwrap_or_default().to_vec();
     Loaded {
         addresses,
-        code,
+        data,
         bias,
         path: OsStr::from_bytes(name.to_bytes()).into(),
         build_id,
