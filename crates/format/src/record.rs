@@ -120,12 +120,19 @@ pub enum Record {
         bytes: u64,
         time_ns: i64,
     },
-    /// The section's thread touched a byte of pinned memory that device work may be using.
+    /// The CPU used pinned memory that device work may be using.
     CpuAccess {
         address: u64,
         mode: Mode,
         stack: u32,
         time_ns: i64,
+        /// It used at least one of so many. 0 means 1.
+        #[wire(added)]
+        bytes: u32,
+        /// 0 for an access that the section's thread was trapped in. Any other was only noticed
+        /// there: some thread made it at most so long before, and a read may have been a write.
+        #[wire(added)]
+        window_ns: i64,
     },
 
     /// Ends each chunk of a process: all that happened before this time has been written.
@@ -219,6 +226,9 @@ pub struct Footprint {
     pub node: u64,
     pub correlation: i64,
     pub accesses: Vec<Access>,
+    /// Some were volatile or of system scope, so the kernel may be talking to the CPU.
+    #[wire(added)]
+    pub is_system_scoped: bool,
 }
 
 /// A traced process image, and the clock of its host.

@@ -34,3 +34,5 @@ pub const KERNEL_FILTER: &str = "STREAMSCOPE_KERNEL_FILTER";
 pub const LAUNCH_SKIP: &str = "STREAMSCOPE_LAUNCH_SKIP";
 /// `check` measures at most this many launches.
 pub const LAUNCH_COUNT: &str = "STREAMSCOPE_LAUNCH_COUNT";
+/// When set, `check` does not watch what the CPU does to pinned memory.
+pub const NO_CPU_WATCH: &str = "STREAMSCOPE_NO_CPU_WATCH";

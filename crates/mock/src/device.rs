@@ -125,7 +125,12 @@ impl Lane {
             libc::sigfillset(&mut asynchronous);
             libc::sigdelset(&mut asynchronous, libc::SIGSEGV);
             libc::pthread_sigmask(libc::SIG_BLOCK, &asynchronous, &mut before);
-            thread.spawn(move || self.work()).unwrap();
+            // A thread has its name only once it runs.
+            let (started, has_started) = std::sync::mpsc::channel();
+            thread
+                .spawn(move || started.send(()).map(|()| self.work()))
+                .unwrap();
+            has_started.recv().unwrap();
             libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         }
     }

@@ -69,6 +69,10 @@ pub fn run(back_end: &'static dyn BackEnd) {
     }
 }
 
+pub fn is_collecting() -> bool {
+    COLLECTOR.is_started()
+}
+
 /// Whether a collection that began after this call finished in time. Safe in a signal handler.
 pub fn collect_now(limit: Duration) -> bool {
     COLLECTOR.run_now(limit)

@@ -1,6 +1,6 @@
 //! The clocks that records are stamped with.
 
-fn read(clock: libc::clockid_t) -> i64 {
+pub fn read(clock: libc::clockid_t) -> i64 {
     let mut time = libc::timespec {
         tv_sec: 0,
         tv_nsec: 0,

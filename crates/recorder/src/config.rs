@@ -25,6 +25,7 @@ pub struct Config {
     pub kernel_filter: Option<String>,
     pub launch_skip: u64,
     pub launch_count: Option<u64>,
+    pub watches_cpu: bool,
 }
 
 fn parsed<T: FromStr>(variable: &str) -> Option<T> {
@@ -56,6 +57,7 @@ pub fn config() -> &'static Config {
         kernel_filter: env::var(settings::KERNEL_FILTER).ok(),
         launch_skip: parsed(settings::LAUNCH_SKIP).unwrap_or(0),
         launch_count: parsed(settings::LAUNCH_COUNT),
+        watches_cpu: env::var_os(settings::NO_CPU_WATCH).is_none(),
     });
     &CONFIG
 }

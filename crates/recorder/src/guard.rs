@@ -104,6 +104,19 @@ pub fn spawn(
     }
 }
 
+/// Opening or reading a file is a point at which the program's `pthread_cancel` could unwind through us.
+pub fn uncancellable<R>(body: impl FnOnce() -> R) -> R {
+    const DISABLED: c_int = 1;
+    unsafe extern "C" {
+        safe fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
+    }
+    let mut before = 0;
+    pthread_setcancelstate(DISABLED, &mut before);
+    let result = body();
+    pthread_setcancelstate(before, &mut 0);
+    result
+}
+
 /// For what cannot be said in the trace.
 pub fn tell_user(message: &str) {
     let _ = writeln!(std::io::stderr(), "streamscope: {message}");

@@ -133,9 +133,7 @@ fn recorder() -> BTreeMap<Module, String> {
 
 #[test]
 fn no_file_imports_itself_through_others() {
-    let mut sources = recorder();
-    sources.retain(|module, _| !module.join("::").starts_with("check::watch::"));
-    assert_eq!(tangled(&sources), [""; 0]);
+    assert_eq!(tangled(&recorder()), [""; 0]);
 }
 
 #[test]

@@ -46,6 +46,18 @@ fn limit(trace: &Trace, limit: &Limit) -> String {
             "not measured; their accesses are inferred from their arguments",
         ),
         Limit::CpuSeenInPinnedMemory => "The CPU's accesses are seen in pinned memory only.".into(),
+        Limit::PolledOperations(count) => some(
+            count,
+            "operation has",
+            "operations have",
+            "memory that the CPU used meanwhile, in an order that flags or polling may give; that went unjudged",
+        ),
+        Limit::GrazedOperations(count) => some(
+            count,
+            "operation has",
+            "operations have",
+            "a page that the CPU used, though which bytes or just when is not known; that went unjudged",
+        ),
         Limit::BoundedKernels(count) => some(
             count,
             "kernel has",

@@ -3,7 +3,9 @@
 use super::{FindingKind, Rule, Severity};
 use crate::Subject;
 use crate::order::graph::Node;
-use streamscope_trace::{Access, AllocationId, Evidence, Mode, OpId, StackId, Trace};
+use streamscope_trace::{
+    Access, AllocationId, Evidence, HostEventKind, Mode, OpId, StackId, Trace,
+};
 
 /// One side of a conflict. An allocation or a free counts as a write of the whole range.
 #[derive(Debug, Clone, Copy)]
@@ -22,6 +24,11 @@ pub struct Party {
 impl Party {
     pub fn stack(&self, trace: &Trace) -> Option<StackId> {
         self.subject.stack(trace)
+    }
+
+    /// It is an access of the CPU's that was not trapped. Its time and site are where it was noticed.
+    pub fn is_noticed_later(&self, trace: &Trace) -> bool {
+        matches!(self.subject, Subject::HostEvent(index) if matches!(trace.host_events[index].kind, HostEventKind::CpuAccess { window_ns: 1.., .. }))
     }
 }
 
@@ -133,6 +140,7 @@ impl Conflict {
             (op.timing != streamscope_trace::Timing::Untimed).then_some(op)
         };
         let began_ns = match (self.later.subject, self.pattern) {
+            _ if self.later.is_noticed_later(trace) => return None,
             (Subject::HostEvent(_), _) | (_, Pattern::AtCall { .. }) => self.later.time_ns,
             _ => timed(&self.later)?.start_ns,
         };

@@ -74,6 +74,10 @@ pub enum Limit {
     InferredAccesses,
     UnmeasuredKernels(u64),
     CpuSeenInPinnedMemory,
+    /// The CPU used their memory while a flag or polling may have ordered it.
+    PolledOperations(u64),
+    /// The CPU used a page of theirs, but maybe not their bytes or not in their time.
+    GrazedOperations(u64),
     BoundedKernels(u64),
     PairsNotJudged(u64),
     ArrayCopies(u64),
@@ -93,6 +97,8 @@ pub enum Limit {
 pub struct Unseen {
     pub pairs_not_judged: u64,
     pub pairs_across_gaps: u64,
+    pub polled_operations: u64,
+    pub grazed_operations: u64,
     /// Waits on a shared event, or for a value that no write-value sets.
     pub blind_waits: u64,
 }
@@ -190,6 +196,8 @@ fn limits(trace: &Trace, census: Census, unseen: &Unseen) -> Vec<Limit> {
         is_inferred.then_some(Limit::InferredAccesses),
         some(census.unmeasured, Limit::UnmeasuredKernels),
         (trace.any(|c| c.measured_accesses)).then_some(Limit::CpuSeenInPinnedMemory),
+        some(unseen.polled_operations, Limit::PolledOperations),
+        some(unseen.grazed_operations, Limit::GrazedOperations),
         some(census.bounded, Limit::BoundedKernels),
         some(unseen.pairs_not_judged, Limit::PairsNotJudged),
         some(census.array_copies, Limit::ArrayCopies),

@@ -3,6 +3,7 @@
 use super::Severity;
 use super::conflict::{Conflict, Party, Pattern, is_write};
 use super::coverage::Unseen;
+use super::cpu::{CpuConflicts, Sighting};
 use super::gaps::Gaps;
 use super::host_functions::Runs;
 use super::judge::{Judge, Suspect};
@@ -56,6 +57,7 @@ pub fn run(
             shadow,
             judge: Judge::new(trace, gaps),
             lives: Lives::new(trace, scope),
+            cpu: CpuConflicts::new(trace, scope),
             hits: Vec::new(),
             found: Vec::new(),
             not_judged: Vec::new(),
@@ -80,7 +82,11 @@ pub fn run(
         detector.settle(tally, unseen);
     }
     let passes = passes.into_iter().flatten();
-    let results = passes.map(|(detector, _, tally, syncs)| {
+    let results = passes.map(|(detector, _, mut tally, syncs)| {
+        let of_cpu = detector.cpu.finish(unseen);
+        of_cpu
+            .iter()
+            .for_each(|conflict| tally.add(trace, conflict));
         unseen.pairs_across_gaps += detector.judge.pairs_across_gaps;
         (tally, syncs)
     });
@@ -97,12 +103,14 @@ struct Cells {
 }
 
 fn trapped_access(trace: &Trace, event: usize) -> Option<Access> {
-    match trace.host_events[event].kind {
-        HostEventKind::CpuAccess { address, mode } => {
-            Some(known(Region::contiguous(address, 1), mode))
-        }
-        _ => None,
-    }
+    Some(Sighting::of(trace, event)?.access)
+}
+
+fn op_of(graph: &Graph, hit: &Hit) -> OpId {
+    let Some(op) = graph.step(hit.stamp.node).op() else {
+        unreachable!("only operations have stamps");
+    };
+    op
 }
 
 fn known(region: Region, mode: Mode) -> Access {
@@ -152,6 +160,7 @@ struct Detector<'t> {
     shadow: Shadow,
     judge: Judge<'t>,
     lives: Lives<'t>,
+    cpu: CpuConflicts<'t>,
     hits: Vec<Hit>,
     /// The conflicts of the current node, and the nodes whose overlap with it has no writer.
     found: Vec<Conflict>,
@@ -164,6 +173,7 @@ impl Detector<'_> {
             walk,
             op: Some(stamp),
         };
+        self.cpu.visit(walk, op, stamp);
         let kind = &self.trace.work(op).kind;
         if let WorkKind::Kernel(kernel) = kind {
             self.lives.note_launch(kernel.full_name, stamp.node);
@@ -253,10 +263,17 @@ impl Detector<'_> {
                 false,
             );
             self.change_life(from, allocation, matches!(kind, HostEventKind::Free(_)), by);
-        } else if let Some(access) = trapped_access(trace, index).filter(|_| !self.runs.made(index))
+        } else if let Some(sighting) = Sighting::of(trace, index).filter(|_| !self.runs.made(index))
         {
+            let (access, graph) = (sighting.access, self.graph);
             self.search(from, access, self.shadow.clusters_in(access.region));
+            self.cpu
+                .narrow(walk, sighting, &mut self.hits, |hit| op_of(graph, hit));
             self.judge_hits(walk, party(access, true), |_, _, _| Pattern::Unordered);
+            self.rank_found();
+            self.found
+                .drain(..)
+                .for_each(|conflict| self.cpu.hold(walk, conflict));
         }
     }
 
@@ -332,10 +349,7 @@ impl Detector<'_> {
                 if worst > Some((Severity::Error, hit.stamp.node)) {
                     break;
                 }
-                let Some(op) = self.graph.step(hit.stamp.node).op() else {
-                    unreachable!("only operations have stamps");
-                };
-                let earlier = self.party(op, hit.stamp.node, hit.access);
+                let earlier = self.party(op_of(self.graph, hit), hit.stamp.node, hit.access);
                 let suspect = Suspect {
                     pattern: pattern(&self.lives, hit, &earlier),
                     earlier,
@@ -383,14 +397,19 @@ impl Detector<'_> {
         party
     }
 
-    /// Counts the current node's conflicts, one for each other party.
+    /// Keeps one conflict for each other party.
+    fn rank_found(&mut self) {
+        self.found
+            .sort_by_key(|conflict| (conflict.earlier.node, Reverse(conflict.rank())));
+        self.found.dedup_by_key(|conflict| conflict.earlier.node);
+    }
+
+    /// Counts the current node's conflicts.
     fn settle(&mut self, tally: &mut Tally, unseen: &mut Unseen) {
         if self.found.is_empty() && self.not_judged.is_empty() {
             return;
         }
-        self.found
-            .sort_by_key(|conflict| (conflict.earlier.node, Reverse(conflict.rank())));
-        self.found.dedup_by_key(|conflict| conflict.earlier.node);
+        self.rank_found();
         self.not_judged.sort_unstable();
         self.not_judged.dedup();
         let is_judged = |node: &Node| {

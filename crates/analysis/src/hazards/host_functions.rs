@@ -60,7 +60,7 @@ impl Runs {
                     open.insert(event.thread, all.runs.len() - 1)
                 }
                 HostEventKind::HostFunctionEnd(_) => open.remove(&event.thread),
-                HostEventKind::CpuAccess { .. } => {
+                HostEventKind::CpuAccess { window_ns: 0, .. } => {
                     if let Some(&run) = open.get(&event.thread) {
                         all.accesses
                             .entry(all.runs[run].op)

@@ -121,7 +121,9 @@ impl<'t> Judge<'t> {
             |party: &Party| party.on_host && matches!(party.subject, Subject::HostEvent(_));
         is_program_code(earlier) && is_program_code(later)
             || is_trapped(earlier) && earlier.time_ns <= later.time_ns
-            || is_trapped(later) && self.is_inside_call(later.subject)
+            || is_trapped(later)
+                && !later.is_noticed_later(trace)
+                && self.is_inside_call(later.subject)
     }
 
     /// An access during a CUDA call is the driver's own, made when the driver knows it to be safe.

@@ -8,6 +8,7 @@
 
 mod conflict;
 mod coverage;
+mod cpu;
 mod detect;
 mod explain;
 mod explanation;

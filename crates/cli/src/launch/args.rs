@@ -42,6 +42,10 @@ pub struct CheckArgs {
     #[arg(long, value_name = "LIBRARY", env = settings::SANITIZER)]
     pub sanitizer: Option<PathBuf>,
 
+    /// Do not watch what the CPU does to pinned memory
+    #[arg(long)]
+    pub no_cpu_watch: bool,
+
     #[command(flatten)]
     pub run: RunArgs,
 

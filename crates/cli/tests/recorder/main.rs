@@ -6,3 +6,4 @@ mod decoding;
 mod guest;
 mod libraries;
 mod survival;
+mod watching;

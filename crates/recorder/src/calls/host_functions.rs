@@ -70,7 +70,7 @@ unsafe extern "C" fn run_callback(stream: CUstream, status: CUresult, wrapped: *
     }
     let is_recorded = guard::shield(|| {
         if let Some(observer) = observer::get() {
-            observer.host_function_runs(token, true);
+            observer.host_function_runs(true);
         }
         let is_recorded = runs_once || window::is_open();
         if is_recorded {
@@ -90,7 +90,7 @@ unsafe extern "C" fn run_callback(stream: CUstream, status: CUresult, wrapped: *
     }
     guard::shield(|| {
         if let Some(observer) = observer::get() {
-            observer.host_function_runs(token, false);
+            observer.host_function_runs(false);
         }
         if is_recorded == Some(true) {
             journal::emit(Record::HostFunctionEnd {

@@ -25,7 +25,7 @@ pub trait Observer: Sync {
     /// Host memory was pinned. It `is_padded` if [`Self::pinned_bytes`] chose its size.
     fn pinned(&self, address: u64, bytes: u64, is_padded: bool);
 
-    fn host_function_runs(&self, token: u64, begins: bool);
+    fn host_function_runs(&self, begins: bool);
 
     /// # Safety
     /// The launch's pointers are live.

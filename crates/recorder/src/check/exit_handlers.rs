@@ -63,7 +63,10 @@ pub fn remember_library(function: usize) {
 }
 
 fn find_head() -> Option<usize> {
-    extern "C" fn nothing(_: *mut c_void) {}
+    // The optimiser drops the registration of a handler that it sees to be empty.
+    extern "C" fn nothing(argument: *mut c_void) {
+        std::hint::black_box(argument);
+    }
     let marker = &raw const HANDLERS as usize;
     // SAFETY: the library is never unloaded.
     unsafe { __cxa_atexit(nothing, marker as _, std::ptr::null_mut()) };

@@ -4,9 +4,9 @@
 use super::footprint::Footprint;
 use super::library::{as_own_work, library};
 use super::machine_code::{ConstantRead, Facts};
+use super::patches;
 use super::plans::{self, Planned, Seen};
-use super::workspace::{Outcome, Ticket, Workspace};
-use super::{patches, watch};
+use super::workspace::{Ticket, Workspace};
 use crate::calls::graphs::executables;
 use crate::config::config;
 use crate::cuda::captures;
@@ -22,7 +22,7 @@ use rustc_hash::FxHashMap;
 use sanitizer_sys::Sanitizer_LaunchData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use streamscope_format::{Access, Mode, NoticeKind, Precision, Region};
 use streamscope_kernels::footprint::SLOTS;
 
@@ -30,6 +30,7 @@ use streamscope_kernels::footprint::SLOTS;
 const SLOTS_PER_NODE: usize = 4;
 const MIN_GRAPH_SLOTS: usize = 256;
 
+/// The executable graph that a call launches.
 #[derive(Clone, Copy)]
 pub struct Graph {
     pub executable: CUgraphExec,
@@ -212,7 +213,6 @@ pub fn finish(correlation: i64) {
             .filter_map(|(plan, seen)| Some((plan.as_ref()?.node, seen.clone)));
         executables::remember_clones(graph.executable, clones.collect());
     }
-    let mut awaited = Vec::new();
     for (
         plan,
         Started {
@@ -228,14 +228,11 @@ pub fn finish(correlation: i64) {
             node,
             tensors,
             textures,
-            reaches_host,
             ..
         }) = plan
         else {
             continue;
         };
-        let outcome = reaches_host.then(Arc::<OnceLock<Outcome>>::default);
-        awaited.extend(outcome.clone());
         let mut footprint = Footprint::default();
         if facts.loads_tensors || facts.tensor_store.is_some() {
             (footprint.tensors, footprint.tensor_store) = (tensors, facts.tensor_store);
@@ -254,14 +251,11 @@ pub fn finish(correlation: i64) {
             grid_id: graph.map(|_| grid_id),
             launched_ns: began_ns,
             footprint,
-            outcome,
         };
         workspace.assign(slots.start + place_of(grid_id), ticket);
     }
     // If this fails the context has failed too, and the slots are better left taken than dirty.
-    if workspace.collect_after(stream.raw(), slots).is_some() {
-        watch::await_kernels(stream, &awaited);
-    }
+    workspace.collect_after(stream.raw(), slots);
 }
 
 fn constant_access(module: CUmodule, read: &ConstantRead) -> Option<Access> {

@@ -1,5 +1,5 @@
 //! The back end of `check`: calls from the Sanitizer API's callbacks, and the bytes that kernels
-//! and the CPU touch from a patch in each kernel and from page protection.
+//! and the CPU touch from a patch in each kernel and from a watch on pinned memory.
 
 mod exit_handlers;
 mod footprint;
@@ -31,6 +31,8 @@ use workspace::Workspace;
 
 /// How long an ending waits for the footprints of kernels that are still running.
 const LAST_KERNELS_PATIENCE: Duration = Duration::from_millis(500);
+/// The same, if the CPU has used memory that one of them may use.
+const SUSPECTS_PATIENCE: Duration = Duration::from_secs(4);
 
 struct SanitizerBackEnd;
 
@@ -125,6 +127,7 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
                 data.functionReturnValue,
             );
         } else if data.callbackSite == SANITIZER_API_ENTER {
+            watch::call_begins();
             calls::enter(&callback, |outer| {
                 outer.unwrap_or_else(|| {
                     LAST_CORRELATION
@@ -133,13 +136,17 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
                         .into()
                 })
             });
-            let action = journal::with_log(|log| Some(log.open_calls.last()?.call.action.clone()));
-            action.iter().for_each(watch::before);
+            let open = || journal::with_log(|log| Some(log.open_calls.last()?.call.clone()));
+            if api == Api::Driver
+                && let Some(call) = open()
+            {
+                watch::before(&call, data.context);
+            }
         } else {
             calls::exit(&callback, data.functionReturnValue);
             if let Some(call) = journal::with_log(|log| log.last_returned.take()) {
-                watch::after(&call.action);
                 launches::finish(call.correlation);
+                watch::after(&call);
             }
         }
     }
@@ -172,7 +179,7 @@ fn context_ends(context: CUcontext) {
         .into_iter()
         .for_each(|workspace| workspace.close());
     patches::forget_context(context);
-    watch::release_all();
+    watch::context_ends();
     calls::context_ends(context);
 }
 
@@ -180,9 +187,9 @@ fn live_workspaces() -> Vec<Arc<Workspace>> {
     launches::workspaces().values().flatten().cloned().collect()
 }
 
-fn drain_last_kernels() {
+fn drain_last_kernels(patience: Duration) {
     let workspaces = live_workspaces();
-    clock::wait_until(LAST_KERNELS_PATIENCE, || {
+    clock::wait_until(patience, || {
         workspaces.iter().for_each(|workspace| workspace.drain());
         workspaces.iter().all(|workspace| workspace.is_idle())
     });
@@ -195,7 +202,14 @@ impl BackEnd for SanitizerBackEnd {
 
     fn collect(&self, is_last: bool) {
         if is_last {
-            drain_last_kernels();
+            let is_suspect = watch::process_ends();
+            drain_last_kernels(if is_suspect {
+                SUSPECTS_PATIENCE
+            } else {
+                LAST_KERNELS_PATIENCE
+            });
+        } else {
+            watch::tick();
         }
         live_workspaces()
             .iter()
@@ -208,9 +222,13 @@ impl BackEnd for SanitizerBackEnd {
 
     fn exits_oddly(&self) {
         exit_handlers::cancel();
+        // The collector may be waiting for this thread. A forked child's holds are its parent's.
+        if !guard::is_disabled() {
+            watch::stop_holding();
+        }
     }
 
     fn before_context_ends(&self) {
-        drain_last_kernels();
+        drain_last_kernels(LAST_KERNELS_PATIENCE);
     }
 }

@@ -20,8 +20,8 @@ impl Observer for Checker {
         watch::pinned(address, bytes, is_padded);
     }
 
-    fn host_function_runs(&self, token: u64, begins: bool) {
-        watch::host_function_runs(token, begins);
+    fn host_function_runs(&self, begins: bool) {
+        watch::host_function_runs(begins);
     }
 
     unsafe fn plan(&self, node: &Launch) -> Plan {

@@ -5,7 +5,7 @@
 //! ids rise in the order in which the nodes were made.
 
 use super::tensor_maps::{self, Tensor};
-use super::{textures, watch};
+use super::textures;
 use crate::config::config;
 use crate::cuda::kernels::Launch;
 use crate::cuda::pointers;
@@ -14,6 +14,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use streamscope_format::Memory;
 
+/// A kernel as its arguments show it.
 #[derive(Clone, Default)]
 pub struct Planned {
     /// Its [`streamscope_format::Node::span_key`], or 0 outside a graph.
@@ -25,8 +26,6 @@ pub struct Planned {
     pub(super) is_wanted: bool,
     pub(super) tensors: Vec<Tensor>,
     pub(super) textures: Vec<textures::Candidate>,
-    /// A pointer to pinned memory is among its arguments.
-    pub(super) reaches_host: bool,
 }
 
 /// A kernel as the library shows it.
@@ -62,11 +61,10 @@ pub unsafe fn plan(launch: &Launch) -> Planned {
             textures: unsafe { textures::candidates(launch, signature) },
             ..Planned::default()
         };
-        let inspect = |_, offset, bytes: &[u8]| match bytes.try_into() {
-            Ok(word) => planned.reaches_host |= watch::is_pinned(u64::from_ne_bytes(word)),
-            Err(_) => planned
+        let inspect = |_, offset, bytes: &[u8]| {
+            planned
                 .tensors
-                .extend(tensor_maps::find(offset, bytes, allocation_at)),
+                .extend(tensor_maps::find(offset, bytes, allocation_at))
         };
         // SAFETY: the caller's promise.
         unsafe { launch.for_each_argument(signature, inspect) };

@@ -1,18 +1,18 @@
 //! One context's device memory for the patch, and the ring through which results come back.
 
 use super::footprint::{DeviceHeap, Footprint};
-use super::regions;
 use super::slots::Slots;
+use super::{regions, watch};
 use crate::driver::{ask, cu};
 use crate::{clock, guard, journal, window};
 use cupti_sys::*;
 use std::ffi::{CStr, c_void};
 use std::ops::{Range, RangeInclusive};
 use std::ptr::null_mut;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
-use streamscope_format::{Access, DeviceSpan, Record, Region, SpanKind};
+use streamscope_format::{DeviceSpan, Record, Region, SpanKind};
 use streamscope_kernels::footprint::{self as device, Cell, RING_CELLS, Ring, SLOTS, Slot, kind};
 
 /// The marks take a 64th of the device's memory, between 64 MiB and 1 GiB, at a byte for each
@@ -23,12 +23,6 @@ const COLLECT_BLOCK: u32 = 256;
 const SLOT_PATIENCE: Duration = Duration::from_secs(2);
 const DEVICEMAP_AND_PORTABLE: u32 = 3;
 
-/// What a finished kernel touched, for a launch that waits to know.
-pub struct Outcome {
-    pub accesses: Vec<Access>,
-    pub is_system_scoped: bool,
-}
-
 /// A kernel in flight.
 pub struct Ticket {
     pub correlation: i64,
@@ -37,7 +31,6 @@ pub struct Ticket {
     pub grid_id: Option<u64>,
     pub launched_ns: i64,
     pub footprint: Footprint,
-    pub outcome: Option<Arc<OnceLock<Outcome>>>,
 }
 
 /// One context's slots, table and ring.
@@ -292,7 +285,6 @@ impl Workspace {
             grid_id,
             launched_ns,
             footprint,
-            outcome,
         }: Ticket,
         slot: &Slot,
     ) {
@@ -307,12 +299,7 @@ impl Workspace {
         let end_ns = start_ns + slot.end_ns.saturating_sub(slot.start_ns) as i64;
         let mut accesses = footprint.finish(slot, super::patches::sees_tensor_loads());
         guard::lock(&self.heap).soften(slot, &mut accesses);
-        if let Some(outcome) = outcome {
-            outcome.get_or_init(|| Outcome {
-                accesses: accesses.clone(),
-                is_system_scoped: slot.is_system_scoped != 0,
-            });
-        }
+        watch::kernel_used(&accesses);
         journal::emit(Record::DeviceSpan(DeviceSpan {
             kind: SpanKind::Kernel,
             node,
@@ -324,6 +311,7 @@ impl Workspace {
             node,
             correlation,
             accesses,
+            is_system_scoped: slot.is_system_scoped != 0,
         }));
     }
 }

@@ -193,13 +193,13 @@ pub fn known_stream(stream: CUstream) -> Option<u32> {
 }
 
 /// A stream that this thread has just used.
-pub fn stream_with_id(id: u32) -> Option<Stream> {
+pub fn with_id(id: u32) -> Option<(StreamHandle, Stream)> {
     with_cache(|cache| {
-        cache
+        let mut streams = cache
             .streams
-            .values()
-            .find(|stream| stream.id == id)
-            .copied()
+            .iter()
+            .map(|(&handle, &stream)| (handle, stream));
+        streams.find(|(_, stream)| stream.id == id)
     })
 }
 

@@ -136,6 +136,7 @@ impl Case<'_> {
         let verb = match later.access.mode {
             _ if self.is_free(later) => "free",
             Mode::Write => "overwrite",
+            _ if later.is_noticed_later(self.trace) => "use",
             mode => noun(mode),
         };
         let done = match earlier.access.mode {
@@ -180,6 +181,17 @@ impl Case<'_> {
         let action = match access.evidence {
             _ if self.is_free(party) => format!("frees {size}"),
             _ if self.is_life_event(is_later) => format!("allocates {size}"),
+            _ if party.is_noticed_later(trace) => {
+                let verb = if access.mode == Mode::Read {
+                    "used"
+                } else {
+                    "changed"
+                };
+                match party.stack(trace) {
+                    Some(_) => format!("the CPU has {verb} it by the time of this call"),
+                    None => format!("the CPU has {verb} it, at a line that was not seen"),
+                }
+            }
             _ if is_trapped && is_function => format!("{verb}s it in a host function"),
             _ if is_trapped => format!("{verb}s it on the CPU"),
             Evidence::Inferred if is_function => "may write it, as its user data,".into(),

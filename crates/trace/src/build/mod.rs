@@ -132,6 +132,7 @@ impl Builder {
             accesses: None,
             timing: Timing::Untimed,
             measured: false,
+            is_system_scoped: false,
             joins_batch: false,
         })
     }

@@ -73,9 +73,13 @@ pub enum HostEventKind {
     /// By the driver at once, or by a framework. Stream-ordered ones are operations.
     Alloc(AllocationId),
     Free(AllocationId),
+    /// To at least one of `bytes`. Unless `window_ns` is 0, it was only noticed at the event: some
+    /// thread made it at most so long before, and a read may have been a write.
     CpuAccess {
         address: u64,
+        bytes: u32,
         mode: Mode,
+        window_ns: i64,
     },
     /// On the thread that runs the function.
     HostFunctionBegin(OpId),

@@ -22,6 +22,8 @@ pub struct Op {
     pub timing: Timing,
     /// The accesses of a kernel come from its footprint, not from its arguments.
     pub measured: bool,
+    /// Some of the measured accesses were volatile or of system scope.
+    pub is_system_scoped: bool,
     /// It is unordered with the operation before it, which is of the same batch.
     pub joins_batch: bool,
 }

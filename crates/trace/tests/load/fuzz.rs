@@ -226,6 +226,7 @@ pub fn bit_of_everything(process: Process) -> Recording {
                 time_ns,
             },
             4 => Record::Footprint(Footprint {
+                is_system_scoped: false,
                 node: 2,
                 correlation,
                 accesses,
@@ -237,6 +238,8 @@ pub fn bit_of_everything(process: Process) -> Recording {
                 time_ns,
             },
             6 => Record::CpuAccess {
+                bytes: 1,
+                window_ns: 0,
                 address,
                 mode: Mode::Read,
                 stack: 2,

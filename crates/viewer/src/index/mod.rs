@@ -121,6 +121,7 @@ impl<'a> Model<'a> {
             Item::Op(op) => trace.name(trace.work(op).name),
             Item::Range(range) => trace.name(trace.slices[range].name),
             Item::HostEvent(event) => match trace.host_events[event].kind {
+                HostEventKind::CpuAccess { window_ns: 1.., .. } => "CPU access noticed",
                 HostEventKind::CpuAccess {
                     mode: Mode::Read, ..
                 } => "CPU read",

@@ -1,6 +1,7 @@
 //! Programs described as scenarios, and the verdicts they must get.
 
 mod calls;
+mod cpu;
 mod evidence;
 mod memory;
 mod order_rules;

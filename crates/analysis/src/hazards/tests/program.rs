@@ -106,7 +106,12 @@ impl Program {
     }
 
     pub fn cpu(&mut self, mode: Mode, address: u64) {
-        self.host_event(HostEventKind::CpuAccess { address, mode });
+        self.host_event(HostEventKind::CpuAccess {
+            address,
+            bytes: 1,
+            mode,
+            window_ns: 0,
+        });
     }
 
     pub fn malloc_async(&mut self, stream: StreamId, address: u64) -> AllocationId {

@@ -7,6 +7,7 @@ use libc::pid_t;
 use std::collections::BTreeMap;
 use std::fs;
 
+/// The processes that the program has started, however far down.
 pub struct Descendants {
     /// Children that we had before the program: a shell's `2> >(tee log)` leaves one.
     strangers: Vec<pid_t>,

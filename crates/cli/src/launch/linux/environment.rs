@@ -15,6 +15,7 @@ const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
 /// The value of `--capture-range` that is no range's name. Nsight Systems spells it so.
 const PROFILER_API: &str = "cudaProfilerApi";
 
+/// The variables to add to the program's own.
 pub struct Environment {
     pub back_end: BackEnd,
     pub variables: Vec<(&'static str, OsString)>,

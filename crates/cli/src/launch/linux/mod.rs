@@ -41,6 +41,7 @@ pub fn check(args: &CheckArgs) -> anyhow::Result<ExitCode> {
     environment.set_optional(settings::KERNEL_FILTER, args.kernel.as_ref());
     environment.set_optional(settings::LAUNCH_SKIP, args.launch_skip);
     environment.set_optional(settings::LAUNCH_COUNT, args.launch_count);
+    environment.set_optional(settings::NO_CPU_WATCH, args.no_cpu_watch.then_some(1));
     Ok(conclude(&args.run, run(&args.run, environment)?))
 }
 

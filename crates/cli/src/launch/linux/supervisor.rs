@@ -20,6 +20,7 @@ const TICK: Duration = Duration::from_millis(50);
 /// As `timeout` has it.
 const TIMED_OUT: i32 = 124;
 
+/// How the program ended.
 pub struct Outcome {
     pub ending: Ending,
     status: ExitStatus,
@@ -40,6 +41,7 @@ impl Outcome {
     }
 }
 
+/// A program that is running.
 pub struct Supervisor {
     program: pid_t,
     status: Option<ExitStatus>,

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use streamscope_format::{BackEnd, Chunks, Ending, FileHeader, NoticeKind, Record, Sections};
 
+/// What came of a run's recording.
 #[derive(Default)]
 pub struct Verdict {
     /// There is something to report on.

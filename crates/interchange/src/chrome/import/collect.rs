@@ -253,6 +253,7 @@ impl Collector {
                 Timing::Running
             },
             measured: false,
+            is_system_scoped: false,
             joins_batch: false,
         };
         ops.push((op, correlation(args.correlation)));

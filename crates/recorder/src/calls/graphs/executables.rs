@@ -75,17 +75,16 @@ pub fn remember_clones(handle: CUgraphExec, clones: FxHashMap<u64, usize>) {
     }
 }
 
-/// What a launch of the executable with this id does, other than kernels.
-pub fn works_besides_kernels(id: u32) -> Vec<Work> {
+/// Visits what a launch of the executable with this id does.
+pub fn for_each_work(id: u32, mut visit: impl FnMut(&Work)) {
     let executables = executables();
     let nodes = executables
         .values()
         .filter(|executable| executable.id == id)
         .flat_map(|executable| &executable.nodes);
     nodes
-        .filter(|flat| flat.is_enabled && flat.plan.is_none())
-        .map(|flat| flat.node.work.clone())
-        .collect()
+        .filter(|flat| flat.is_enabled)
+        .for_each(|flat| visit(&flat.node.work));
 }
 
 /// # Safety

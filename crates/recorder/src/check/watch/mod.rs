@@ -1,247 +1,209 @@
-//! Catches the CPU touching pinned memory that device work may still be using.
+//! Sees the CPU use pinned memory that device work may still be using. The analysis decides whether it was ordered.
 //!
-//! Pages are protected from when work is submitted until the program may know that it is done.
-//! A fault is recorded and lets the access go on; the analysis decides whether it was ordered.
-//!
-//! A system call on a protected page would fail instead of faulting. So a page is protected only
-//! if the work uses all of it that the program owns, and released whenever in doubt: no correct
-//! program touches a protected page.
+//! Two means cannot disturb a program and are always on: a [`snapshot`] shows writes, and a
+//! [`tripwire`] shows any use of a page. The [`trap`] adds the byte and the line, when that is safe.
 
-mod fault;
+mod budget;
+mod buffer;
+mod buffers;
+mod hold;
+mod pages;
 mod pending;
+mod snapshot;
+mod submission;
+mod trap;
+mod tripwire;
+mod unseen;
+mod watch_list;
 
-use super::workspace::Outcome;
-use crate::cuda::captures;
-use crate::cuda::handles::{self, StreamHandle};
-use crate::{clock, guard, journal};
-use pending::{Protection, Watches};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
-use std::time::Duration;
-use streamscope_format::{
-    Action, Copy, Memory, Mode, NoticeKind, Precision, Region, SourceOrder, Stream, Work,
-};
+use crate::config::config;
+use crate::cuda::{captures, handles};
+use crate::{clock, journal, phase, window};
+use budget::TRAPPING;
+use buffer::Compare;
+use cupti_sys::CUcontext;
+use std::cell::Cell;
+use std::sync::atomic::Ordering::SeqCst;
+use streamscope_format::{Access, Action, Api, Call, Memory, Work};
+use submission::Submission;
+use trap::ACTIVITY;
+use unseen::{Obstacle, Unseen};
+use watch_list::watch_list;
 
-/// A launch that is given pinned memory waits this long to learn which bytes it uses.
-const KERNEL_PATIENCE: Duration = Duration::from_millis(500);
-/// After this many waits in vain, the program's kernels are taken to be waiting for the CPU.
-const MAX_VAIN_WAITS: u32 = 2;
+pub use hold::stop as stop_holding;
+pub use trap::disarm as call_begins;
 
-fn watches() -> MutexGuard<'static, Watches> {
-    static WATCHES: LazyLock<Mutex<Watches>> =
-        LazyLock::new(|| Mutex::new(Watches::new(fault::page_bytes(), fault::protect)));
-    guard::lock(&WATCHES)
+thread_local! {
+    /// The driver may use pinned memory with the CPU during the call that this thread is in.
+    static IS_PAUSING: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(super) fn prepare() {
-    extern "C" fn before_fork() {
-        guard::shield(release_all);
-    }
-    // SAFETY: the library is never unloaded.
-    unsafe { libc::pthread_atfork(Some(before_fork), None, None) };
-}
-
-pub(super) fn release_all() {
-    watches().release(|_| true);
-}
-
-pub(super) fn is_pinned(address: u64) -> bool {
-    watches().is_pinned(address)
-}
-
-/// Whole pages keep one allocation's neighbours off its pages.
+/// How much pinned memory to allocate, so that no other allocation shares its pages.
 pub fn padded(bytes: usize) -> usize {
-    bytes
-        .checked_next_multiple_of(fault::page_bytes() as usize)
-        .unwrap_or(bytes)
-}
-
-pub fn pinned(address: u64, bytes: u64, owns_padding: bool) {
-    watches().add_pinned(address, bytes, owns_padding);
-}
-
-/// A host function runs in its stream's order, which we do not follow: nothing is protected meanwhile.
-pub fn host_function_runs(token: u64, begins: bool) {
-    watches().host_function_runs(token, begins);
-}
-
-/// Releases what the driver itself is about to touch, or to unmap.
-pub(super) fn before(action: &Action) {
-    let is_on_host =
-        |copy: &Copy| copy.source.memory.is_host() && copy.destination.memory.is_host();
-    match action {
-        Action::Free { address, .. } => watches().remove_pinned(*address),
-        // The function may start before its call returns.
-        Action::Enqueue {
-            stream,
-            work: Work::HostFunction { token, .. },
-        } => {
-            handles::stream_with_id(*stream)
-                .into_iter()
-                .for_each(|stream| watches().host_function_submitted(stream, *token));
-        }
-        Action::Enqueue {
-            work: Work::Copy(copy),
-            ..
-        } if is_on_host(copy) => release_all(),
-        Action::EnqueueBatch { works, .. }
-            if works
-                .iter()
-                .any(|work| matches!(work, Work::Copy(copy) if is_on_host(copy))) =>
-        {
-            release_all()
-        }
-        _ => {}
+    if config().watches_cpu {
+        tripwire::padded(bytes)
+    } else {
+        bytes
     }
 }
 
-pub(super) fn after(action: &Action) {
-    let submit = |stream, works: &[Work]| {
-        if let Some(stream) = handles::stream_with_id(stream) {
-            works.iter().for_each(|work| submitted(stream, work));
+pub fn prepare() {
+    if !config().watches_cpu {
+        Unseen::TurnedOff.note();
+    }
+}
+
+pub fn pinned(address: u64, bytes: u64, is_padded: bool) {
+    if config().watches_cpu && bytes > 0 {
+        watch_list()
+            .buffers
+            .add(address..address + bytes, is_padded);
+    }
+}
+
+/// A host function runs in its stream's order, and so may use what later work will.
+pub fn host_function_runs(begins: bool) {
+    let mut list = watch_list();
+    if begins {
+        if list.buffers.in_use().next().is_some() {
+            Unseen::Paused.note();
         }
+        list.pause(clock::now_ns());
+    } else {
+        list.resume();
+        list.host_functions -= 1;
+    }
+}
+
+/// A driver call is about to attempt its action.
+pub fn before(call: &Call, context: CUcontext) {
+    let (mut list, action) = (watch_list(), &call.action);
+    if list.buffers.is_empty() {
+        return;
+    }
+    if let Action::Free { address, .. } = action {
+        list.free(*address, call.start_ns);
+    }
+    let submission = Submission::of(action);
+    if submission
+        .as_ref()
+        .is_some_and(|submission| submission.uses_cpu || list.buffers.may_be_tripped_by(submission))
+        && !IS_PAUSING.replace(true)
+    {
+        list.pause(call.start_ns);
+    }
+    let Some(submission) = submission.filter(|submission| !submission.may_block) else {
+        return hold::release();
     };
-    match action {
-        Action::Enqueue { stream, work } => submit(*stream, std::slice::from_ref(work)),
-        Action::EnqueueBatch { stream, works, .. } => submit(*stream, works),
-        Action::LaunchGraph { executable, stream } => graph_launched(*executable, *stream),
-        Action::SyncStream { stream, .. } => handles::stream_with_id(*stream)
-            .into_iter()
-            .for_each(|stream| watches().stream_synced(stream)),
-        Action::SyncEvent { event, .. } => watches().event_synced(*event),
-        Action::ElapsedTime { start, end } => [start, end]
-            .into_iter()
-            .for_each(|&event| watches().event_synced(event)),
-        Action::SyncContext { .. }
-        | Action::ContextRecordEvent { .. }
-        | Action::ContextWaitEvent { .. }
-        | Action::Unmodelled => release_all(),
-        // The program may count on the wait that these make in practice.
-        Action::Free { .. } => release_all(),
-        _ => {}
+    let may_write = list.buffers.may_be_written_by(&submission);
+    drop(list);
+    if may_write
+        && window::is_open()
+        && !captures::is_any_under_way()
+        && let Some((handle, stream)) = handles::with_id(submission.stream)
+        && handles::context_id(context) == Some(stream.context)
+    {
+        hold::hold(handle.raw(), stream.context);
     }
 }
 
-fn submitted(stream: Stream, work: &Work) {
-    let mut watches = watches();
-    watches.note_use(stream);
-    match work {
-        Work::Copy(copy) => {
-            if copy.synchronous
-                || [copy.source.memory, copy.destination.memory].contains(&Memory::Pageable)
-            {
-                watches.stream_synced(stream);
-            } else {
-                watch_copy(&mut watches, stream, copy);
-            }
+/// A call has returned. Nothing may follow this in the callback.
+pub fn after(call: &Call) {
+    if !config().watches_cpu || phase::is_ending() {
+        return;
+    }
+    let mut list = watch_list();
+    if call.api == Api::Driver {
+        if IS_PAUSING.take() {
+            list.resume();
         }
-        Work::Memset {
-            completes: true, ..
-        } => watches.stream_synced(stream),
-        Work::Memset {
-            target,
+        if is_foreign(&call.action) {
+            Unseen::ForeignMemory.note();
+        }
+        let stack = journal::outermost_call().map_or(call.stack, |outermost| outermost.stack);
+        list.follow(call, stack);
+    }
+    if call.depth > 0 {
+        return;
+    }
+    let spans = list.spans();
+    if spans.is_empty() {
+        return;
+    }
+    let outcome = if list.host_functions != 0 {
+        Err(Obstacle::Threads)
+    } else if ACTIVITY.is_engaged.swap(true, SeqCst) {
+        // The main thread is arming, and will find this one awake.
+        Err(Obstacle::Threads)
+    } else {
+        // Unlocking may take a system call.
+        drop(list);
+        let outcome = TRAPPING
+            .spend(|| trap::arm(spans))
+            .unwrap_or(Err(Obstacle::Cost));
+        outcome.inspect_err(|_| ACTIVITY.is_engaged.store(false, SeqCst))
+    };
+    if let Err(obstacle) = outcome {
+        Unseen::NoTrap(obstacle).note();
+    }
+}
+
+/// Whether the call makes pinned memory that the watch does not follow.
+fn is_foreign(action: &Action) -> bool {
+    matches!(
+        action,
+        Action::Map {
             memory: Memory::Pinned,
             ..
-        } => watch(&mut watches, stream, *target, Protection::NoAccess),
-        Work::RecordEvent { event } => watches.event_recorded(stream, *event),
-        Work::WaitEvent { event } => watches.event_awaited(stream, *event),
-        // The CPU may be on the other end of these, which orders it in ways that we cannot see.
-        Work::WriteValue { .. } | Work::WaitValue { .. } | Work::Opaque { .. } => {
-            watches.distrust(stream)
+        } | Action::Alloc {
+            device_address: 1..,
+            ..
+        } | Action::Enqueue {
+            work: Work::Alloc { on_host: true, .. },
+            ..
         }
-        _ => {}
-    }
+    )
 }
 
-fn watch(watches: &mut Watches, stream: Stream, region: Region, protection: Protection) {
-    if watches.watch(stream, region, protection) {
-        let text = "some device work used only part of a page of pinned memory; the CPU's accesses are watched on whole pages only";
-        journal::notice(NoticeKind::Limitation, text);
-    }
-}
-
-fn watch_copy(watches: &mut Watches, stream: Stream, copy: &Copy) {
-    if copy.source.memory.is_host() && copy.destination.memory.is_host()
-        || !crate::window::is_open()
-    {
-        return;
-    }
-    if copy.source.memory == Memory::Pinned && copy.source_order != SourceOrder::DuringCall {
-        copy.source
-            .regions
-            .iter()
-            .for_each(|&region| watch(watches, stream, region, Protection::ReadOnly));
-    }
-    if copy.destination.memory == Memory::Pinned {
-        copy.destination
-            .regions
-            .iter()
-            .for_each(|&region| watch(watches, stream, region, Protection::NoAccess));
-    }
-}
-
-/// The nodes are taken as if they ran in the stream one after another, copies first. That can only
-/// release a page too early.
-fn graph_launched(executable: u32, stream: u32) {
-    let Some(stream) = handles::stream_with_id(stream) else {
-        return;
-    };
-    let mut works = crate::calls::graphs::executables::works_besides_kernels(executable);
-    works.sort_by_key(|work| match work {
-        Work::Copy(_) | Work::Memset { .. } => 0,
-        Work::WaitEvent { .. } => 1,
-        _ => 2,
-    });
-    // A host node may have run already, and passed the news on.
-    let has_host_node = works
+/// A kernel has finished, and these are the bytes that it used.
+pub fn kernel_used(accesses: &[Access]) {
+    let buffers = &mut watch_list().buffers;
+    accesses
         .iter()
-        .any(|work| matches!(work, Work::HostFunction { .. }));
-    if has_host_node {
-        return release_all();
-    }
-    works.iter().for_each(|work| submitted(stream, work));
+        .for_each(|access| buffers.kernel_used(access.region.address));
 }
 
-/// Which pinned bytes a kernel uses is known only once it has run, so its launch waits for that.
-pub(super) fn await_kernels(stream: StreamHandle, outcomes: &[Arc<OnceLock<Outcome>>]) {
-    static VAIN_WAITS: AtomicU32 = AtomicU32::new(0);
-    let Some(stream) = stream
-        .resolve()
-        .filter(|_| !outcomes.is_empty() && !captures::is_any_under_way())
-    else {
-        return;
+/// Called every few milliseconds, by a thread of ours.
+pub fn tick() {
+    let seen_ns = {
+        let mut list = watch_list();
+        list.look_in_passing();
+        list.seen_ns()
     };
-    if VAIN_WAITS.load(Relaxed) >= MAX_VAIN_WAITS {
-        return;
+    hold::tick(seen_ns);
+    for (flag, obstacle) in [
+        (&ACTIVITY.was_interrupted, Obstacle::SystemCall),
+        (&ACTIVITY.was_exhausted, Obstacle::Cost),
+    ] {
+        if flag.swap(false, SeqCst) {
+            Unseen::NoTrap(obstacle).note();
+        }
     }
-    let syncs_before = watches().syncs();
-    if !clock::wait_until(KERNEL_PATIENCE, || {
-        outcomes.iter().all(|outcome| outcome.get().is_some())
-    }) {
-        VAIN_WAITS.fetch_add(1, Relaxed);
-    }
-    let mut watches = watches();
-    // Another thread may have learnt meanwhile that the kernel is done.
-    if watches.syncs() != syncs_before {
-        return;
-    }
-    let finished = outcomes
-        .iter()
-        .filter_map(|outcome| outcome.get())
-        .filter(|outcome| !outcome.is_system_scoped);
-    for access in finished
-        .flat_map(|outcome| &outcome.accesses)
-        .filter(|access| access.precision == Precision::Exact)
-    {
-        watch(
-            &mut watches,
-            stream,
-            access.region,
-            if access.mode == Mode::Read {
-                Protection::ReadOnly
-            } else {
-                Protection::NoAccess
-            },
-        );
-    }
+}
+
+/// Takes the last look. Says whether the CPU has used memory that a kernel still running may use too.
+pub fn process_ends() -> bool {
+    hold::stop();
+    tick();
+    let mut list = watch_list();
+    list.look(Compare::All);
+    list.suspects_kernels()
+}
+
+/// Some context, and maybe pinned memory with it, is about to go.
+pub fn context_ends() {
+    hold::forget_words();
+    let mut list = watch_list();
+    list.look(Compare::All);
+    list.buffers.rest();
 }

@@ -168,8 +168,16 @@ impl ProcessLoader<'_> {
             Record::BlockFree { address, .. } => {
                 HostEventKind::Free(self.memory.free_block(trace, address, moment)?)
             }
-            Record::CpuAccess { address, mode, .. } => HostEventKind::CpuAccess {
+            Record::CpuAccess {
                 address,
+                mode,
+                bytes,
+                window_ns,
+                ..
+            } => HostEventKind::CpuAccess {
+                address,
+                bytes: bytes.max(1),
+                window_ns: window_ns.max(0),
                 mode: mode_of(mode),
             },
             _ => return None,

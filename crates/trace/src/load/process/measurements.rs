@@ -183,6 +183,7 @@ impl Joins {
         let accesses = Vec::from_iter(accesses.filter(is_telling));
         trace.ops[op].accesses = trace.add_accesses(&accesses);
         trace.ops[op].measured = true;
+        trace.ops[op].is_system_scoped = footprint.is_system_scoped;
     }
 
     pub fn finish(mut self, trace: &mut Builder, clock: Clock, memory: &AddressSpace) {
