@@ -25,9 +25,14 @@ impl ChunkKind {
     /// Records without lengths, as version 1 wrote them. One file may hold both kinds.
     pub const VERSION_1_RECORDS: Self = Self(1);
     pub const RECORDS: Self = Self(2);
+    /// The records of a process that was sampled from outside, which say nothing of its calls.
+    pub const SAMPLES: Self = Self(3);
 
     pub fn has_records(self) -> bool {
-        matches!(self, Self::VERSION_1_RECORDS | Self::RECORDS)
+        matches!(
+            self,
+            Self::VERSION_1_RECORDS | Self::RECORDS | Self::SAMPLES
+        )
     }
 }
 

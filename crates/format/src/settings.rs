@@ -28,6 +28,9 @@ pub const DURATION_NS: &str = "STREAMSCOPE_DURATION_NS";
 pub const PROFILER_API: &str = "STREAMSCOPE_PROFILER_API";
 /// The window is open inside NVTX ranges of this name.
 pub const NVTX_RANGE: &str = "STREAMSCOPE_NVTX_RANGE";
+/// Not a variable, but the symbol by which the recorder shows its window to the sampler: two words,
+/// with its process id and the time until which the window is open.
+pub const WINDOW_SIGN: &str = "STREAMSCOPE_WINDOW";
 /// `check` measures only kernels whose mangled name contains this text.
 pub const KERNEL_FILTER: &str = "STREAMSCOPE_KERNEL_FILTER";
 /// `check` leaves this many matching launches unmeasured before it starts.

@@ -20,6 +20,9 @@ static STATE: Mutex<State> = Mutex::new(State {
 });
 static IS_PROFILING: AtomicBool = AtomicBool::new(false);
 static LATEST_CORRELATION: AtomicI64 = AtomicI64::new(-1);
+/// As [`streamscope_format::settings::WINDOW_SIGN`] describes it.
+#[unsafe(no_mangle)]
+static STREAMSCOPE_WINDOW: [AtomicI64; 2] = [const { AtomicI64::new(0) }; 2];
 
 struct State {
     /// Open NVTX ranges of the chosen name, plus one between `cudaProfilerStart` and `Stop`.
@@ -73,6 +76,15 @@ fn update(trigger_change: i32) -> bool {
         is_open = config
             .duration_ns
             .is_none_or(|duration_ns| now_ns - opened_ns < duration_ns);
+    }
+    let [pid, open_until_ns] = &STREAMSCOPE_WINDOW;
+    let span = state.first_opened_ns.zip(config.duration_ns);
+    let end_ns = span.map_or(i64::MAX, |(from_ns, length_ns)| {
+        from_ns.saturating_add(length_ns)
+    });
+    let until_ns = if is_open { end_ns } else { 0 };
+    if open_until_ns.swap(until_ns, Relaxed) != until_ns {
+        pid.store(std::process::id().into(), Relaxed);
     }
     let gap = |start_ns, end_ns| {
         journal::define(Record::Gap {

@@ -121,7 +121,8 @@ impl Report<'_> {
     pub(crate) fn ending_lines(&self) -> Vec<String> {
         let trace = self.trace;
         let mut lines = Vec::from_iter(bad_ending(trace));
-        for process in trace.processes.iter().filter(|_| trace.processes.len() > 1) {
+        let has_several = trace.cuda_processes().nth(1).is_some();
+        for process in trace.processes.iter().filter(|_| has_several) {
             if let Some(ending) = process.ending.filter(|&ending| !is_clean(ending)) {
                 lines.push(format!("process {} {}", process.pid, ending_phrase(ending)));
             }

@@ -222,8 +222,8 @@ fn seen(report: &Report) -> String {
         counted(trace.ops.len(), "operation"),
         counted(is_used.iter().filter(|&&used| used).count(), "stream")
     );
-    if trace.processes.len() > 1 {
-        text += &format!(" in {} processes", trace.processes.len());
+    if let count @ 2.. = trace.cuda_processes().count() {
+        text += &format!(" in {count} processes");
     }
     if trace.any(|capabilities| capabilities.measured_accesses) {
         let kernels = counted(coverage.kernels, "kernel");

@@ -162,11 +162,13 @@ fn census(trace: &Trace) -> Census {
 
 pub fn of(trace: &Trace, unseen: &Unseen) -> Coverage {
     let census = census(trace);
-    let unchecked = trace.processes.iter().filter(|p| !p.capabilities.addresses);
+    let unchecked = trace
+        .cuda_processes()
+        .filter(|(_, p)| !p.capabilities.addresses);
     let checked = match unchecked.count() {
         _ if trace.calls.is_empty() && trace.ops.is_empty() => Checked::Nothing,
         0 => Checked::Everything,
-        count if count == trace.processes.len() => Checked::NoProcess,
+        count if count == trace.cuda_processes().count() => Checked::NoProcess,
         count => Checked::AllBut(count),
     };
     Coverage {

@@ -209,7 +209,7 @@ fn device_name(trace: &Trace, device: DeviceId) -> String {
     let device = &trace.devices[device];
     let process = &trace.processes[device.process];
     match process.rank {
-        _ if trace.processes.len() == 1 => format!("GPU {}", device.ordinal),
+        _ if trace.cuda_processes().nth(1).is_none() => format!("GPU {}", device.ordinal),
         Some(rank) => format!("rank {rank}, GPU {}", device.ordinal),
         None => format!("process {}, GPU {}", process.pid, device.ordinal),
     }

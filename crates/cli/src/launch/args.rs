@@ -25,6 +25,10 @@ pub struct RecordArgs {
     #[arg(long, value_name = "LIBRARY", env = settings::CUPTI)]
     pub cupti: Option<PathBuf>,
 
+    /// Record CUDA's calls and device work only, with no samples, operators or collections
+    #[arg(long)]
+    pub light: bool,
+
     #[command(flatten)]
     pub run: RunArgs,
 }

@@ -140,9 +140,6 @@ impl Interpreter {
     /// The frame is one of this thread's.
     #[inline(always)]
     unsafe fn place_of(&self, frame: usize) -> Option<Place> {
-        const OWNED_BY_GENERATOR: u8 = 1;
-        const FIRST_INTERNAL_OWNER: u8 = 3;
-        const REFERENCE_TAG: usize = 3;
         let layout = &self.layout;
         // SAFETY: the caller's promise. The owner is looked at first, as internal frames have no code.
         unsafe {

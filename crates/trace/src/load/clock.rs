@@ -33,14 +33,14 @@ struct Boot {
     last_file: usize,
 }
 
-/// Adds the hosts, sets the wall clock at time zero, and gives each process of each file its clock.
+/// Adds the hosts, sets the wall clock at time zero, and gives each source of each file its clock.
 pub fn line_up(trace: &mut Builder, files: &[&Layout]) -> Vec<Clock> {
     let mut boots = FxHashMap::<&str, Boot>::default();
     let any_process = files.iter().find_map(|file| file.first_process());
     let mut starts = Vec::new();
     for (index, file) in files.iter().enumerate() {
         let stand_in = file.first_process().or(any_process);
-        for source in &file.processes {
+        for source in file.sources() {
             let process = source.process.as_ref().or(stand_in);
             let name = process.map_or("", |process| &process.host);
             let own_ns = process.map_or(0, |p| p.unix_ns.saturating_sub(p.start_ns));

@@ -6,7 +6,7 @@ use super::reader::{CallStep, Visitor, read};
 use super::symbols::Symbols;
 use crate::{Capabilities, Ending, Notice};
 use indexmap::IndexMap;
-use streamscope_format::{BackEnd, Chunk, Chunks, FileHeader, Process, Record};
+use streamscope_format::{BackEnd, Chunk, ChunkKind, Chunks, FileHeader, Process, Record};
 
 /// Chunks may decompress to this many bytes, plus some for each byte of the file.
 const INFLATION_ALLOWANCE: u64 = 128 << 20;
@@ -33,6 +33,8 @@ pub struct Source<'a> {
 pub struct Layout<'a> {
     pub bytes: usize,
     pub processes: Vec<Source<'a>>,
+    /// What the sampler saw of these processes and of others.
+    pub sampled: Vec<Source<'a>>,
     pub unused_source: u64,
     pub damaged_bytes: u64,
     pub is_cut: bool,
@@ -93,7 +95,11 @@ impl<'a> Layout<'a> {
     }
 
     pub fn first_process(&self) -> Option<&Process> {
-        self.processes.iter().find_map(|s| s.process.as_ref())
+        self.sources().find_map(|s| s.process.as_ref())
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source<'a>> {
+        self.processes.iter().chain(&self.sampled)
     }
 
     fn find_chunks(&mut self, bytes: &'a [u8]) -> IndexMap<u64, Found<'a>> {
@@ -130,7 +136,11 @@ impl<'a> Layout<'a> {
                 let mut chunks = chunks;
                 chunks.drain(..index);
                 chunks[0].follows_loss |= index > 0;
-                return self.processes.push(Source {
+                let sources = match chunks[0].chunk.kind {
+                    ChunkKind::SAMPLES => &mut self.sampled,
+                    _ => &mut self.processes,
+                };
+                return sources.push(Source {
                     chunks,
                     process,
                     first_ns,

@@ -11,6 +11,7 @@ mod clock;
 mod layout;
 mod process;
 mod reader;
+mod samples;
 mod survey;
 mod symbols;
 mod timeline;
@@ -21,9 +22,10 @@ pub use survey::{ModuleAddresses, Survey};
 use crate::*;
 use batch::Batch;
 use budget::{Budget, MAX_ROWS};
-use layout::Layout;
+use clock::Clock;
+use layout::{Layout, Source};
 use process::ProcessLoader;
-use streamscope_format::{HeaderError, Record};
+use streamscope_format::{ChunkKind, HeaderError, Record};
 use timeline::Timeline;
 
 /// Why a file is refused. Damage is no reason.
@@ -118,6 +120,7 @@ struct Loader<'a> {
     files: &'a [&'a Layout<'a>],
     trace: Builder,
     processes: Table<ProcessId, ProcessLoader<'a>>,
+    sampled: Vec<((&'a Layout<'a>, &'a Source<'a>), Clock)>,
     timeline: Timeline,
 }
 
@@ -127,8 +130,9 @@ impl<'a> Loader<'a> {
         let clocks = clock::line_up(&mut trace, files);
         let sources = files
             .iter()
-            .flat_map(|&file| file.processes.iter().map(move |source| (file, source)));
-        let mut sources: Vec<_> = sources.zip(clocks).collect();
+            .flat_map(|&file| file.sources().map(move |source| (file, source)));
+        let (sampled, mut sources): (Vec<_>, Vec<_>) = (sources.zip(clocks))
+            .partition(|((_, source), _)| source.chunks[0].chunk.kind == ChunkKind::SAMPLES);
         sources.sort_by_key(|((_, source), clock)| {
             let rank = source.process.as_ref().and_then(|process| process.rank);
             (rank.is_none(), rank, clock.at(source.first_ns))
@@ -141,6 +145,7 @@ impl<'a> Loader<'a> {
             files,
             trace,
             processes,
+            sampled,
             timeline: Timeline::default(),
         }
     }
@@ -186,8 +191,14 @@ impl<'a> Loader<'a> {
 
     fn finish(self) -> Trace {
         let mut trace = self.trace;
-        for process in self.processes {
+        let mut recorded = samples::Recorded::default();
+        for (id, process) in self.processes.into_iter_enumerated() {
+            recorded.add_process(&trace, id, process.life());
             process.finish(&mut trace);
+        }
+        recorded.add_threads(&trace);
+        for ((file, source), clock) in self.sampled {
+            samples::add(&mut trace, &recorded, file, source, clock);
         }
         for file in self.files {
             trace.losses.damaged_bytes += file.damaged_bytes;

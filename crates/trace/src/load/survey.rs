@@ -23,7 +23,7 @@ pub struct Survey {
 impl Survey {
     pub(super) fn of(file: &Layout) -> Self {
         let mut survey = Self::default();
-        file.processes.iter().for_each(|source| survey.add(source));
+        file.sources().for_each(|source| survey.add(source));
         survey
     }
 

@@ -18,6 +18,8 @@ const PROFILER_API: &str = "cudaProfilerApi";
 /// The variables to add to the program's own.
 pub struct Environment {
     pub back_end: BackEnd,
+    /// When `--delay` opens the window.
+    pub start_at_ns: Option<i64>,
     pub variables: Vec<(&'static str, OsString)>,
 }
 
@@ -47,8 +49,17 @@ impl Environment {
         ];
         Ok(Self {
             back_end,
+            start_at_ns: None,
             variables,
         })
+    }
+
+    pub fn wants_samples(&self) -> bool {
+        let is_light = self
+            .variables
+            .iter()
+            .any(|&(name, _)| name == settings::LIGHT);
+        self.back_end == BackEnd::Cupti && !is_light && env::var_os(settings::LIGHT).is_none()
     }
 
     pub fn set_optional(&mut self, name: &'static str, value: Option<impl ToString>) {
@@ -90,10 +101,10 @@ impl Environment {
         self.set_versions(Path::new(&args.command[0]));
         self.variables.push((settings::OUTPUT, output.into()));
         self.set_optional(settings::MAX_BYTES, args.max_size);
-        let start = args
+        self.start_at_ns = args
             .delay
-            .map(|delay| monotonic_ns() + delay.as_nanos() as i64);
-        self.set_optional(settings::START_AT_NS, start);
+            .map(|delay| streamscope_sampler::now_ns() + delay.as_nanos() as i64);
+        self.set_optional(settings::START_AT_NS, self.start_at_ns);
         self.set_optional(settings::DURATION_NS, args.duration.map(|d| d.as_nanos()));
         match args.capture_range.as_deref() {
             Some(PROFILER_API) => self.set_optional(settings::PROFILER_API, Some(1)),
@@ -123,14 +134,6 @@ fn package_folders(prefix: &Path) -> Vec<PathBuf> {
         .flatten()
         .filter_map(|nvidia| Some(nvidia.ok()?.parent()?.to_owned()))
         .collect()
-}
-
-/// The clock of the trace.
-pub fn monotonic_ns() -> i64 {
-    let mut now = libc::timespec::default();
-    // SAFETY: `now` is writable, and every Linux has this clock.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
-    now.tv_sec * 1_000_000_000 + now.tv_nsec
 }
 
 #[cfg(test)]

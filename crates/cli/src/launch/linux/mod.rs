@@ -4,6 +4,7 @@ mod descendants;
 mod environment;
 mod library;
 mod output_name;
+mod sampling;
 mod signals;
 mod supervisor;
 mod survey;
@@ -24,6 +25,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use streamscope_analysis::hazards::Severity;
 use streamscope_format::{BackEnd, NoticeKind, Record, settings};
+use streamscope_sampler::Sampler;
 use streamscope_trace::units;
 use supervisor::{Outcome, Supervisor};
 use survey::Verdict;
@@ -32,6 +34,7 @@ use trace_file::TraceFile;
 pub fn record(args: &RecordArgs) -> anyhow::Result<ExitCode> {
     let mut environment = Environment::new(BackEnd::Cupti)?;
     environment.set_library(settings::CUPTI, args.cupti.as_deref())?;
+    environment.set_optional(settings::LIGHT, args.light.then_some(1));
     Ok(conclude(&args.run, run(&args.run, environment)?))
 }
 
@@ -73,14 +76,19 @@ fn run(args: &RunArgs, mut environment: Environment) -> anyhow::Result<Recording
     })?;
     environment.set_run(args, &std::path::absolute(file.path())?);
 
+    let samples = environment.wants_samples().then(|| file.share());
+    let samples = samples.transpose().context("cannot open the trace twice")?;
+
     let mut command = Command::new(program);
-    command.args(arguments).envs(environment.variables);
+    command.args(arguments).envs(environment.variables.clone());
     let supervisor = Supervisor::spawn(command).map_err(|error| cannot_run(program, &error))?;
     file.keep();
+    let sampler = samples.map(|file| sampling::start(args, &environment, file, &supervisor));
     let outcome = supervisor.wait(args.timeout);
+    let unsampled = sampler.map(Sampler::finish);
     let end = Record::RunEnd {
         ending: outcome.ending,
-        time_ns: environment::monotonic_ns(),
+        time_ns: streamscope_sampler::now_ns(),
     };
 
     let verdict = survey::judge(file.path(), back_end, outcome.ending);
@@ -89,11 +97,19 @@ fn run(args: &RunArgs, mut environment: Environment) -> anyhow::Result<Recording
         kind: NoticeKind::Failure,
         text: text.clone(),
     });
-    if let Err(error) = notices.chain([end]).try_for_each(|last| file.append(last)) {
+    let limits = unsampled.iter().flatten().map(|text| Record::Notice {
+        kind: NoticeKind::Limitation,
+        text: text.clone(),
+    });
+    if let Err(error) = notices
+        .chain(limits)
+        .chain([end])
+        .try_for_each(|last| file.append(last))
+    {
         console::warning(format_args!("{error:#}"));
     }
     let path = file.path().to_owned();
-    if verdict.has_content
+    if (verdict.has_content || unsampled.is_some())
         && let Err(error) = crate::symbols::embed(&path)
     {
         console::warning(format_args!("the trace has no source lines: {error:#}"));

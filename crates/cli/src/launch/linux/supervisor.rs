@@ -46,7 +46,7 @@ pub struct Supervisor {
     program: pid_t,
     status: Option<ExitStatus>,
     signals: Signals,
-    descendants: Descendants,
+    pub descendants: Descendants,
 }
 
 impl Supervisor {

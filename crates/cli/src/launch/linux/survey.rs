@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
-use streamscope_format::{BackEnd, Chunks, Ending, FileHeader, NoticeKind, Record, Sections};
+use streamscope_format::{
+    BackEnd, ChunkKind, Chunks, Ending, FileHeader, NoticeKind, Record, Sections,
+};
 
 /// What came of a run's recording.
 #[derive(Default)]
@@ -94,7 +96,7 @@ fn survey(path: &Path) -> anyhow::Result<Survey> {
     FileHeader::parse(&file)?;
     let mut survey = Survey::default();
     for chunk in Chunks::new(&file[FileHeader::BYTES..]).flatten() {
-        if survey.working.contains(&chunk.source) {
+        if chunk.kind == ChunkKind::SAMPLES || survey.working.contains(&chunk.source) {
             continue;
         }
         let payload = chunk.decompress().unwrap_or_default();

@@ -86,6 +86,11 @@ impl TraceFile {
         &self.path
     }
 
+    /// The file, for another source to append to.
+    pub fn share(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
     pub fn keep(&mut self) {
         self.is_kept = true;
         self.replaced = None;

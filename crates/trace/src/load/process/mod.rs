@@ -12,6 +12,7 @@ mod stacks;
 mod tracks;
 mod works;
 
+pub use definitions::Definitions;
 pub use facts::fact_time_ns;
 pub use works::Resolved;
 
@@ -22,7 +23,6 @@ use super::reader::CallStep;
 use super::timeline::Cursor;
 use crate::*;
 use continuity::Continuity;
-use definitions::Definitions;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use streamscope_format::Record;
@@ -112,6 +112,11 @@ impl<'a> ProcessLoader<'a> {
             losses: 0,
             has_stale_graph: false,
         }
+    }
+
+    /// From the first thing that it recorded to the last so far.
+    pub fn life(&self) -> std::ops::RangeInclusive<i64> {
+        self.clock.at(self.source.first_ns)..=self.continuity.last_seen_ns()
     }
 
     /// No chunk that is yet to come should have a step before this time.
