@@ -5,5 +5,6 @@ mod checking;
 mod decoding;
 mod guest;
 mod libraries;
+mod sampling;
 mod survival;
 mod watching;
