@@ -2,14 +2,16 @@
 
 mod authorship;
 pub mod hazards;
+pub mod idle;
 pub mod order;
 pub mod replay;
 pub mod stats;
+pub mod steps;
 mod timed;
 pub mod waits;
 
 pub use authorship::Author;
-pub use timed::time_host_copies;
+pub use timed::{Schedule, time_host_copies};
 
 use streamscope_trace::{CallId, OpId, StackId, Trace};
 
@@ -38,21 +40,32 @@ pub struct Analysis {
     pub hazards: hazards::Hazards,
     pub waits: waits::Waits,
     pub links: order::Links,
+    /// Unless no work ran on a device at its own pace.
+    pub pace: Option<idle::Pace>,
 }
 
 pub fn analyse(trace: &Trace) -> Analysis {
+    analyse_with(trace, &steps::Focus::default(), &[])
+}
+
+/// Hazards are always those of the whole run.
+pub fn analyse_with(trace: &Trace, focus: &steps::Focus, questions: &[idle::Question]) -> Analysis {
     let graph = &order::Graph::of(trace);
     std::thread::scope(|scope| {
-        let waits = scope.spawn(|| (waits::find(trace, graph), order::Links::of(graph)));
+        let timed = scope.spawn(|| {
+            let steps = steps::find(trace, focus);
+            let phases = steps::Phases::new(trace, focus, &steps);
+            let (waits, schedule) = waits::find_in(trace, graph, &phases);
+            Analysis {
+                pace: idle::explain(&schedule, &waits, steps, focus, questions),
+                links: order::Links::of(graph),
+                hazards: hazards::Hazards::default(),
+                waits,
+            }
+        });
         let hazards = hazards::find(trace, graph);
-        let (waits, links) = waits
-            .join()
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Analysis {
-            hazards,
-            waits,
-            links,
-        }
+        let timed = (timed.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        Analysis { hazards, ..timed }
     })
 }
 

@@ -7,6 +7,7 @@ mod console;
 mod demo;
 mod doctor;
 mod export;
+mod focus;
 mod input;
 mod launch;
 #[cfg(target_os = "linux")]

@@ -1,11 +1,14 @@
 //! The `report` command, and the report that follows a recording.
 
+use crate::focus::{FocusArgs, NOTHING_IN_FOCUS};
 use anyhow::Context;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use streamscope_analysis::hazards::Severity;
+use streamscope_analysis::idle::{Meaning, Question};
+use streamscope_analysis::{Analysis, analyse, analyse_with};
 use streamscope_report::{Report, Suppressions, explain};
 use streamscope_trace::Trace;
 use streamscope_trace::units::{printable, printable_json};
@@ -14,6 +17,7 @@ const EXAMPLES: &str = "\
 Examples:
   streamscope report run.sscope
   streamscope report run.sscope --format sarif --fail-on error > run.sarif
+  streamscope report run.sscope --what-if attention=2x --what-if log_metrics=gone
   streamscope report --explain pageable-copy";
 
 #[derive(clap::Args)]
@@ -28,11 +32,16 @@ pub struct Args {
     /// Exit with 1 if there is a finding of this severity or a higher one, and with 2 if records were lost or not all was checked
     #[arg(long, value_enum, value_name = "SEVERITY")]
     fail_on: Option<Threshold>,
-    /// Print the manual's section on a rule or on a cause of stalls
+    /// Print the manual's section on a rule, or on a cause of stalls or idle time
     #[arg(long, value_name = "RULE", conflicts_with = "files")]
     explain: Option<String>,
+    /// Predict a step if this kernel, range, function or FILE:LINE were faster (NAME=2x) or gone (NAME=gone)
+    #[arg(long, value_name = "NAME=SPEED", value_parser = question)]
+    what_if: Vec<Question>,
     #[command(flatten)]
     options: ReportOptions,
+    #[command(flatten)]
+    focus: FocusArgs,
 }
 
 /// The flags of every command that prints a report.
@@ -77,10 +86,44 @@ fn read_suppressions(path: PathBuf) -> Result<Suppressions, String> {
         .map_err(|error| Vec::from_iter(error.lines().map(printable)).join("\n"))
 }
 
-fn report_on<'a>(trace: &'a Trace, options: &ReportOptions) -> Report<'a> {
+fn question(text: &str) -> anyhow::Result<Question> {
+    const FORMS: &str = "write NAME=2x for twice as fast, NAME=0.5x for half as fast, or NAME=gone";
+    let (name, speed) = text.rsplit_once('=').context(FORMS)?;
+    let speed = match speed {
+        "gone" => Some(f64::INFINITY),
+        _ => speed.trim_end_matches('x').parse().ok(),
+    };
+    Ok(Question {
+        name: name.into(),
+        factor: 1.0 / speed.filter(|&speed| speed >= 1e-3).context(FORMS)?,
+    })
+}
+
+fn analysis_for(trace: &Trace, args: &Args) -> anyhow::Result<Analysis> {
+    let focus = args.focus.focus();
+    let analysis = analyse_with(trace, &focus, &args.what_if);
+    let Some(pace) = &analysis.pace else {
+        anyhow::ensure!(focus.is_whole(), NOTHING_IN_FOCUS);
+        anyhow::ensure!(
+            args.what_if.is_empty(),
+            "--what-if needs the timings of `record`"
+        );
+        return Ok(analysis);
+    };
+    let mut questions = pace.answer.iter().flat_map(|answer| &answer.questions);
+    if let Some((question, _)) = questions.find(|(_, meaning)| *meaning == Meaning::Nothing) {
+        anyhow::bail!(
+            "no kernel, range or function in the steps is called `{}`; `streamscope stats` lists them",
+            question.name
+        );
+    }
+    Ok(analysis)
+}
+
+fn report_on<'a>(trace: &'a Trace, analysis: Analysis, options: &ReportOptions) -> Report<'a> {
     Report::new(
         trace,
-        streamscope_analysis::analyse(trace),
+        analysis,
         &options.suppressions.clone().unwrap_or_default(),
         std::env::current_dir().unwrap_or_default(),
     )
@@ -92,7 +135,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let trace = crate::input::open_with_bar(&args.files)?;
-    let report = report_on(&trace, &args.options);
+    let report = report_on(&trace, analysis_for(&trace, args)?, &args.options);
     match args.format {
         Format::Text => print(&report.text(args.options.all))?,
         Format::Json => print_json(&report.json())?,
@@ -121,7 +164,7 @@ pub fn print_to_stderr(
     options: &ReportOptions,
     fail_on: Option<Severity>,
 ) -> anyhow::Result<u8> {
-    let report = report_on(trace, options);
+    let report = report_on(trace, analyse(trace), options);
     write_unless_closed(anstream::stderr(), &report.text(options.all))?;
     fail_on.map_or(Ok(0), |threshold| gate(&report, threshold))
 }

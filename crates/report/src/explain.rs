@@ -1,10 +1,11 @@
-//! `--explain`: the manual's sections on rules and on causes of stalls.
+//! `--explain`: the manual's sections on rules, and on causes of stalls and idle time.
 
 use streamscope_trace::units::printable;
 
-const PAGES: [&str; 2] = [
+const PAGES: [&str; 3] = [
     include_str!("../../../docs/rules.md"),
     include_str!("../../../docs/stalls.md"),
+    include_str!("../../../docs/idle.md"),
 ];
 
 /// Each `## id` section, with its heading. Headings in prose have a capital or a space.

@@ -7,6 +7,8 @@ mod dialect;
 pub mod explain;
 mod findings;
 mod json;
+mod opportunities;
+mod pace;
 pub mod phrases;
 mod run_facts;
 mod sarif;
@@ -19,6 +21,7 @@ mod tests;
 mod text;
 
 pub use findings::{FindingWords, Participant};
+pub use opportunities::OpportunityWords;
 pub use run_facts::{caveats, ending, ending_phrase, is_incomplete, untimed_ops};
 pub use stalls::StallWords;
 pub use suppressions::Suppressions;
@@ -27,6 +30,7 @@ use dialect::Dialects;
 use std::path::PathBuf;
 use streamscope_analysis::Analysis;
 use streamscope_analysis::hazards::{Checked, Coverage, Severity};
+use streamscope_analysis::idle::Opportunity;
 use streamscope_trace::{NoticeKind, Trace};
 use suppressions::Suppressed;
 
@@ -35,6 +39,7 @@ use suppressions::Suppressed;
 pub struct Words {
     pub findings: Vec<FindingWords>,
     pub stalls: Vec<StallWords>,
+    pub opportunities: Vec<OpportunityWords>,
     /// One sentence for each blind spot and loss.
     pub limits: Vec<String>,
     /// `Found 1 hazard and 2 stalls`.
@@ -48,12 +53,19 @@ impl Words {
         let stalls = &analysis.waits.stalls;
         let hazards = findings.partition_point(|finding| finding.severity > Severity::Note);
         let notes = findings[hazards..].partition_point(|finding| !finding.in_library);
-        Self {
+        let mut words = Self {
+            opportunities: Vec::new(),
             findings: Vec::from_iter(findings.iter().map(|f| findings::word(trace, &dialects, f))),
             stalls: Vec::from_iter(stalls.iter().map(|s| stalls::word(trace, &dialects, s))),
             limits: coverage::sentences(trace, coverage),
             headline: coverage::headline(coverage, hazards, notes, stalls.len()),
+        };
+        if let Some(pace) = &analysis.pace {
+            let all = pace.opportunities.iter();
+            let all = all.map(|one| opportunities::word(trace, &dialects, &words, pace, one));
+            words.opportunities = all.collect();
         }
+        words
     }
 }
 
@@ -127,6 +139,11 @@ impl<'a> Report<'a> {
 
     fn stalls(&self) -> impl Iterator<Item = stalls::Worded<'_>> + Clone {
         self.analysis.waits.stalls.iter().zip(&self.words.stalls)
+    }
+
+    fn opportunities(&self) -> impl Iterator<Item = (&Opportunity, &OpportunityWords)> {
+        let all = self.pace().into_iter().flat_map(|pace| &pace.opportunities);
+        all.zip(&self.words.opportunities)
     }
 
     fn notices(&self, kind: NoticeKind) -> impl Iterator<Item = &str> {

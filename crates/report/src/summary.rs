@@ -2,12 +2,14 @@
 
 use crate::phrases::{self, counted, describe, percent};
 use crate::{Report, coverage, run_facts};
+use streamscope_analysis::Author;
 use streamscope_analysis::hazards::{Checked, Severity};
 use streamscope_analysis::waits::Category;
 use streamscope_trace::units::duration;
 
 /// A stall is worth doing first if it costs this share of the run, start-up aside.
 const NOTABLE_PERCENT: i64 = 5;
+const LARGE_GAIN_PERCENT: i64 = 10;
 const NOTABLE_NS: i64 = 1_000_000;
 
 impl Report<'_> {
@@ -60,6 +62,9 @@ impl Report<'_> {
             return "distorted by `check`, which slows kernels down: use `record` for timings"
                 .into();
         }
+        if let Some(pace) = self.stepped() {
+            return self.steps_sentence(pace);
+        }
         let largest = waits.critical_path.categories.iter().take(3);
         let shares: Vec<_> = largest
             .filter(|&&(_, ns)| ns >= total_ns / 100)
@@ -95,12 +100,17 @@ impl Report<'_> {
         if !self.has_true_timings() {
             return "nothing to fix; `streamscope record` shows where the time goes".into();
         }
+        if let Some(advice) = self.advice_on_pace() {
+            return advice;
+        }
         let waits = &self.analysis.waits;
         let categories = waits.critical_path.categories.iter();
         let mut steady = categories.filter(|(name, _)| *name != Category::StartUp);
         let steady_ns: i64 = steady.clone().map(|&(_, ns)| ns).sum();
         let notable_ns = NOTABLE_NS.max(steady_ns / 100 * NOTABLE_PERCENT);
-        let stall = self.stalls().find(|(stall, _)| !stall.is_deliberate());
+        let stall = self.stalls().find(|(stall, _)| {
+            !stall.is_deliberate() && stall.author(self.trace) != Author::LibraryThread
+        });
         if let Some((stall, words)) = stall.filter(|(stall, _)| stall.lost_ns >= notable_ns) {
             let (site, lost) = (self.site(stall.stack), duration(stall.lost_ns));
             return format!("{}{site} cost {lost}: {}", words.call, words.remedy);
@@ -109,6 +119,34 @@ impl Report<'_> {
             Some(&(category, _)) => self.advice_on(category),
             None => "nothing stands out".into(),
         }
+    }
+
+    /// A small gain comes after what fills the GPU.
+    fn advice_on_pace(&self) -> Option<String> {
+        let pace = self.pace()?;
+        if self.stepped().is_none() && pace.steps.mean_ns() < NOTABLE_NS {
+            return None;
+        }
+        let best = self.opportunities().next();
+        let is_large = best.is_some_and(|(opportunity, _)| {
+            let gain_ns = pace.unrecorded_step_ns - opportunity.predicted_step_ns;
+            gain_ns >= pace.unrecorded_step_ns / 100 * LARGE_GAIN_PERCENT
+        });
+        // Without steps or samples, the stalls and the critical path say more.
+        let best = best.filter(|(one, _)| self.stepped().is_some() || one.is_sampled);
+        let advice = best.map(|(opportunity, words)| {
+            let site = match &words.place {
+                Some(place) => format!(" in `{place}`"),
+                None => self.site(opportunity.line).to_string(),
+            };
+            format!(
+                "{}{site}: once that is fixed, {}",
+                opportunity.cause.id(),
+                words.title
+            )
+        });
+        let on_device = self.advice_on_device(pace).filter(|_| !is_large);
+        (on_device.or(advice)).or(self.stepped().map(|_| "nothing stands out".into()))
     }
 
     fn advice_on(&self, category: Category) -> String {

@@ -1,18 +1,22 @@
 //! The report for people. It holds colour codes, which the output stream strips where unwanted.
 
 use super::diagnostic::{Diagnostic, Label};
+use crate::opportunities::prediction;
 use crate::phrases::{self, counted, percent};
 use crate::stalls::Worded;
-use crate::{FindingWords, Report};
+use crate::{FindingWords, OpportunityWords, Report};
 use annotate_snippets::Level;
 use annotate_snippets::renderer::{DEFAULT_EMPHASIS_STYLE as BOLD, DEFAULT_ERROR_STYLE as RED};
 use streamscope_analysis::hazards::Severity;
+use streamscope_analysis::idle::Opportunity;
+use streamscope_analysis::steps::Source;
 use streamscope_trace::NoticeKind;
 use streamscope_trace::units::{duration, printable, shortened};
 
 /// What is printed without `--all`.
 const MAX_HAZARDS: usize = 10;
 const MAX_NOTES: usize = 3;
+const MAX_OPPORTUNITIES: usize = 3;
 const MAX_STALLS: usize = 3;
 const MIN_STALL_NS: i64 = 1_000_000;
 const MAX_ENDING_LINES: usize = 12;
@@ -38,8 +42,14 @@ pub fn render(report: &Report, all: bool) -> String {
     }
     page.list("How the run ended", report.ending_lines(), MAX_ENDING_LINES);
     page.findings();
-    page.stalls();
-    page.critical_path();
+    page.opportunities();
+    page.step();
+    if all || report.stepped().is_none() {
+        page.stalls();
+        page.critical_path();
+    } else {
+        page.folded_stalls();
+    }
     page.coverage();
     page.paragraphs.join("\n\n") + "\n"
 }
@@ -82,14 +92,19 @@ impl Page<'_> {
     }
 
     fn summary(&mut self) {
+        let pace = self.report.pace();
+        let what_if = pace.and_then(|pace| Some(self.report.what_if(pace, pace.answer.as_ref()?)));
         let answers = [
             ("Hazards", self.report.verdict()),
             ("Time", self.report.time_spent()),
             ("Do first", self.report.first_step()),
         ];
+        let answers = answers
+            .into_iter()
+            .chain(what_if.map(|text| ("What if", text)));
         let lines =
             answers.map(|(key, text)| format!("{BOLD}{key:10}{BOLD:#}{}", printable(&text)));
-        self.paragraphs.push(lines.join("\n"));
+        self.paragraphs.push(Vec::from_iter(lines).join("\n"));
     }
 
     fn findings(&mut self) {
@@ -109,6 +124,66 @@ impl Page<'_> {
         }
         let heading = "Inside libraries, where you have nothing to change (--all shows them)";
         self.paragraphs.extend(folded(heading, &foreign));
+    }
+
+    fn opportunities(&mut self) {
+        let (report, has_steps) = (self.report, self.report.stepped().is_some());
+        let Some(pace) = report.pace() else {
+            return;
+        };
+        // Without steps the stalls are printed, and the critical path has what was not sampled.
+        let is_shown = |(opportunity, _): &(&Opportunity, _)| {
+            let gain_ns = pace.unrecorded_step_ns - opportunity.predicted_step_ns;
+            has_steps
+                || self.all
+                || opportunity.stall.is_none() && opportunity.is_sampled && gain_ns >= MIN_STALL_NS
+        };
+        let shown = report.opportunities().filter(is_shown);
+        let shown: Vec<_> = shown.take(self.limit(MAX_OPPORTUNITIES)).collect();
+        for &(opportunity, words) in &shown {
+            let diagnostic = opportunity_diagnostic(opportunity, words);
+            self.paragraphs.push(diagnostic.render(report));
+        }
+        if let Some((count, step_ns)) = pace.together.filter(|&(count, _)| count <= shown.len()) {
+            let outcome = prediction(pace, "could", step_ns);
+            self.paragraphs
+                .push(format!("With the first {count} fixed together, {outcome}."));
+        }
+    }
+
+    fn step(&mut self) {
+        let report = self.report;
+        let Some(pace) = report
+            .stepped()
+            .or(report.pace().filter(|p| self.all || p.is_focused))
+        else {
+            return;
+        };
+        let when = match pace.steps.source {
+            Source::Range(name) => format!(
+                "a step, from one `{}` to the next",
+                phrases::name(report.trace, name)
+            ),
+            Source::Optimizer => "a step of the optimizer".into(),
+            Source::Repetition => "a step, found from the calls that repeat".into(),
+            Source::Whole => "all".into(),
+        };
+        let heading = format!("{}: time in {}", report.device_of(pace), printable(&when));
+        self.list(&heading, report.step_lines(pace, self.all), usize::MAX);
+    }
+
+    fn folded_stalls(&mut self) {
+        let stalls = &self.report.analysis.waits.stalls;
+        let start_up_ns: i64 = stalls.iter().map(|stall| stall.start_up_ns).sum();
+        let all_ns: i64 = stalls.iter().map(|stall| stall.lost_ns).sum();
+        if !stalls.is_empty() {
+            self.paragraphs.push(format!(
+                "Not shown without --all: the critical path, and {} ({} in start-up, {} after it)",
+                counted(stalls.len(), "stall"),
+                duration(start_up_ns),
+                duration(all_ns - start_up_ns)
+            ));
+        }
     }
 
     fn stalls(&mut self) {
@@ -273,6 +348,27 @@ fn finding_diagnostic(finding: &FindingWords) -> Diagnostic<'_> {
     }
 }
 
+fn opportunity_diagnostic<'a>(
+    opportunity: &Opportunity,
+    words: &'a OpportunityWords,
+) -> Diagnostic<'a> {
+    let mostly_in = words.mostly_in.clone().map(|text| ("mostly in", text));
+    Diagnostic {
+        level: Level::INFO.with_name("opportunity"),
+        id: opportunity.cause.id(),
+        title: words.title.clone(),
+        labels: vec![Label {
+            stack: opportunity.line,
+            name: words.place.as_deref().unwrap_or(opportunity.cause.id()),
+            text: words.label.clone(),
+        }],
+        notes: mostly_in
+            .into_iter()
+            .chain([("fix", words.fix.into())])
+            .collect(),
+    }
+}
+
 fn stall_diagnostic<'a>(report: &Report<'a>, (stall, words): Worded<'a>) -> Diagnostic<'a> {
     let trace = report.trace;
     let longest = duration(stall.longest.end_ns - stall.longest.start_ns);
@@ -307,10 +403,10 @@ fn stall_diagnostic<'a>(report: &Report<'a>, (stall, words): Worded<'a>) -> Diag
         id: stall.cause.id(),
         title: words.title.clone(),
         labels,
-        notes: vec![
-            ("why", words.explanation.clone()),
-            ("GPU", gpu),
-            ("fix", words.remedy.into()),
-        ],
+        notes: [("why", words.explanation.clone()), ("GPU", gpu)]
+            .into_iter()
+            .chain((stall.start_up_ns > 0).then(|| ("in start-up", duration(stall.start_up_ns))))
+            .chain([("fix", words.remedy.into())])
+            .collect(),
     }
 }

@@ -136,10 +136,12 @@ pub struct Graph {
     kinds: Vec<EdgeKind>,
     lanes: Vec<ProcessId>,
     hosts: Table<ProcessId, HostId>,
+    /// How many processes call CUDA.
+    working: u32,
 }
 
 impl Graph {
-    pub(super) fn new(hosts: Table<ProcessId, HostId>, nodes: usize) -> Self {
+    pub(super) fn new(hosts: Table<ProcessId, HostId>, working: u32, nodes: usize) -> Self {
         Self {
             steps: Vec::with_capacity(nodes),
             edge_ends: Vec::with_capacity(nodes),
@@ -147,6 +149,7 @@ impl Graph {
             kinds: Vec::with_capacity(2 * nodes),
             lanes: Vec::new(),
             hosts,
+            working,
         }
     }
 
@@ -154,7 +157,7 @@ impl Graph {
     pub(super) fn without_nodes(&self) -> Self {
         Self {
             lanes: self.lanes.clone(),
-            ..Self::new(self.hosts.clone(), self.steps.len())
+            ..Self::new(self.hosts.clone(), self.working, self.steps.len())
         }
     }
 
@@ -218,7 +221,7 @@ impl Graph {
 
     /// How far a search must reach to pass about `count` nodes of each process.
     pub(crate) fn reach(&self, count: Node) -> Node {
-        count.saturating_mul(self.processes() as Node)
+        count.saturating_mul(self.working)
     }
 
     fn edge_range(&self, node: Node) -> std::ops::Range<usize> {

@@ -16,11 +16,19 @@ pub use around::{Relation, Surroundings, around};
 pub use graph::{Basis, Edge, EdgeKind, Graph, Node, Role, Step};
 pub use links::{Link, Links};
 
-use streamscope_trace::{OpId, Trace};
+use streamscope_trace::{Op, OpId, Trace};
 
 /// When the call that submitted `op` began.
 pub(crate) fn submitted_ns(trace: &Trace, op: OpId) -> i64 {
-    let op = &trace.ops[op];
+    call_start_ns(trace, &trace.ops[op])
+}
+
+/// How many operations were submitted before `time_ns`.
+pub(crate) fn submitted_before(trace: &Trace, time_ns: i64) -> usize {
+    (trace.ops.raw).partition_point(|op| call_start_ns(trace, op) < time_ns)
+}
+
+fn call_start_ns(trace: &Trace, op: &Op) -> i64 {
     op.call
         .map_or(op.start_ns, |call| trace.calls[call].start_ns)
 }

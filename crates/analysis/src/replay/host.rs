@@ -2,7 +2,7 @@
 
 use super::{Edits, Input, Inputs, NEVER, Pass, settle};
 use crate::order::{Basis, Node, Step};
-use crate::timed::{Finishes, Observed, SLACK_NS};
+use crate::timed::{Finishes, SLACK_NS, Schedule};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -34,11 +34,17 @@ impl HostWait {
     }
 }
 
-pub fn waits(finishes: &Finishes, observed: &Observed) -> Vec<HostWait> {
+/// Those that end within `span`.
+pub fn waits(schedule: &Schedule, nodes: Range<Node>, span: &Range<i64>) -> Vec<HostWait> {
+    let Schedule { finishes, observed } = schedule;
+    let is_inside = |end_ns: i64| span.start < end_ns && end_ns <= span.end;
     let Finishes { trace, graph, .. } = finishes;
     let mut in_calls: FxHashMap<CallId, HostWait> = FxHashMap::default();
     let mut add = |id: CallId, since_ns: i64, source| {
         let call = &trace.calls[id];
+        if !is_inside(call.end_ns) {
+            return;
+        }
         let wait = in_calls.entry(id).or_insert_with(|| HostWait {
             thread: call.thread,
             span: call.start_ns..call.end_ns,
@@ -48,13 +54,13 @@ pub fn waits(finishes: &Finishes, observed: &Observed) -> Vec<HostWait> {
         wait.span.start = wait.span.start.min(since_ns);
         wait.sources.push(source);
     };
-    for (node, step) in graph.nodes() {
+    for node in nodes {
         // A query waits for nothing, unless the program was seen to repeat it until it succeeded.
         if let Step::Learn {
             call: Some(call),
             basis: Basis::Sync | Basis::Return | Basis::Driver,
             ..
-        } = step
+        } = graph.step(node)
         {
             let end_ns = trace.calls[call].end_ns + SLACK_NS;
             for (edge, done) in finishes.arrivals(node) {
@@ -67,7 +73,9 @@ pub fn waits(finishes: &Finishes, observed: &Observed) -> Vec<HostWait> {
     for release in &observed.releases {
         add(release.call, release.since_ns, Source::Op(release.op));
     }
-    let between_calls = observed.hand_overs.iter().map(|(&id, hand_over)| {
+    let hand_overs = observed.hand_overs.iter();
+    let hand_overs = hand_overs.filter(|(id, _)| is_inside(trace.calls[**id].start_ns));
+    let between_calls = hand_overs.map(|(&id, hand_over)| {
         let call = &trace.calls[id];
         let since_ns = hand_over.previous.map_or(0, |own| trace.calls[own].end_ns);
         HostWait {
@@ -137,10 +145,10 @@ impl<E: Edits> Pass<'_, E> {
     }
 
     fn source(&self, source: Source) -> Option<Input> {
-        let finishes = &self.replay.finishes;
+        let finishes = &self.replay.schedule.finishes;
         let (old_ns, new_ns) = match source {
             Source::Op(op) => return self.end_of(op, CALL_LATENCY_NS),
-            Source::Node(node) => (finishes.at(node).end_ns, *self.nodes.get(node as usize)?),
+            Source::Node(node) => (finishes.at(node).end_ns, self.node_ns(node)?),
             Source::Call(call) => {
                 let call = &finishes.trace.calls[call];
                 (call.end_ns, self.threads.time(call.thread, call.end_ns))

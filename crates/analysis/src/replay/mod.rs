@@ -8,13 +8,12 @@ mod host;
 #[cfg(test)]
 mod tests;
 
-use crate::order::{Edge, Graph, Node};
-use crate::timed::{Finishes, LAUNCH_LATENCY_NS, Observed, takes_time};
-use crate::waits;
+use crate::order::{Edge, Node, submitted_before, submitted_ns};
+use crate::timed::{Finishes, LAUNCH_LATENCY_NS, Schedule, has_times};
 use host::{HostWait, Threads};
 use smallvec::SmallVec;
 use std::ops::Range;
-use streamscope_trace::{CallId, OpId, Table, ThreadId, Timing, Trace};
+use streamscope_trace::{CallId, OpId, ProcessId, Table, ThreadId};
 
 /// From the end of an operation to the start of one that waited for it.
 const DEVICE_LATENCY_NS: i64 = 1_000;
@@ -55,10 +54,28 @@ pub struct Unedited;
 
 impl Edits for Unedited {}
 
-/// A run that is ready to be replayed any number of times.
+/// The part of a run that is replayed. All before it stays as it was.
+#[derive(Debug, Clone)]
+pub struct Period {
+    /// Of the calls, not of the work that they submit.
+    pub span: Range<i64>,
+    /// The thread whose loop it is. It must reach the span's end, and only its process counts.
+    pub thread: Option<ThreadId>,
+}
+
+impl Period {
+    pub const WHOLE: Self = Self {
+        span: i64::MIN..i64::MAX,
+        thread: None,
+    };
+}
+
+/// A part of a run that is ready to be replayed any number of times.
 pub struct Replay<'a> {
-    finishes: Finishes<'a>,
-    observed: Observed,
+    schedule: &'a Schedule<'a>,
+    period: Period,
+    nodes: Range<Node>,
+    ops: Range<usize>,
     /// By the time at which they ended.
     host_waits: Vec<HostWait>,
     /// The last call of each thread that submitted or awaited any work.
@@ -68,9 +85,10 @@ pub struct Replay<'a> {
 /// The times that a replay gives.
 #[derive(Debug, Clone)]
 pub struct Replayed {
-    /// Untimed operations keep the times of the trace.
-    pub ops: Table<OpId, Range<i64>>,
-    pub end_ns: i64,
+    /// Those of the period, in order. Untimed ones keep the times of the trace.
+    pub ops: Vec<Range<i64>>,
+    /// How much later than in the run the period ends. A gain is negative.
+    pub delay_ns: i64,
 }
 
 /// One dependency of something that happens, with its time in the run and in the replay.
@@ -104,74 +122,111 @@ struct Pass<'a, E> {
     replay: &'a Replay<'a>,
     edits: &'a E,
     threads: Threads<'a, E>,
-    /// When each node so far finishes.
+    /// When each node of the period so far finishes.
     nodes: Vec<i64>,
-    ops: Table<OpId, Range<i64>>,
-    is_replayed: Table<OpId, bool>,
+    /// The times of each operation of the period that has been replayed.
+    ops: Vec<Option<Range<i64>>>,
 }
 
 impl<'a> Replay<'a> {
-    pub fn of(trace: &'a Trace, graph: &'a Graph) -> Self {
-        let finishes = Finishes::of(trace, graph);
-        let observed = waits::observe(&finishes);
-        let mut last_calls: Table<_, Option<CallId>> = vec![None; trace.threads.len()].into();
-        for (id, call) in trace.calls.iter_enumerated() {
-            if observed.is_active[id] || call.depth == 0 && last_calls[call.thread].is_some() {
-                last_calls[call.thread] = Some(id);
+    pub fn of(schedule: &'a Schedule<'a>, period: Period) -> Self {
+        let Finishes { trace, graph, .. } = schedule.finishes;
+        let Range { start, end } = period.span;
+        let ops = submitted_before(trace, start)..submitted_before(trace, end);
+        let op_at = |node: Node| graph.step(node).op().map(OpId::index);
+        let is_inside = |&node: &Node| op_at(node).is_some_and(|op| ops.contains(&op));
+        let first = (0..graph.end()).find(is_inside).unwrap_or(graph.end());
+        let last = (first..graph.end()).rfind(is_inside).unwrap_or(first);
+        let next = (last + 1..graph.end()).find(|&node| op_at(node).is_some());
+        let nodes = first..next.unwrap_or(graph.end());
+
+        let called_before = |ns| trace.calls.raw.partition_point(|call| call.start_ns < ns);
+        let mut replay = Self {
+            host_waits: host::waits(schedule, nodes.clone(), &period.span),
+            last_calls: vec![None; trace.threads.len()].into(),
+            schedule,
+            period,
+            nodes,
+            ops,
+        };
+        for id in (called_before(start)..called_before(end)).map(CallId::from) {
+            let call = &trace.calls[id];
+            let is_own = call.depth == 0 && replay.has(trace.threads[call.thread].process);
+            let last = &mut replay.last_calls[call.thread];
+            if is_own && (schedule.observed.is_active[id] || last.is_some()) {
+                *last = Some(id);
             }
         }
-        Self {
-            host_waits: host::waits(&finishes, &observed),
-            finishes,
-            observed,
-            last_calls,
-        }
+        replay
     }
 
-    /// Takes time in proportion to the graph.
+    fn has(&self, process: ProcessId) -> bool {
+        let threads = &self.schedule.finishes.trace.threads;
+        (self.period.thread).is_none_or(|own| threads[own].process == process)
+    }
+
+    /// The operations that count.
+    pub fn ops(&self) -> impl Iterator<Item = OpId> {
+        let trace = self.schedule.finishes.trace;
+        let all = self.ops.clone().map(OpId::from);
+        all.filter(|&op| self.has(trace.process_of(trace.ops[op].stream)))
+    }
+
+    /// The threads that count, each with the time up to which it does.
+    pub fn threads(&self) -> impl Iterator<Item = (ThreadId, i64)> {
+        let (calls, end_ns) = (&self.schedule.finishes.trace.calls, self.period.span.end);
+        let all = self.last_calls.iter_enumerated();
+        all.filter_map(
+            move |(thread, last)| match self.period.thread == Some(thread) {
+                true => Some((thread, end_ns)),
+                false => Some((thread, calls[(*last)?].end_ns.min(end_ns))),
+            },
+        )
+    }
+
+    /// Takes time in proportion to the period.
     pub fn run(&self, edits: &impl Edits) -> Replayed {
-        let Finishes { trace, graph, .. } = self.finishes;
+        let Finishes { trace, graph, .. } = self.schedule.finishes;
         let mut pass = Pass {
             replay: self,
             edits,
             threads: Threads::new(trace, edits),
-            nodes: Vec::with_capacity(graph.end() as usize),
-            ops: trace.ops.iter().map(|op| op.start_ns..op.end_ns).collect(),
-            is_replayed: vec![false; trace.ops.len()].into(),
+            nodes: Vec::with_capacity(self.nodes.len()),
+            ops: vec![None; self.ops.len()],
         };
         let mut waits = self.host_waits.iter().peekable();
-        for (node, step) in graph.nodes() {
-            let op = step.op().filter(|&op| {
-                trace.ops[op].timing != Timing::Untimed && takes_time(&trace.work(op).kind)
-            });
-            let end_ns = match op {
-                Some(op) => {
-                    let submitted_ns = crate::order::submitted_ns(trace, op);
+        for node in self.nodes.clone() {
+            let end_ns = match graph.step(node).op().filter(|&op| has_times(trace, op)) {
+                Some(op) if self.ops.contains(&op.index()) => {
+                    let submitted_ns = submitted_ns(trace, op);
                     while let Some(wait) = waits.next_if(|wait| wait.end_ns() <= submitted_ns) {
                         pass.host_wait(wait);
                     }
                     pass.op(node, op)
                 }
+                Some(op) => trace.ops[op].end_ns,
                 None => pass.last_of_edges(node),
             };
             pass.nodes.push(end_ns);
         }
         waits.for_each(|wait| pass.host_wait(wait));
+        let delay_ns = pass.delay_ns();
+        let ops = pass.ops.into_iter().zip(&trace.ops.raw[self.ops.clone()]);
         Replayed {
-            end_ns: pass.end_ns(),
-            ops: pass.ops,
+            ops: (ops.map(|(new, old)| new.unwrap_or(old.start_ns..old.end_ns))).collect(),
+            delay_ns,
         }
     }
 }
 
 impl<E: Edits> Pass<'_, E> {
     fn edges(&self, node: Node) -> impl Iterator<Item = Input> {
-        let arrivals = self.replay.finishes.arrivals(node);
+        let arrivals = self.replay.schedule.finishes.arrivals(node);
         let timed = arrivals.filter(|(_, done)| done.op.is_some());
         timed.map(move |(edge, done)| Input {
             old_ns: done.end_ns,
             new_ns: match self.edits.keeps(edge, node) {
-                true => self.nodes[edge.from as usize],
+                true => self.node_ns(edge.from).unwrap_or(NEVER),
                 false => NEVER,
             },
             latency_ns: DEVICE_LATENCY_NS,
@@ -180,23 +235,39 @@ impl<E: Edits> Pass<'_, E> {
 
     fn last_of_edges(&self, node: Node) -> i64 {
         let times = self.edges(node).map(|input| input.new_ns);
-        let op = self.replay.finishes.graph.step(node).op();
+        let op = self.replay.schedule.finishes.graph.step(node).op();
         let added = op.and_then(|op| self.end_of(self.edits.added_before(op)?, 0));
         let added = added.map(|input| input.new_ns);
         times.chain(added).max().unwrap_or(NEVER)
     }
 
+    /// When `node` finishes, unless it is still to be replayed.
+    fn node_ns(&self, node: Node) -> Option<i64> {
+        match node.checked_sub(self.replay.nodes.start) {
+            Some(position) => self.nodes.get(position as usize).copied(),
+            None => Some(self.replay.schedule.finishes.at(node).end_ns),
+        }
+    }
+
     fn end_of(&self, op: OpId, latency_ns: i64) -> Option<Input> {
-        self.is_replayed[op].then(|| Input {
-            old_ns: self.replay.finishes.trace.ops[op].end_ns,
-            new_ns: self.ops[op].end,
+        let old_ns = self.replay.schedule.finishes.trace.ops[op].end_ns;
+        let new_ns = match op.index().checked_sub(self.replay.ops.start) {
+            Some(position) => self.ops.get(position)?.as_ref()?.end,
+            None => old_ns,
+        };
+        Some(Input {
+            old_ns,
+            new_ns,
             latency_ns,
         })
     }
 
     /// Returns when the operation and all before it have finished.
     fn op(&mut self, node: Node, id: OpId) -> i64 {
-        let (trace, observed) = (self.replay.finishes.trace, &self.replay.observed);
+        let (trace, observed) = (
+            self.replay.schedule.finishes.trace,
+            &self.replay.schedule.observed,
+        );
         let op = &trace.ops[id];
         let mut inputs: Inputs = self.edges(node).collect();
         let before_ns = inputs.iter().map(|input| input.new_ns).max();
@@ -210,15 +281,15 @@ impl<E: Edits> Pass<'_, E> {
         let added = added.and_then(|earlier| self.end_of(earlier, DEVICE_LATENCY_NS));
         let start_ns = added.map_or(start_ns, |i| start_ns.max(i.new_ns + i.latency_ns));
         let end_ns = start_ns + self.edits.op_ns(id, op.end_ns - op.start_ns);
-        (self.ops[id], self.is_replayed[id]) = (start_ns..end_ns, true);
+        self.ops[id.index() - self.replay.ops.start] = Some(start_ns..end_ns);
         before_ns.map_or(end_ns, |before_ns| before_ns.max(end_ns))
     }
 
     /// A call that was blocked submitted its work as soon as it began, or once it was released.
     fn add_submission(&self, id: CallId, start_ns: i64, inputs: &mut Inputs) {
-        let trace = self.replay.finishes.trace;
+        let trace = self.replay.schedule.finishes.trace;
         let (call, outermost) = (&trace.calls[id], trace.outermost(id));
-        let released_by = self.replay.observed.released_by(outermost);
+        let released_by = self.replay.schedule.observed.released_by(outermost);
         let old_ns = match released_by {
             Some(_) => call.start_ns,
             None => call.end_ns.min(start_ns),
@@ -237,16 +308,14 @@ impl<E: Edits> Pass<'_, E> {
         }
     }
 
-    /// What only a watchdog does after the rest has ended stays as long as it was.
-    fn end_ns(&self) -> i64 {
-        let trace = self.replay.finishes.trace;
-        let ops = trace.ops.keys().filter_map(|op| self.end_of(op, 0));
+    fn delay_ns(&self) -> i64 {
+        let ops = self.replay.ops().filter_map(|op| self.end_of(op, 0));
         let ops = ops.map(|input| (input.old_ns, input.new_ns));
-        let calls = self.replay.last_calls.iter().flatten().map(|&call| {
-            let call = &trace.calls[call];
-            (call.end_ns, self.threads.time(call.thread, call.end_ns))
-        });
-        let last = ops.chain(calls).reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)));
-        trace.end_ns() + last.map_or(0, |(old_ns, new_ns)| new_ns - old_ns)
+        let threads = self.replay.threads();
+        let threads = threads.map(|(thread, ns)| (ns, self.threads.time(thread, ns)));
+        let last = ops
+            .chain(threads)
+            .reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)));
+        last.map_or(0, |(old_ns, new_ns)| new_ns - old_ns)
     }
 }

@@ -1,18 +1,19 @@
 use super::*;
-use crate::order::EdgeKind;
+use crate::order::{EdgeKind, Graph};
 use crate::waits::tests::random_programs::{programs, simulate};
 use crate::waits::tests::{MS, end_of, kernel};
 use proptest::prelude::*;
 use streamscope_trace::StreamKind::NonBlocking;
 use streamscope_trace::scenario::Scenario;
-use streamscope_trace::{HostEventKind, Memory, Outcome};
+use streamscope_trace::{HostEventKind, Memory, Outcome, Timing, Trace};
 
 fn replayed(trace: &Trace, edits: &impl Edits) -> Replayed {
-    Replay::of(trace, &Graph::of(trace)).run(edits)
+    let graph = Graph::of(trace);
+    Replay::of(&Schedule::of(trace, &graph), Period::WHOLE).run(edits)
 }
 
 fn milliseconds(s: &Scenario, edits: &impl Edits) -> i64 {
-    (replayed(&s.trace, edits).end_ns + MS / 2) / MS
+    (s.trace.end_ns() + replayed(&s.trace, edits).delay_ns + MS / 2) / MS
 }
 
 struct Durations<F>(F);
@@ -53,7 +54,7 @@ proptest! {
         }
         let replayed = replayed(&trace, &Unedited);
         prop_assert!(trace.ops.iter().map(|op| op.start_ns..op.end_ns).eq(replayed.ops));
-        prop_assert_eq!(replayed.end_ns, trace.end_ns());
+        prop_assert_eq!(replayed.delay_ns, 0);
     }
 
     #[test]
@@ -69,9 +70,9 @@ proptest! {
         let edits = Durations(|op: OpId, _| expected.ops[op].end_ns - expected.ops[op].start_ns);
         let replayed = replayed(&trace, &edits);
         for (id, op) in expected.ops.iter_enumerated().filter(|(_, op)| op.timing == Timing::Timed) {
-            prop_assert!((replayed.ops[id].start - op.start_ns).abs() < MS / 5, "{id:?}");
+            prop_assert!((replayed.ops[id.index()].start - op.start_ns).abs() < MS / 5, "{id:?}");
         }
-        prop_assert!((replayed.end_ns - expected.end_ns()).abs() < MS / 5);
+        prop_assert!((trace.end_ns() + replayed.delay_ns - expected.end_ns()).abs() < MS / 5);
     }
 
     #[test]
@@ -81,7 +82,7 @@ proptest! {
         let ((trace, _), (expected, _)) = (simulate(&steps), simulate(&changed));
         let replayed = replayed(&trace, &SlowerHost(3));
         for (id, op) in expected.ops.iter_enumerated().filter(|(_, op)| op.timing == Timing::Timed) {
-            prop_assert!((replayed.ops[id].start - op.start_ns).abs() < MS / 2, "{id:?}");
+            prop_assert!((replayed.ops[id.index()].start - op.start_ns).abs() < MS / 2, "{id:?}");
         }
     }
 }
@@ -191,10 +192,7 @@ fn unedited_it_gives_back_the_length_of_every_real_recording() {
         let mut trace = streamscope_trace::load::load(&std::fs::read(&path).unwrap()).unwrap();
         crate::time_host_copies(&mut trace);
         let (length_ns, replayed) = (trace.end_ns(), replayed(&trace, &Unedited));
-        assert!(
-            (replayed.end_ns - length_ns).abs() <= length_ns / 50,
-            "{path:?}"
-        );
+        assert!(replayed.delay_ns.abs() <= length_ns / 50, "{path:?}");
         let same = trace.ops.iter().map(|op| op.start_ns..op.end_ns);
         assert!(same.eq(replayed.ops), "{path:?}");
     }

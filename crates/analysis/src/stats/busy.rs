@@ -52,6 +52,13 @@ impl BusyTime {
         self.before(period.end) - self.before(period.start)
     }
 
+    /// The spans, cut to `period`.
+    pub fn spans_in(&self, period: Range<i64>) -> impl Iterator<Item = Range<i64>> {
+        let rest = &self.spans[self.spans.partition_point(|span| span.end <= period.start)..];
+        let inside = rest.iter().take_while(move |span| span.start < period.end);
+        inside.map(move |span| span.start.max(period.start)..span.end.min(period.end))
+    }
+
     fn before(&self, time_ns: i64) -> i64 {
         let ended = self.spans.partition_point(|span| span.end <= time_ns);
         let chunk = ended / SPANS_PER_SUM;

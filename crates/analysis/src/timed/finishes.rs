@@ -69,6 +69,10 @@ pub fn takes_time(kind: &WorkKind) -> bool {
     runs_on_device(kind) || *kind == WorkKind::HostFunction
 }
 
+pub fn has_times(trace: &Trace, op: OpId) -> bool {
+    trace.ops[op].timing != Timing::Untimed && takes_time(&trace.work(op).kind)
+}
+
 pub struct Finishes<'a> {
     pub trace: &'a Trace,
     pub graph: &'a Graph,

@@ -4,9 +4,15 @@ mod finishes;
 mod host_copies;
 mod observed;
 
-pub(crate) use finishes::{Done, Finishes, takes_time};
+pub(crate) use finishes::{Done, Finishes, has_times, takes_time};
 pub use host_copies::time_host_copies;
 pub(crate) use observed::{Observed, Release};
+
+/// The graph of a run with its times, and with the waits that only those show.
+pub struct Schedule<'a> {
+    pub(crate) finishes: Finishes<'a>,
+    pub(crate) observed: Observed,
+}
 
 /// How far the end of an operation may lie from the return of the call that waited for it: the
 /// thread has to wake up, and device timestamps are interpolated.

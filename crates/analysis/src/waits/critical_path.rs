@@ -2,6 +2,7 @@
 
 use super::{Category, CriticalPath, PathStep};
 use crate::Subject;
+use crate::steps::Phases;
 use crate::timed::{Finishes, LAUNCH_LATENCY_NS, Observed};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -10,7 +11,7 @@ use streamscope_trace::{CallId, NameId, OpId, Timing, Trace, WorkKind};
 /// A trace with more rows than this gets steps of at least this fraction of its length.
 const MAX_STEPS: usize = 500_000;
 
-pub(super) fn follow(finishes: &Finishes, observed: &Observed) -> CriticalPath {
+pub(super) fn follow(finishes: &Finishes, observed: &Observed, phases: &Phases) -> CriticalPath {
     let trace = finishes.trace;
     let calls = trace.calls.iter_enumerated().filter(|(_, c)| c.depth == 0);
     let ops = (trace.ops.iter_enumerated()).filter(|(_, op)| op.timing != Timing::Untimed);
@@ -37,7 +38,8 @@ pub(super) fn follow(finishes: &Finishes, observed: &Observed) -> CriticalPath {
         observed,
         now_ns: end_ns,
         latest_op: None,
-        start_up_end_ns: first_submission.map_or(i64::MIN, |call| trace.calls[call].start_ns),
+        start_up_end_ns: (first_submission.map_or(i64::MIN, |call| trace.calls[call].start_ns))
+            .max(phases.steady_from_ns[process]),
         min_step_ns: if rows > MAX_STEPS {
             end_ns / MAX_STEPS as i64
         } else {
@@ -139,15 +141,17 @@ impl Walk<'_> {
     }
 
     fn go_back_in_call(&mut self, start_ns: i64, id: CallId) {
-        let is_start_up = self.now_ns <= self.start_up_end_ns;
         let ns = self.go_back(start_ns, Subject::Call(id), Category::CudaCalls);
-        if !is_start_up {
-            *self.calls.entry(self.trace.calls[id].name).or_default() += ns;
-        }
+        *self.calls.entry(self.trace.calls[id].name).or_default() += ns;
     }
 
-    /// Accounts for the time back to `start_ns`, and returns how much that was.
+    /// Accounts for the time back to `start_ns`, and returns how much of it followed start-up.
     fn go_back(&mut self, start_ns: i64, subject: Subject, category: Category) -> i64 {
+        if start_ns < self.start_up_end_ns && self.start_up_end_ns < self.now_ns {
+            let steady_ns = self.go_back(self.start_up_end_ns, subject, category);
+            self.go_back(start_ns, subject, category);
+            return steady_ns;
+        }
         let end_ns = self.now_ns;
         if start_ns >= end_ns {
             return 0;
@@ -175,7 +179,7 @@ impl Walk<'_> {
                 end_ns,
             }),
         }
-        end_ns - start_ns
+        (end_ns - start_ns) * i64::from(category != Category::StartUp)
     }
 
     fn finish(mut self) -> CriticalPath {

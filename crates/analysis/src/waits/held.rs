@@ -5,9 +5,9 @@ use super::ledger::{Charge, Ledger};
 use super::{MIN_WAIT_NS, longest_in};
 use crate::Subject;
 use crate::order::{EdgeKind, Node, Role, Step};
-use crate::timed::{Finishes, Observed, takes_time};
+use crate::timed::{Finishes, Observed, has_times};
 use std::ops::Range;
-use streamscope_trace::{OpId, StreamKind, Table, Timing, WorkKind};
+use streamscope_trace::{OpId, StreamKind, Table, WorkKind};
 
 /// How far back to look for the operation that took most of a wait. The waits of many streams
 /// overlap, so this must be short to keep the cost linear.
@@ -28,7 +28,7 @@ pub(super) fn charge(finishes: &Finishes, ledger: &mut Ledger, observed: &mut Ob
     let trace = finishes.trace;
     let mut stream_free_ns: Table<_, _> = vec![i64::MIN; trace.streams.len()].into();
     for (node, step) in finishes.graph.nodes() {
-        let Some(id) = step.op().filter(|&op| has_times(finishes, op)) else {
+        let Some(id) = step.op().filter(|&op| has_times(trace, op)) else {
             continue;
         };
         let (op, after) = (&trace.ops[id], finishes.before(id));
@@ -71,10 +71,6 @@ pub(super) fn charge(finishes: &Finishes, ledger: &mut Ledger, observed: &mut Ob
     }
 }
 
-fn has_times(finishes: &Finishes, op: OpId) -> bool {
-    finishes.trace.ops[op].timing != Timing::Untimed && takes_time(&finishes.trace.work(op).kind)
-}
-
 /// Follows the edges that arrived last, backwards from `id` at `node`.
 fn between(finishes: &Finishes, mut node: Node, id: OpId) -> Between {
     let (trace, graph) = (finishes.trace, finishes.graph);
@@ -93,7 +89,7 @@ fn between(finishes: &Finishes, mut node: Node, id: OpId) -> Between {
         });
         node = edge.from;
         if let Step::Op { op, role, .. } = graph.step(node) {
-            if has_times(finishes, op) {
+            if has_times(trace, op) {
                 break;
             }
             found.blind = found.blind.or((role == Role::Blind).then_some(op));

@@ -4,6 +4,7 @@ use super::cause::Cause;
 use super::{Awaited, Stall, Wait, hidden_sync};
 use crate::Subject;
 use crate::stats::{BusyTime, device_of, runs_on_device};
+use crate::steps::Phases;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -66,6 +67,7 @@ impl Charge {
 struct Account {
     cause: Cause,
     lost_ns: i64,
+    start_up_ns: i64,
     device_idle_ns: i64,
     count: u64,
     longest: Charge,
@@ -76,6 +78,7 @@ type Site = Option<(NameId, u32)>;
 
 pub(super) struct Ledger<'a> {
     trace: &'a Trace,
+    phases: Phases,
     /// A GPU is busy whichever process has work on it.
     shared: Table<DeviceId, DeviceId>,
     busy: Table<DeviceId, BusyTime>,
@@ -115,7 +118,7 @@ fn busy_time(trace: &Trace, shared: &Table<DeviceId, DeviceId>) -> Table<DeviceI
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(trace: &'a Trace) -> Self {
+    pub fn new(trace: &'a Trace, phases: Phases) -> Self {
         let shared = shared_devices(trace);
         let busy = busy_time(trace, &shared);
         let mut busiest_device: Table<_, Option<DeviceId>> =
@@ -128,6 +131,7 @@ impl<'a> Ledger<'a> {
         }
         Self {
             trace,
+            phases,
             shared,
             busy,
             busiest_device,
@@ -150,8 +154,11 @@ impl<'a> Ledger<'a> {
 
     pub fn add(&mut self, mut charge: Charge) {
         let trace = self.trace;
-        let index = self.account_for(&charge);
         let process = trace.threads[trace.calls[charge.call].thread].process;
+        if !self.phases.in_focus[process].contains(&charge.span.start) {
+            return;
+        }
+        let index = self.account_for(&charge);
         let mut lost = charge.span.clone();
         // A runtime call that waits in several driver calls has waited once.
         let is_same = |last: &mut Wait| (last.waiter, last.stall) == (charge.waiter, index);
@@ -177,6 +184,9 @@ impl<'a> Ledger<'a> {
         self.waits.push(charge.wait(index));
         let account = &mut self.accounts[index as usize];
         account.lost_ns += lost.end - lost.start;
+        account.start_up_ns += self.phases.steady_from_ns[process]
+            .clamp(lost.start, lost.end.max(lost.start))
+            - lost.start;
         account.device_idle_ns += lost.end - lost.start - busy_ns;
         account.count += u64::from(continued.is_none());
         if charge.duration_ns() > account.longest.duration_ns() {
@@ -205,6 +215,7 @@ impl<'a> Ledger<'a> {
                 self.accounts.push(Account {
                     cause,
                     lost_ns: 0,
+                    start_up_ns: 0,
                     device_idle_ns: 0,
                     count: 0,
                     longest: charge.clone(),
@@ -235,6 +246,7 @@ impl<'a> Ledger<'a> {
                     _ => None,
                 },
                 lost_ns: account.lost_ns,
+                start_up_ns: account.start_up_ns,
                 device_idle_ns: account.device_idle_ns,
                 count: account.count,
                 longest: longest.wait(rank),

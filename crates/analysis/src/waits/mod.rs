@@ -19,7 +19,8 @@ pub use cause::Cause;
 pub use stall::*;
 
 use crate::order::Graph;
-use crate::timed::{Finishes, Observed};
+use crate::steps::{Focus, Phases};
+use crate::timed::{Finishes, Observed, Schedule};
 use ledger::Ledger;
 use std::ops::Range;
 use streamscope_trace::{OpId, Trace};
@@ -27,32 +28,38 @@ use streamscope_trace::{OpId, Trace};
 /// Shorter waits are within the error of device timestamps and the cost of an ordinary call.
 const MIN_WAIT_NS: i64 = 20_000;
 
+/// Takes the whole run for its steady state.
 pub fn find(trace: &Trace, graph: &Graph) -> Waits {
+    find_in(trace, graph, &Phases::new(trace, &Focus::default(), &[])).0
+}
+
+pub(crate) fn find_in<'t>(
+    trace: &'t Trace,
+    graph: &'t Graph,
+    phases: &Phases,
+) -> (Waits, Schedule<'t>) {
     let finishes = Finishes::of(trace, graph);
-    let (ledger, observed, stuck_host_functions) = charge(&finishes);
+    let (mut ledger, mut observed) = (Ledger::new(trace, phases.clone()), Observed::new(trace));
+    blocked::charge(&finishes, &mut ledger, &mut observed);
+    held::charge(&finishes, &mut ledger, &mut observed);
+    let stuck_host_functions = host_functions::charge(&finishes, &mut ledger, &mut observed);
+    observed.complete(trace);
     let device_busy_ns = ledger.device_busy_ns();
     let (stalls, waits) = ledger.finish();
-    Waits {
+    let waits = Waits {
         stalls,
         waits,
-        critical_path: critical_path::follow(&finishes, &observed),
+        critical_path: critical_path::follow(&finishes, &observed, phases),
         stuck_host_functions,
         device_busy_ns,
+    };
+    (waits, Schedule { finishes, observed })
+}
+
+impl<'t> Schedule<'t> {
+    pub fn of(trace: &'t Trace, graph: &'t Graph) -> Self {
+        find_in(trace, graph, &Phases::new(trace, &Focus::default(), &[])).1
     }
-}
-
-/// The waits of this run that are no edges of the graph.
-pub(crate) fn observe(finishes: &Finishes) -> Observed {
-    charge(finishes).1
-}
-
-fn charge<'t>(finishes: &Finishes<'t>) -> (Ledger<'t>, Observed, Vec<[OpId; 2]>) {
-    let (mut ledger, mut observed) = (Ledger::new(finishes.trace), Observed::new(finishes.trace));
-    blocked::charge(finishes, &mut ledger, &mut observed);
-    held::charge(finishes, &mut ledger, &mut observed);
-    let stuck = host_functions::charge(finishes, &mut ledger, &mut observed);
-    observed.complete(finishes.trace);
-    (ledger, observed, stuck)
 }
 
 /// Of `last` and the `limit` operations that led up to it, the one that ran longest in `span`.

@@ -19,6 +19,14 @@ pub struct Waits {
     pub device_busy_ns: i64,
 }
 
+impl Waits {
+    /// The waits of an operation or of an outermost call, in order.
+    pub fn of(&self, waiter: Subject) -> &[Wait] {
+        let rest = &self.waits[self.waits.partition_point(|wait| wait.waiter < waiter)..];
+        &rest[..rest.partition_point(|wait| wait.waiter == waiter)]
+    }
+}
+
 /// The waits of one site that have one cause. The longest stands for them all.
 #[derive(Debug, Clone)]
 pub struct Stall {
@@ -34,6 +42,8 @@ pub struct Stall {
     /// The copy that blocked the call, or for whose sake a library synchronised.
     pub copy: Option<OpId>,
     pub lost_ns: i64,
+    /// The part of `lost_ns` before the steps.
+    pub start_up_ns: i64,
     /// The part of `lost_ns` in which the device ran nothing.
     pub device_idle_ns: i64,
     pub count: u64,
@@ -103,7 +113,7 @@ pub struct CriticalPath {
 /// What a part of the critical path was spent on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Category {
-    /// Before the first operation was submitted.
+    /// Before the steps or, without any, before the first operation was submitted.
     StartUp,
     HostCode,
     CudaCalls,

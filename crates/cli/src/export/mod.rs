@@ -2,7 +2,8 @@
 
 mod output;
 
-use anyhow::{Context, bail, ensure};
+use crate::focus::nanoseconds;
+use anyhow::{bail, ensure};
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
 use output::Output;
@@ -96,14 +97,6 @@ impl Format {
             ),
         })
     }
-}
-
-fn nanoseconds(text: &str) -> anyhow::Result<i64> {
-    let duration = humantime::parse_duration(text)?;
-    duration
-        .as_nanos()
-        .try_into()
-        .context("no run is that long")
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {

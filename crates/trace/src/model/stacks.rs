@@ -63,7 +63,13 @@ impl Stacks {
 
     /// Innermost first.
     pub fn frames(&self, stack: Option<StackId>) -> impl Iterator<Item = &Frame> {
-        std::iter::successors(stack, |&id| self.nodes[id].caller).map(|id| &self.nodes[id].frame)
+        self.callers(stack).map(|(_, frame)| frame)
+    }
+
+    /// Like [`Self::frames`], each with the stack that ends in it.
+    pub fn callers(&self, stack: Option<StackId>) -> impl Iterator<Item = (StackId, &Frame)> {
+        let ids = std::iter::successors(stack, |&id| self.nodes[id].caller);
+        ids.map(|id| (id, &self.nodes[id].frame))
     }
 
     /// The innermost frame of the user's own code.

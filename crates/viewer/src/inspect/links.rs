@@ -70,9 +70,7 @@ pub fn waits_of<'a>(model: Model<'a>, item: Item) -> &'a [Wait] {
         Item::Call(call) => Subject::Call(model.trace.outermost(call)),
         _ => return &[],
     };
-    let waits = &model.analysis.waits.waits;
-    let rest = &waits[waits.partition_point(|wait| wait.waiter < waiter)..];
-    &rest[..rest.partition_point(|wait| wait.waiter == waiter)]
+    model.analysis.waits.of(waiter)
 }
 
 pub fn release(model: Model, wait: &Wait) -> Option<Arrow> {

@@ -125,6 +125,7 @@ impl<'t> Builder<'t> {
             trace,
             graph: Graph::new(
                 trace.processes.iter().map(|process| process.host).collect(),
+                trace.cuda_processes().count().max(1) as u32,
                 trace.ops.len() + trace.host_events.len(),
             ),
             process: 0.into(),

@@ -1,5 +1,7 @@
 //! The JSON report. Every field here is a promise, and is listed in `docs/report.md`.
 
+mod pace;
+
 use crate::stalls::Worded;
 use crate::{FindingWords, Participant, Report, phrases, run_facts};
 use serde::Serialize;
@@ -16,6 +18,8 @@ pub struct Document<'a> {
     suppressed: usize,
     stalls: Vec<Stall<'a>>,
     critical_path: CriticalPath<'a>,
+    #[serde(flatten)]
+    pace: pace::Fields<'a>,
     coverage: Coverage,
 }
 
@@ -112,6 +116,7 @@ struct Stall<'a> {
     cause: &'static str,
     waited_for: &'a str,
     lost_ns: i64,
+    start_up_ns: i64,
     count: u64,
     blocked: &'static str,
     longest_ns: i64,
@@ -173,6 +178,7 @@ pub fn document<'a>(report: &'a Report) -> Document<'a> {
             categories: categories.map(share).collect(),
             operations: works.map(share).collect(),
         },
+        pace: pace::fields(report),
         coverage: coverage(report),
     }
 }
@@ -250,6 +256,7 @@ fn stall<'a>(report: &'a Report, (stall, words): Worded<'a>) -> Stall<'a> {
         cause: stall.cause.id(),
         waited_for: &words.waited_for,
         lost_ns: stall.lost_ns,
+        start_up_ns: stall.start_up_ns,
         count: stall.count,
         blocked: if stall.blocks_host() {
             "host"

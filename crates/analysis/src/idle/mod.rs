@@ -1,0 +1,247 @@
+//! Why the GPU was idle in the steps, and what each fix would gain.
+//!
+//! [`activity`] says what a thread was doing at any moment. The [`ledger`] asks that of the thread
+//! that fed the GPU next. [`opportunities`] groups the same pieces by cause and line, and has
+//! [`predict`] replay the graph without each group.
+
+mod activity;
+mod ledger;
+mod lines;
+mod opportunities;
+mod predict;
+#[cfg(test)]
+mod tests;
+mod what_if;
+
+pub use lines::Hot;
+pub use what_if::{Answer, Meaning, Question};
+
+use crate::steps::{Focus, Steps};
+use crate::timed::{Schedule, has_times};
+use crate::waits::{Cause, Waits};
+use activity::Activity;
+use ledger::Devices;
+use predict::{Change, Predictor};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use streamscope_trace::{DeviceId, NameId, OpId, StackId};
+
+/// What the thread that would feed the GPU next was doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Idle {
+    DataLoading,
+    HostCode,
+    GarbageCollection,
+    Gil,
+    HostWait,
+    Compilation,
+    LaunchBound,
+    Stall(Cause),
+}
+
+/// A line of a ledger.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Compute,
+    /// While no kernel computes.
+    Communication,
+    /// And memsets, while no kernel runs.
+    Copies,
+    /// Another process of the trace had work on the same GPU.
+    OtherProcess,
+    Idle(Idle),
+    /// Work was ready, as far as the trace shows, and did not start.
+    Unexplained,
+}
+
+impl Idle {
+    /// Each has a section of that name in `docs/idle.md` or `docs/stalls.md`.
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::DataLoading => "data-loading",
+            Self::HostCode => "host-code",
+            Self::GarbageCollection => "garbage-collection",
+            Self::Gil => "gil",
+            Self::HostWait => "host-wait",
+            Self::Compilation => "compilation",
+            Self::LaunchBound => "launch-bound",
+            Self::Stall(cause) => cause.id(),
+        }
+    }
+}
+
+impl Use {
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Compute => "compute",
+            Self::Communication => "communication",
+            Self::Copies => "copies",
+            Self::OtherProcess => "other-process",
+            Self::Idle(cause) => cause.id(),
+            Self::Unexplained => "unexplained",
+        }
+    }
+
+    pub fn is_own_work(self) -> bool {
+        matches!(self, Self::Compute | Self::Communication | Self::Copies)
+    }
+}
+
+/// Where the time of one GPU went during the steps of one process.
+#[derive(Debug, Clone)]
+pub struct Ledger {
+    pub device: DeviceId,
+    /// Largest first. They sum to the length of the steps.
+    pub lines: Vec<(Use, i64)>,
+    /// The part of each line that lies in slow steps.
+    pub in_slow_steps: Vec<i64>,
+}
+
+impl Ledger {
+    pub fn sum_ns(&self, filter: impl Fn(Use) -> bool) -> i64 {
+        let lines = self.lines.iter().filter(|line| filter(line.0));
+        lines.map(|line| line.1).sum()
+    }
+}
+
+/// One cause at one line. Times are for a mean step.
+#[derive(Debug, Clone)]
+pub struct Opportunity {
+    pub cause: Idle,
+    /// It ends in the line to change.
+    pub line: Option<StackId>,
+    /// The frames that most of its time shares.
+    pub shared: Option<StackId>,
+    /// The operator, range or call that stands for the line in a trace without stacks.
+    pub inside: Option<NameId>,
+    pub hot: Option<Hot>,
+    /// An index into [`Waits::stalls`], if the cause is a stall's.
+    pub stall: Option<u32>,
+    /// Otherwise host code has the line of the call that follows it.
+    pub is_sampled: bool,
+    /// The thread mostly slept.
+    pub is_waiting: bool,
+    pub thread_ns: i64,
+    /// The part of that in which the GPU ran nothing.
+    pub idle_ns: i64,
+    pub predicted_step_ns: i64,
+}
+
+/// The steps that differ from the median one.
+#[derive(Debug, Clone, Copy)]
+pub struct SlowSteps {
+    pub count: usize,
+    pub mean_ns: i64,
+    /// The line of the ledger that grows most in such a step, and by how much.
+    pub because: (Use, i64),
+}
+
+/// What sets the pace of a run.
+#[derive(Debug, Clone)]
+pub struct Pace {
+    /// Those of the process that computes most. The rest speaks of them, unless it says otherwise.
+    pub steps: Steps,
+    /// The user chose them, so what comes before need not be start-up.
+    pub is_focused: bool,
+    /// Of every GPU of every process in focus. The first is that process's busiest.
+    pub ledgers: Vec<Ledger>,
+    pub slow_steps: Option<SlowSteps>,
+    pub start_up_compilation_ns: i64,
+    /// The mean step without the recorder's own cost.
+    pub unrecorded_step_ns: i64,
+    /// The greatest gain first.
+    pub opportunities: Vec<Opportunity>,
+    /// How many of the first were tried together, and the step that they give.
+    pub together: Option<(usize, i64)>,
+    /// Time in a mean step by the name of a kernel or copy, largest first.
+    pub works: Vec<(NameId, i64)>,
+    /// The same by the operator that launched them.
+    pub operators: Vec<(NameId, i64)>,
+    pub answer: Option<Answer>,
+}
+
+fn slow_steps(steps: &Steps, ledger: &Ledger) -> Option<SlowSteps> {
+    let slow_from_ns = steps.slow_from_ns();
+    let slow = steps.lengths_ns().filter(|&ns| ns > slow_from_ns);
+    let count = Some(slow.clone().count() as i64).filter(|&count| count > 0)?;
+    let usual = steps.count() as i64 - count;
+    let lines = ledger.lines.iter().zip(&ledger.in_slow_steps);
+    let growth =
+        lines.map(|(&(used, ns), slow_ns)| (used, slow_ns / count - (ns - slow_ns) / usual));
+    Some(SlowSteps {
+        count: count as usize,
+        mean_ns: slow.sum::<i64>() / count,
+        because: growth.max_by_key(|&(_, ns)| ns)?,
+    })
+}
+
+/// The device's time in a mean step by `name_of`, largest first.
+fn largest(predictor: &Predictor, name_of: impl Fn(OpId) -> Option<NameId>) -> Vec<(NameId, i64)> {
+    let (trace, mut sums) = (predictor.trace, FxHashMap::default());
+    for &op in predictor.ops.iter().filter(|&&op| has_times(trace, op)) {
+        if let Some(name) = name_of(op) {
+            *sums.entry(name).or_default() += trace.ops[op].end_ns - trace.ops[op].start_ns;
+        }
+    }
+    let sums = sums
+        .into_iter()
+        .map(|(name, ns)| (name, predictor.per_step(ns)));
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_unstable_by_key(|&(name, ns)| (Reverse(ns), name));
+    sums
+}
+
+pub(crate) fn explain(
+    schedule: &Schedule,
+    waits: &Waits,
+    all_steps: Vec<Steps>,
+    focus: &Focus,
+    questions: &[Question],
+) -> Option<Pace> {
+    let trace = schedule.finishes.trace;
+    if all_steps.is_empty() {
+        return None;
+    }
+    let activity = Activity::of(trace, &schedule.observed, waits);
+    let devices = Devices::of(trace);
+    let mut ledgers = Vec::new();
+    for (id, device) in trace.devices.iter_enumerated() {
+        let own = all_steps.binary_search_by_key(&device.process, |steps| steps.process);
+        if let Some(own) = own.ok().filter(|_| !devices.ops(id).is_empty()) {
+            ledgers.push(ledger::of(
+                schedule,
+                &activity,
+                &devices,
+                id,
+                &all_steps[own],
+            ));
+        }
+    }
+    let work_ns = |ledger: &Ledger| ledger.sum_ns(|u| matches!(u, Use::Compute | Use::Copies));
+    let busiest = (0..ledgers.len())
+        .rev()
+        .max_by_key(|&index| work_ns(&ledgers[index]))?;
+    ledgers[..=busiest].rotate_right(1);
+    let device = ledgers[0].device;
+    let mut all_steps = all_steps.into_iter();
+    let steps = all_steps.find(|steps| steps.process == trace.devices[device].process)?;
+
+    let predictor = Predictor::new(schedule, &activity, &devices, &steps);
+    let busy = devices.busy([device], &predictor.host, |_| true);
+    let unrecorded_step_ns = predictor.step_ns(&Change::default());
+    let ranked = opportunities::rank(&predictor, &activity, waits, &busy, unrecorded_step_ns);
+    let start_up = i64::MIN..steps.host_ns[0];
+    Some(Pace {
+        is_focused: focus.is_in_time(),
+        slow_steps: slow_steps(&steps, &ledgers[0]),
+        start_up_compilation_ns: activity.inside(steps.thread, Idle::Compilation, start_up),
+        unrecorded_step_ns,
+        opportunities: ranked.opportunities,
+        together: ranked.together,
+        answer: (!questions.is_empty()).then(|| what_if::answer(&predictor, &activity, questions)),
+        works: largest(&predictor, |op| Some(trace.work(op).name)),
+        operators: Vec::new(),
+        ledgers,
+        steps,
+    })
+}
