@@ -42,13 +42,18 @@ WORKLOADS = {
     "threads": storm("launches", 8, 1_250),
     "graphs": storm("graphs", 1, 10_000, "nsys.nodes"),
     "train": Workload(
-        TRAIN_STEP, training, ("plain", "cupti.spans", "cupti.callbacks", "record", "nsys", "torch.profiler"), 21, 3
+        TRAIN_STEP,
+        training,
+        ("plain", "cupti.spans", "cupti.callbacks", "record.light", "record", "nsys", "torch.profiler"),
+        21,
+        3,
     ),
     "check": Workload(TRAIN_STEP, training, ("plain", "empty.patch", "check", "torch.sanitizer"), 9, 1),
 }
 # Our tools, and the floors and peers that each is set beside.
 YARDSTICKS = {
     "record": ("cupti.callbacks", "nsys", "nsys.nodes", "torch.profiler"),
+    "record.light": ("cupti.callbacks", "nsys"),
     "check": ("empty.patch", "torch.sanitizer"),
 }
 

@@ -9,6 +9,8 @@ from . import floors, nsys
 from .session import Session, Trace
 from .verdict import expect
 
+OURS = {"record": ["record"], "record.light": ["record", "--light"], "check": ["check"]}
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -24,9 +26,10 @@ class Contestant:
         self._tool = tool
         self._file: Path | None = None
         launcher = []
-        if tool in ("record", "check"):
+        if tool in OURS:
+            verb, *flags = OURS[tool]
             self._file = session.file(f"{copy}.{tool}.sscope")
-            launcher = session.launcher(tool, self._file)
+            launcher = session.launcher(verb, self._file, *flags)
         elif tool.startswith("nsys"):
             self._file = session.file(f"{copy}.{tool}.nsys-rep")
             launcher = nsys.profile_command(session, self._file)
@@ -56,7 +59,7 @@ class Contestant:
             peak_kib=self._process.figure("peak_kib"),
         )
         # A recorder that is quick because it lost something does not count.
-        if self._file and self._tool in ("record", "check"):
+        if self._file and self._tool in OURS:
             report = Trace(self._session, self._file).report()
             report.expect_whole()
             expect(report.coverage["kernels"], "the trace has no kernels")
