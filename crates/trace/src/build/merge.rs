@@ -43,7 +43,6 @@ impl Trace {
 
 fn merge_runs(parts: &[Trace]) -> Run {
     let runs = || parts.iter().map(|part| &part.run);
-    let has = |origin| runs().any(|run| run.origin == origin);
     // An import says nothing of how a run ended, and little of how it began.
     let launched = || (parts.iter().filter(|part| part.any(|c| c.ending))).map(|part| &part.run);
     let mut commands = launched().chain(runs()).map(|run| &run.command);
@@ -52,10 +51,6 @@ fn merge_runs(parts: &[Trace]) -> Run {
             .find(|c| !c.is_empty())
             .cloned()
             .unwrap_or_default(),
-        origin: [Origin::Check, Origin::Record]
-            .into_iter()
-            .find(|&o| has(o))
-            .unwrap_or(Origin::Import),
         capabilities: parts[0].run.capabilities,
         ending: worst_ending(launched().map(|run| run.ending)),
         unix_ns: runs().map(|run| run.unix_ns).min().unwrap_or(0),

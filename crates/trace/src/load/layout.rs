@@ -12,6 +12,7 @@ use streamscope_format::{BackEnd, Chunk, ChunkKind, Chunks, FileHeader, Process,
 const INFLATION_ALLOWANCE: u64 = 128 << 20;
 const MAX_INFLATION: u64 = 1024;
 
+/// A chunk of records, and where it stands among the others.
 pub struct Entry<'a> {
     pub chunk: Chunk<'a>,
     /// A chunk of the same source is missing just before it.
@@ -29,6 +30,7 @@ pub struct Source<'a> {
     pub first_ns: i64,
 }
 
+/// A file's chunks by writer, and what the launcher wrote.
 #[derive(Default)]
 pub struct Layout<'a> {
     pub bytes: usize,
@@ -38,7 +40,7 @@ pub struct Layout<'a> {
     pub unused_source: u64,
     pub damaged_bytes: u64,
     pub is_cut: bool,
-    pub is_checked: bool,
+    is_checked: bool,
     pub command: Vec<String>,
     pub ending: Option<Ending>,
     pub notices: Vec<Notice>,

@@ -211,15 +211,9 @@ impl<'a> Loader<'a> {
 }
 
 fn describe_run(files: &[&Layout]) -> Run {
-    let is_checked = files.iter().any(|file| file.is_checked);
     let command = files.iter().find(|file| !file.command.is_empty());
     Run {
         command: command.map(|file| file.command.clone()).unwrap_or_default(),
-        origin: if is_checked {
-            Origin::Check
-        } else {
-            Origin::Record
-        },
         ending: crate::build::worst_ending(files.iter().map(|file| file.ending)),
         capabilities: files
             .first()

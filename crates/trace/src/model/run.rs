@@ -6,7 +6,6 @@ use super::{Capabilities, Ending, NoticeKind, ProcessId};
 #[derive(Debug, Clone, Default)]
 pub struct Run {
     pub command: Vec<String>,
-    pub origin: Origin,
     /// What was asked for. Ask [`super::Trace::any`], or a process for its own.
     pub capabilities: Capabilities,
     /// Unknown when the launcher was killed, is still running, or was not used.
@@ -14,17 +13,6 @@ pub struct Run {
     /// The wall clock at time zero.
     pub unix_ns: i64,
     pub notices: Vec<Notice>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Origin {
-    /// True timings; kernels' accesses are inferred from their arguments.
-    #[default]
-    Record,
-    /// Measured accesses; timings are distorted.
-    Check,
-    /// Another tool's file, which has no addresses.
-    Import,
 }
 
 /// A remark of the recorder or an importer.

@@ -252,6 +252,19 @@ pub fn bit_of_everything(process: Process) -> Recording {
             },
         });
         if index % 6 == 0 {
+            let (value, state) = (0.5, ThreadState::Running);
+            r.push(Record::Counter {
+                name,
+                value,
+                time_ns,
+            });
+            r.push(Record::Sample {
+                thread: 2,
+                stack: 2,
+                state,
+                time_ns,
+                holds_gil: true,
+            });
             r.run_host_function(1);
             let open = r.raw_call(0, Action::SyncContext { context: 1 }, r.now_ns, r.now_ns);
             r.push(Record::CallInProgress(open));

@@ -39,6 +39,7 @@ enum Deferred {
     Resume,
 }
 
+/// The state of one process, as of the step being replayed.
 pub struct ProcessLoader<'a> {
     pub source: &'a Source<'a>,
     pub clock: Clock,
