@@ -90,7 +90,8 @@ impl ProcessLoader<'_> {
                 ref arguments,
             } => {
                 if let Some(id) = self.open_slices.end(key) {
-                    trace.slices[id].end_ns = self.clock.at(time_ns);
+                    let slice = &mut trace.slices[id];
+                    slice.end_ns = self.clock.at(time_ns).max(slice.start_ns);
                     self.add_arguments(trace, id, arguments);
                 }
             }
