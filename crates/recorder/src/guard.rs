@@ -1,8 +1,9 @@
 //! Keeps our panics, our `errno` and our own CUDA calls away from the program.
 
 use std::cell::Cell;
-use std::ffi::c_int;
+use std::ffi::{CString, c_int};
 use std::io::Write;
+use std::os::unix::thread::JoinHandleExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -100,7 +101,10 @@ pub fn spawn(
             .name(name.into())
             .spawn(move || shield(body));
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        Ok(spawned?.thread().clone())
+        let spawned = spawned?;
+        // `check` tells our threads from the program's by name, maybe before they have run.
+        libc::pthread_setname_np(spawned.as_pthread_t(), CString::new(name)?.as_ptr());
+        Ok(spawned.thread().clone())
     }
 }
 

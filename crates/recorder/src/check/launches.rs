@@ -11,13 +11,11 @@ use crate::calls::graphs::executables;
 use crate::config::config;
 use crate::cuda::captures;
 use crate::cuda::handles::StreamHandle;
-use crate::driver::{ask, cu};
+use crate::driver::ask;
 use crate::ffi::c_text;
 use crate::per_thread::per_thread;
 use crate::{clock, guard, journal, phase, window};
-use cupti_sys::{
-    CU_STREAM_CAPTURE_MODE_RELAXED, CUcontext, CUgraphExec, CUgraphNode, CUmodule, call,
-};
+use cupti_sys::{CUcontext, CUgraphExec, CUgraphNode, CUmodule, call};
 use rustc_hash::FxHashMap;
 use sanitizer_sys::Sanitizer_LaunchData;
 use std::ops::Range;
@@ -69,7 +67,7 @@ fn workspace_of(context: CUcontext) -> Option<Arc<Workspace>> {
     known().unwrap_or_else(|| {
         let _one_at_a_time = guard::lock(&CREATING);
         known().unwrap_or_else(|| {
-            let workspace = as_own_work(|| ignoring_captures(Workspace::create)).map(Arc::new);
+            let workspace = as_own_work(|| captures::ignoring_them(Workspace::create)).map(Arc::new);
             if workspace.is_none() {
                 let text = "kernels are not measured, as `check` could not set up its tables, which need a 64th of the device's memory";
                 journal::notice(NoticeKind::Limitation, text);
@@ -78,17 +76,6 @@ fn workspace_of(context: CUcontext) -> Option<Arc<Workspace>> {
             workspace
         })
     })
-}
-
-/// Another stream's capture would otherwise be broken by our allocating.
-fn ignoring_captures<R>(body: impl FnOnce() -> R) -> R {
-    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    // SAFETY: the pointer is to a local.
-    let mut exchange = || unsafe { cu!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
-    let _ = exchange();
-    let result = body();
-    let _ = exchange();
-    result
 }
 
 /// A graph's kernels come in the order in which their nodes were made.

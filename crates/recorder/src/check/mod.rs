@@ -187,7 +187,12 @@ fn live_workspaces() -> Vec<Arc<Workspace>> {
     launches::workspaces().values().flatten().cloned().collect()
 }
 
-fn drain_last_kernels(patience: Duration) {
+fn drain_last_kernels() {
+    let patience = if watch::suspects_kernels() {
+        SUSPECTS_PATIENCE
+    } else {
+        LAST_KERNELS_PATIENCE
+    };
     let workspaces = live_workspaces();
     clock::wait_until(patience, || {
         workspaces.iter().for_each(|workspace| workspace.drain());
@@ -202,12 +207,8 @@ impl BackEnd for SanitizerBackEnd {
 
     fn collect(&self, is_last: bool) {
         if is_last {
-            let is_suspect = watch::process_ends();
-            drain_last_kernels(if is_suspect {
-                SUSPECTS_PATIENCE
-            } else {
-                LAST_KERNELS_PATIENCE
-            });
+            watch::stop_holding();
+            drain_last_kernels();
         } else {
             watch::tick();
         }
@@ -229,6 +230,6 @@ impl BackEnd for SanitizerBackEnd {
     }
 
     fn before_context_ends(&self) {
-        drain_last_kernels(LAST_KERNELS_PATIENCE);
+        drain_last_kernels();
     }
 }

@@ -66,3 +66,14 @@ pub fn note_submission(stream: StreamHandle) {
 pub fn take_submission() -> Option<StreamHandle> {
     SUBMITTED_TO.take()
 }
+
+/// Another stream's capture would otherwise be broken by our allocating.
+pub fn ignoring_them<R>(body: impl FnOnce() -> R) -> R {
+    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the pointer is to a local.
+    let mut exchange = || unsafe { cu!(cuThreadExchangeStreamCaptureMode(&mut mode)) };
+    let _ = exchange();
+    let result = body();
+    let _ = exchange();
+    result
+}

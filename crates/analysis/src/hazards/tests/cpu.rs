@@ -90,7 +90,7 @@ fn coming_back_to_the_first_address_is_polling_and_going_on_is_not() {
     for (offsets, expected) in [(&[8, 8, 0, 4][..], &NONE[..]), (&[0, 4, 8, 8], &HOST_RACE)] {
         let (mut p, pinned) = downloading(SIZE);
         for offset in offsets {
-            p.now_ns += 10;
+            p.at_line(50).now_ns += 10;
             p.cpu(Mode::Read, pinned + offset);
         }
         assert_eq!(p.verdicts(), expected);

@@ -33,6 +33,17 @@ static void system_calls(void) {
   EXPECT(syscall(SYS_getrandom, beside, SLOT, 0) == SLOT);
 }
 
+// The C library reads on past the end of a string, here into the download.
+static void long_string(void) {
+  for (int length = 160; length < 320; length += 32) {
+    memset((char *)host, 'x', length);
+    host[length] = 0;
+    COPY(host + length + 1, device, 4 * SLOT, stream);
+    EXPECT(strlen((char *)host) == length);
+    SYNC(stream);
+  }
+}
+
 static void *block_and_touch(void *unused) {
   sigset_t all;
   sigfillset(&all);
@@ -217,6 +228,7 @@ int main(int count, char **arguments) {
 #define RUN(name) \
   if (strcmp(arguments[1], #name) == 0) return name(), SYNC(stream)
   RUN(system_calls);
+  RUN(long_string);
   RUN(signals_blocked);
   RUN(alarms);
   RUN(own_handler);

@@ -5,6 +5,7 @@
 //! may wait, and in any case soon.
 
 use super::budget::HOLDING;
+use crate::cuda::captures;
 use crate::driver::{ask, cu};
 use crate::{back_end, clock, guard};
 use cupti_sys::{CU_STREAM_WAIT_VALUE_GEQ, CUstream};
@@ -69,9 +70,10 @@ pub fn hold(stream: CUstream, context: u32) -> Option<()> {
     }
     if holds().word_of(context).is_none() {
         // SAFETY: the output is a local.
-        let word = unsafe {
-            ask!(|out| cuMemHostAlloc(out, super::tripwire::padded(1), DEVICEMAP_AND_PORTABLE))?
+        let allocate = || unsafe {
+            ask!(|out| cuMemHostAlloc(out, super::tripwire::padded(1), DEVICEMAP_AND_PORTABLE))
         };
+        let word = captures::ignoring_them(allocate)?;
         let mut holds = holds();
         holds.words.push((context, word as usize));
         holds.raise();

@@ -191,9 +191,8 @@ pub fn tick() {
     }
 }
 
-/// Takes the last look. Says whether the CPU has used memory that a kernel still running may use too.
-pub fn process_ends() -> bool {
-    hold::stop();
+/// Takes a last look. Says whether the CPU has used memory that a kernel still running may use too.
+pub fn suspects_kernels() -> bool {
     tick();
     let mut list = watch_list();
     list.look(Compare::All);
@@ -203,7 +202,5 @@ pub fn process_ends() -> bool {
 /// Some context, and maybe pinned memory with it, is about to go.
 pub fn context_ends() {
     hold::forget_words();
-    let mut list = watch_list();
-    list.look(Compare::All);
-    list.buffers.rest();
+    watch_list().buffers.rest();
 }

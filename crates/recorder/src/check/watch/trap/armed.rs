@@ -20,6 +20,10 @@ const ENOUGH_GUESSES: u32 = 2048;
 /// So many reads of one address are polling, which is better left to run at full speed.
 const ENOUGH_REPEATS: u32 = 16;
 
+/// How far the C library's string functions may read past a string's end, and how far apart their code lies.
+const OVERSHOOT_BYTES: u64 = 256;
+const STRING_CODE_BYTES: u64 = 512 << 10;
+
 /// An access that is about to be made.
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -51,6 +55,8 @@ pub struct Armed {
     pub mask: Signals,
     /// Pages have been opened that other spans may still want protected.
     pub is_lax: bool,
+    /// The last allowed address that a string function read.
+    string_at: u64,
     spans: Vec<Guarded>,
     displaced: [Disposition; FAULTS.len()],
     visits: FxHashMap<u64, Visit>,
@@ -90,6 +96,7 @@ impl Armed {
         (self.is_armed, self.mask) = (true, mask);
         self.spans = spans.into_iter().map(guarded).collect();
         self.visits.clear();
+        self.string_at = 0;
         self.displaced = FAULTS.map(Disposition::of);
         for (signal, displaced) in FAULTS.into_iter().zip(self.displaced) {
             // An overflowed stack needs the alternate one, but that has no room for recording.
@@ -159,10 +166,23 @@ impl Armed {
             > 0
     }
 
-    pub fn forbids(&self, access: Access) -> bool {
-        self.spans
+    /// Whether the program may be wrong to make the access.
+    pub fn suspects(&mut self, access: Access) -> bool {
+        let Access {
+            address,
+            mode,
+            instruction,
+        } = access;
+        let is_forbidden = self
+            .spans
             .iter()
-            .any(|guarded| guarded.forbids(access.address, access.mode))
+            .any(|guarded| guarded.forbids(address, mode));
+        let reads_string = mode == Mode::Read
+            && instruction.abs_diff(libc::strlen as *const () as u64) < STRING_CODE_BYTES;
+        if reads_string && !is_forbidden {
+            self.string_at = address;
+        }
+        is_forbidden && !(reads_string && address.wrapping_sub(self.string_at) < OVERSHOOT_BYTES)
     }
 
     /// Whether a forbidden access, whose page is open, is worth recording. Spans that have shown enough are opened.

@@ -233,7 +233,7 @@ impl Trap {
             },
             instruction: *register(context, REG_RIP) as u64,
         };
-        if self.armed.forbids(access) {
+        if self.armed.suspects(access) {
             self.unrecorded = Some(access);
             let (process, _) = system::identity();
             // SAFETY: the signal is ours, and arrives as this handler returns.
