@@ -23,6 +23,7 @@ const FEW_NOTES: usize = 256;
 const NOTES_PER_WAKE: usize = 4 << 10;
 const FULL_PATIENCE: Duration = Duration::from_secs(1);
 
+/// Where one thread jots its notes, and which calls it is in.
 pub struct Notebook {
     notes: Producer<Note>,
     /// The names of the calls that the thread is in, outermost first.

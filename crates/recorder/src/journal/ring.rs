@@ -38,12 +38,14 @@ fn fetch_later_slots<T>(_slot: *mut T) {
     }
 }
 
+/// The end that pushes.
 pub struct Producer<T> {
     ring: Arc<Ring<T>>,
     /// The count of pushed items at which the claimed room ends.
     limit: usize,
 }
 
+/// The end that pops.
 pub struct Consumer<T>(Arc<Ring<T>>);
 
 pub fn ring<T>(capacity: usize) -> (Producer<T>, Consumer<T>) {

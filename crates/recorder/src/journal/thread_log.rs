@@ -13,6 +13,7 @@ pub(super) const WAKE_BYTES: usize = 1 << 20;
 /// At this size the thread waits for the writer, and then drops records.
 pub(super) const FULL_BYTES: usize = 4 << 20;
 
+/// What one thread's notes have come to.
 #[derive(Default)]
 pub struct ThreadLog {
     /// Outermost first.

@@ -27,6 +27,7 @@ const CORE_WITH_DOMAINS: c_int = 5;
 /// A domain's handle is the id of its name, which makes the default domain's null.
 type Domain = usize;
 
+/// `NvtxExportTableCallbacks`, which leads to a library's tables of functions.
 #[repr(C)]
 pub struct Callbacks {
     struct_bytes: usize,

@@ -6,7 +6,9 @@ use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
 use streamscope_format::NoticeKind;
 
+/// A `PyObject*`.
 pub type Object = *mut c_void;
+/// A function for the main thread to run with the GIL.
 pub type PendingCall = extern "C-unwind" fn(*mut c_void) -> c_int;
 /// Takes itself, a tuple of arguments, and a dict of keywords or null.
 pub type Callback = unsafe extern "C" fn(Object, Object, Object) -> Object;

@@ -20,6 +20,7 @@ const MAX_FRAMES: usize = 512;
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
 
+/// A running Python whose frames we can read.
 pub struct Interpreter {
     api: &'static Api,
     layout: Layout,

@@ -3,6 +3,7 @@
 use super::layout::{Layout, OBJECT_LENGTH, STRING_STATE, field};
 use streamscope_cpython::text::{self, Characters};
 
+/// The characters of a Python string, where they lie.
 pub struct Text<'a> {
     pub bytes: &'a [u8],
     /// Bytes per character.

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use streamscope_format::{Action, NoticeKind, Work};
 
+/// An instantiated graph, as its next launch will run it.
 pub struct Executable {
     pub(super) id: u32,
     pub(super) auto_free: bool,
