@@ -19,34 +19,11 @@ generate() {
     -- "-I$cuda/include" "-I$cuda/compute-sanitizer/include"
 }
 
-generate "$cuda/include/cupti.h" cupti-sys/src/generated/driver.rs Driver '
-  cuInit cuDriverGetVersion cuDeviceGet cuDeviceGetCount cuDeviceGetName cuDeviceTotalMem_v2
-  cuCtxGetCurrent cuCtxGetDevice cuCtxGetFlags cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuCtxFromGreenCtx
-  cuDeviceGetUuid_v2 cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuStreamWaitValue32_v2
-  cuStreamGetCtx cuStreamGetFlags cuStreamGetPriority cuStreamGetId cuStreamGetCaptureInfo_v3
-  cuThreadExchangeStreamCaptureMode cuPointerGetAttributes cuArray3DGetDescriptor_v2
-  cuFuncGetName cuFuncGetParamInfo cuKernelGetName cuKernelGetParamInfo
-  cuModuleLoadData cuModuleGetFunction cuModuleGetGlobal_v2 cuLaunchKernel
-  cuMemAlloc_v2 cuMemHostAlloc cuMemsetD8Async cuStreamCreate cuStreamSynchronize cuStreamDestroy_v2
-  cuGraphGetNodes cuGraphGetEdges_v2 cuGraphNodeGetType cuGraphNodeFindInClone cuGraphChildGraphNodeGetGraph
-  cuGraphKernelNodeGetParams_v2 cuGraph(Memcpy|Memset|Host|MemAlloc|MemFree|BatchMemOp)NodeGetParams
-  cuGraphEvent(Record|Wait)NodeGetEvent' '
+# Whatever the code names: the driver's functions that it calls, and the parameters that it decodes.
+named() { grep -rhoP --include='*.rs' --exclude-dir=generated "$1" "$crates"/{cupti-sys,recorder}/src | sort -u; }
+generate "$cuda/include/cupti.h" cupti-sys/src/generated/driver.rs Driver "$(named '\bcu[A-Z]\w+(?=\()')" "
   CUlibrary CUstream_flags CUctx_flags CUevent_flags CUgraphInstantiate_flags CUstreamWaitValue_flags CUmemorytype
-  cuLaunch(Kernel|KernelEx|CooperativeKernel|HostFunc)_params cuStreamAddCallback_params
-  cuMemcpy(|Async|Peer|PeerAsync|3DPeer|3DPeerAsync|BatchAsync|3DBatchAsync|WithAttributesAsync|3DWithAttributesAsync)_params
-  cuMemcpy(2D|2DAsync|3D|3DAsync|BatchAsync|3DBatchAsync|HtoA|HtoAAsync|AtoH|AtoHAsync|AtoA)_v2_params
-  cuMemset(D32|D2D32)(_v2|Async)_params
-  cuEvent(Create|Record|Query|ElapsedTime)_params cuIpc(Get|Open)EventHandle_params
-  cuStream(Create|Query|WaitEvent)_params cuStream(Wait|Write)Value(32|64)_params cuStreamBatchMemOp_params
-  cuCtx(Synchronize_v2|RecordEvent|Destroy_v2)_params cuGreenCtx(StreamCreate|RecordEvent)_params
-  cuGraphDestroy(|Node)_params cuMem(Alloc_v2|AllocPitch_v2|Free_v2|HostRegister_v2|Map|AllocAsync|AllocFromPoolAsync|FreeAsync)_params
-  cuMemPrefetchAsync(|_v2)_params cuMem(Prefetch|Discard|DiscardAndPrefetch)BatchAsync_params
-  cuMemBatchDecompressAsync_params cuWaitExternalSemaphoresAsync_params cuModuleGetGlobal_v2_params
-  cuGraph(AddHostNode|AddNode|AddNode_v2|AddChildGraphNode|Clone|HostNodeSetParams|NodeSetParams|NodeSetEnabled)_params
-  cuGraph(InstantiateWithFlags|InstantiateWithParams|Launch|ExecDestroy|ExecUpdate_v2|ExecNodeSetParams)_params
-  cuGraphExec(Kernel|Memcpy|Memset|Host|ChildGraph|BatchMemOp)NodeSetParams_params
-  cuGraphExecKernelNodeSetParams_v2_params cuGraphExecEventRecordNodeSetEvent_params
-  cuMipmappedArray(Create|GetLevel)_params cuSurfObjectCreate_params cuExternalMemoryGetMappedBuffer_params' \
+  $(named '\bcu[A-Z]\w+_params\b')" \
   --allowlist-var CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER
 
 cuda_types=(--blocklist-type 'CU[a-oq-z].*')

@@ -1384,26 +1384,6 @@ pub struct cuStreamQuery_params_st {
 pub type cuStreamQuery_params = cuStreamQuery_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuMemsetD32Async_params_st {
-    pub dstDevice: CUdeviceptr,
-    pub ui: ::core::ffi::c_uint,
-    pub N: usize,
-    pub hStream: CUstream,
-}
-pub type cuMemsetD32Async_params = cuMemsetD32Async_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuMemsetD2D32Async_params_st {
-    pub dstDevice: CUdeviceptr,
-    pub dstPitch: usize,
-    pub ui: ::core::ffi::c_uint,
-    pub Width: usize,
-    pub Height: usize,
-    pub hStream: CUstream,
-}
-pub type cuMemsetD2D32Async_params = cuMemsetD2D32Async_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct cuModuleGetGlobal_v2_params_st {
     pub dptr: *mut CUdeviceptr,
     pub bytes: *mut usize,
@@ -1463,16 +1443,6 @@ pub struct cuMemcpyAtoH_v2_params_st {
 pub type cuMemcpyAtoH_v2_params = cuMemcpyAtoH_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuMemcpyAtoHAsync_v2_params_st {
-    pub dstHost: *mut ::core::ffi::c_void,
-    pub srcArray: CUarray,
-    pub srcOffset: usize,
-    pub ByteCount: usize,
-    pub hStream: CUstream,
-}
-pub type cuMemcpyAtoHAsync_v2_params = cuMemcpyAtoHAsync_v2_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct cuMemcpyAtoA_v2_params_st {
     pub dstArray: CUarray,
     pub dstOffset: usize,
@@ -1489,24 +1459,10 @@ pub struct cuMemcpy2D_v2_params_st {
 pub type cuMemcpy2D_v2_params = cuMemcpy2D_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuMemcpy2DAsync_v2_params_st {
-    pub pCopy: *const CUDA_MEMCPY2D,
-    pub hStream: CUstream,
-}
-pub type cuMemcpy2DAsync_v2_params = cuMemcpy2DAsync_v2_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct cuMemcpy3D_v2_params_st {
     pub pCopy: *const CUDA_MEMCPY3D,
 }
 pub type cuMemcpy3D_v2_params = cuMemcpy3D_v2_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuMemcpy3DAsync_v2_params_st {
-    pub pCopy: *const CUDA_MEMCPY3D,
-    pub hStream: CUstream,
-}
-pub type cuMemcpy3DAsync_v2_params = cuMemcpy3DAsync_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuMemcpyHtoA_v2_params_st {
@@ -1516,16 +1472,6 @@ pub struct cuMemcpyHtoA_v2_params_st {
     pub ByteCount: usize,
 }
 pub type cuMemcpyHtoA_v2_params = cuMemcpyHtoA_v2_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuMemcpyHtoAAsync_v2_params_st {
-    pub dstArray: CUarray,
-    pub dstOffset: usize,
-    pub srcHost: *const ::core::ffi::c_void,
-    pub ByteCount: usize,
-    pub hStream: CUstream,
-}
-pub type cuMemcpyHtoAAsync_v2_params = cuMemcpyHtoAAsync_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuStreamWaitEvent_params_st {
@@ -1542,15 +1488,6 @@ pub struct cuMemcpy_params_st {
     pub ByteCount: usize,
 }
 pub type cuMemcpy_params = cuMemcpy_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuMemcpyAsync_params_st {
-    pub dst: CUdeviceptr,
-    pub src: CUdeviceptr,
-    pub ByteCount: usize,
-    pub hStream: CUstream,
-}
-pub type cuMemcpyAsync_params = cuMemcpyAsync_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuLaunchKernel_params_st {
@@ -1579,34 +1516,10 @@ pub struct cuMemcpyPeer_params_st {
 pub type cuMemcpyPeer_params = cuMemcpyPeer_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuMemcpyPeerAsync_params_st {
-    pub dstDevice: CUdeviceptr,
-    pub dstContext: CUcontext,
-    pub srcDevice: CUdeviceptr,
-    pub srcContext: CUcontext,
-    pub ByteCount: usize,
-    pub hStream: CUstream,
-}
-pub type cuMemcpyPeerAsync_params = cuMemcpyPeerAsync_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct cuMemcpy3DPeer_params_st {
     pub pCopy: *const CUDA_MEMCPY3D_PEER,
 }
 pub type cuMemcpy3DPeer_params = cuMemcpy3DPeer_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuMemcpy3DPeerAsync_params_st {
-    pub pCopy: *const CUDA_MEMCPY3D_PEER,
-    pub hStream: CUstream,
-}
-pub type cuMemcpy3DPeerAsync_params = cuMemcpy3DPeerAsync_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuCtxDestroy_v2_params_st {
-    pub ctx: CUcontext,
-}
-pub type cuCtxDestroy_v2_params = cuCtxDestroy_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuIpcGetEventHandle_params_st {
@@ -1672,15 +1585,6 @@ pub struct cuStreamWaitValue32_params_st {
 pub type cuStreamWaitValue32_params = cuStreamWaitValue32_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuStreamWriteValue32_params_st {
-    pub stream: CUstream,
-    pub addr: CUdeviceptr,
-    pub value: cuuint32_t,
-    pub flags: ::core::ffi::c_uint,
-}
-pub type cuStreamWriteValue32_params = cuStreamWriteValue32_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct cuStreamBatchMemOp_params_st {
     pub stream: CUstream,
     pub count: ::core::ffi::c_uint,
@@ -1706,15 +1610,6 @@ pub struct cuStreamWaitValue64_params_st {
     pub flags: ::core::ffi::c_uint,
 }
 pub type cuStreamWaitValue64_params = cuStreamWaitValue64_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
-pub struct cuStreamWriteValue64_params_st {
-    pub stream: CUstream,
-    pub addr: CUdeviceptr,
-    pub value: cuuint64_t,
-    pub flags: ::core::ffi::c_uint,
-}
-pub type cuStreamWriteValue64_params = cuStreamWriteValue64_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuLaunchCooperativeKernel_params_st {
@@ -2003,13 +1898,6 @@ pub struct cuGraphAddNode_v2_params_st {
 pub type cuGraphAddNode_v2_params = cuGraphAddNode_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct cuGreenCtxRecordEvent_params_st {
-    pub hCtx: CUgreenCtx,
-    pub hEvent: CUevent,
-}
-pub type cuGreenCtxRecordEvent_params = cuGreenCtxRecordEvent_params_st;
-#[repr(C)]
-#[derive(Copy, Clone)]
 pub struct cuCtxRecordEvent_params_st {
     pub hCtx: CUcontext,
     pub hEvent: CUevent,
@@ -2146,10 +2034,6 @@ pub struct Driver {
         Result<unsafe extern "C" fn(Flags: ::core::ffi::c_uint) -> CUresult, ::libloading::Error>,
     pub cuDriverGetVersion: Result<
         unsafe extern "C" fn(driverVersion: *mut ::core::ffi::c_int) -> CUresult,
-        ::libloading::Error,
-    >,
-    pub cuDeviceGet: Result<
-        unsafe extern "C" fn(device: *mut CUdevice, ordinal: ::core::ffi::c_int) -> CUresult,
         ::libloading::Error,
     >,
     pub cuDeviceGetCount: Result<
@@ -2448,7 +2332,6 @@ impl Driver {
         let __library = library.into();
         let cuInit = unsafe { __library.get(b"cuInit\0") }.map(|sym| *sym);
         let cuDriverGetVersion = unsafe { __library.get(b"cuDriverGetVersion\0") }.map(|sym| *sym);
-        let cuDeviceGet = unsafe { __library.get(b"cuDeviceGet\0") }.map(|sym| *sym);
         let cuDeviceGetCount = unsafe { __library.get(b"cuDeviceGetCount\0") }.map(|sym| *sym);
         let cuDeviceGetName = unsafe { __library.get(b"cuDeviceGetName\0") }.map(|sym| *sym);
         let cuDeviceGetUuid_v2 = unsafe { __library.get(b"cuDeviceGetUuid_v2\0") }.map(|sym| *sym);
@@ -2527,7 +2410,6 @@ impl Driver {
             __library,
             cuInit,
             cuDriverGetVersion,
-            cuDeviceGet,
             cuDeviceGetCount,
             cuDeviceGetName,
             cuDeviceGetUuid_v2,
@@ -2588,18 +2470,6 @@ impl Driver {
                 .cuDriverGetVersion
                 .as_ref()
                 .expect("Expected function, got error."))(driverVersion)
-        }
-    }
-    pub unsafe fn cuDeviceGet(
-        &self,
-        device: *mut CUdevice,
-        ordinal: ::core::ffi::c_int,
-    ) -> CUresult {
-        unsafe {
-            (self
-                .cuDeviceGet
-                .as_ref()
-                .expect("Expected function, got error."))(device, ordinal)
         }
     }
     pub unsafe fn cuDeviceGetCount(&self, count: *mut ::core::ffi::c_int) -> CUresult {

@@ -2,9 +2,12 @@
 //!
 //! Each is listed by its whole name, so that a call from a later release is never taken for one.
 
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
+
 /// Not even listened to. Frameworks make these around every launch, or their failure is an answer,
 /// or they return no status.
-pub(super) const UNHEARD: &str = "
+const UNHEARD: &str = "
     __cudaGetKernel __cudaGetProcAddress __cudaPopCallConfiguration __cudaPushCallConfiguration
     cuCtxGetApiVersion cuCtxGetCurrent cuCtxGetDevice cuCtxGetDevice_v2 cuCtxGetId
     cuDeviceGetAttribute cuDevicePrimaryCtxGetState cuFuncGetName cuFuncGetParamInfo cuGetErrorName
@@ -20,7 +23,7 @@ pub(super) const UNHEARD: &str = "
 ";
 
 /// Recorded only if they fail.
-pub(super) const QUERIES: &str = "
+const QUERIES: &str = "
     cuArray3DGetDescriptor cuArray3DGetDescriptor_v2 cuArrayGetDescriptor cuArrayGetDescriptor_v2
     cuArrayGetMemoryRequirements cuArrayGetPlane cuArrayGetSparseProperties
     cuCheckpointProcessGetRestoreThreadId cuCheckpointProcessGetState cuCoredumpGetAttribute
@@ -104,7 +107,7 @@ pub(super) const QUERIES: &str = "
 ";
 
 /// Recorded, for their time. A change to a graph shows when the graph is instantiated.
-pub(super) const WITHOUT_EFFECT: &str = "
+const WITHOUT_EFFECT: &str = "
     cuCoredumpDeregisterCompleteCallback cuCoredumpDeregisterStartCallback
     cuCoredumpRegisterCompleteCallback cuCoredumpRegisterStartCallback cuCtxAttach cuCtxCreate
     cuCtxCreate_v2 cuCtxCreate_v3 cuCtxCreate_v4 cuCtxDisablePeerAccess cuCtxEnablePeerAccess
@@ -137,6 +140,31 @@ pub(super) const WITHOUT_EFFECT: &str = "
     cuStreamUpdateCaptureDependencies_v2 cuUserObjectCreate cuUserObjectRelease cuUserObjectRetain
 ";
 
-pub(super) fn lists(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == name)
+/// How much is recorded of a harmless call. Each has its list above.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Harmless {
+    Unheard,
+    Query,
+    WithoutEffect,
+}
+
+fn all() -> impl Iterator<Item = (&'static str, Harmless)> {
+    let lists = [
+        (UNHEARD, Harmless::Unheard),
+        (QUERIES, Harmless::Query),
+        (WITHOUT_EFFECT, Harmless::WithoutEffect),
+    ];
+    lists
+        .into_iter()
+        .flat_map(|(list, kind)| list.split_ascii_whitespace().map(move |name| (name, kind)))
+}
+
+pub(super) fn kind_of(name: &str) -> Option<Harmless> {
+    static KINDS: LazyLock<FxHashMap<&str, Harmless>> = LazyLock::new(|| all().collect());
+    KINDS.get(name).copied()
+}
+
+#[test]
+fn no_call_is_in_two_lists() {
+    assert!(all().all(|(name, kind)| kind_of(name) == Some(kind)));
 }

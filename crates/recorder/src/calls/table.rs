@@ -3,7 +3,7 @@
 //! Entry points are told apart by name, which both back ends and all CUDA versions agree on.
 
 use super::graphs::{executables, sites, updates};
-use super::harmless::{QUERIES, UNHEARD, WITHOUT_EFFECT, lists};
+use super::harmless::{self, Harmless};
 use super::invocation::Decoder;
 use super::{arrays, copies, host_functions, launches, memory, order, streams};
 use crate::ffi::c_text;
@@ -49,12 +49,12 @@ impl EntryPoint {
 
     fn describe(api: Api, name: &str) -> Option<Self> {
         let base = without_stream_suffix(name);
-        let is_query = lists(QUERIES, base);
+        let harmless = harmless::kind_of(base);
         let (on_entry, on_success) = match decoders(base) {
-            _ if !is_heard(name) => return None,
             Some(decoders) => decoders,
+            None if harmless == Some(Harmless::Unheard) => return None,
             // What a runtime call does shows in the driver calls that it makes.
-            None if api == Api::Runtime || is_query || lists(WITHOUT_EFFECT, base) => (None, None),
+            None if api == Api::Runtime || harmless.is_some() => (None, None),
             None => (Some((|_| Some(Action::Unmodelled)) as Decoder), None),
         };
         let may_define = [
@@ -66,7 +66,7 @@ impl EntryPoint {
             api,
             name: journal::intern(base),
             is_per_thread: base != name,
-            is_query,
+            is_query: harmless == Some(Harmless::Query),
             may_define,
             on_entry,
             on_success,
@@ -85,10 +85,9 @@ pub fn is_heard(name: &str) -> bool {
     let without_release = name
         .rsplit_once("_v")
         .filter(|(_, number)| number.len() > 3 && number.parse::<u32>().is_ok());
-    !lists(
-        UNHEARD,
-        without_stream_suffix(without_release.map_or(name, |(name, _)| name)),
-    )
+    harmless::kind_of(without_stream_suffix(
+        without_release.map_or(name, |(name, _)| name),
+    )) != Some(Harmless::Unheard)
 }
 
 /// The decoders for a call's entry and for its successful return.
@@ -309,17 +308,6 @@ mod tests {
             assert!(!is_heard(name), "{name}");
         }
         assert!(is_heard("cudaSetDevice_v3020") && is_heard("cuCtxGetDevice_v3"));
-    }
-
-    #[test]
-    fn no_call_is_listed_twice() {
-        let mut seen = std::collections::HashSet::new();
-        for name in [UNHEARD, QUERIES, WITHOUT_EFFECT]
-            .into_iter()
-            .flat_map(str::split_whitespace)
-        {
-            assert!(seen.insert(name) && decoders(name).is_none(), "{name}");
-        }
     }
 
     #[test]

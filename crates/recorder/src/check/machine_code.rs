@@ -65,6 +65,8 @@ pub struct ModuleFacts {
     by_kernel: FxHashMap<Box<str>, Facts>,
     /// For code that cannot be decoded: what any kernel may do.
     undecoded: Option<Facts>,
+    /// It is linked with the device's runtime for launching kernels.
+    pub launches_from_device: bool,
 }
 
 impl ModuleFacts {
@@ -95,6 +97,7 @@ impl ModuleFacts {
         Self {
             by_kernel: FxHashMap::default(),
             undecoded: Some(facts),
+            launches_from_device: false,
         }
     }
 }
@@ -109,6 +112,13 @@ fn architecture_of(cubin: &[u8]) -> Option<u32> {
         _ => return None,
     };
     Some((*cubin.get(position)?).into())
+}
+
+/// As `__cudaCDP2LaunchDeviceV2`, and `cudaLaunchDevice` before CUDA 12.
+fn is_device_launch(symbol: &str) -> bool {
+    ["__cudaCDP2LaunchDevice", "cudaLaunchDevice"]
+        .iter()
+        .any(|start| symbol.starts_with(start))
 }
 
 pub fn facts_of_module(cubin: &[u8]) -> ModuleFacts {
@@ -148,6 +158,9 @@ pub fn facts_of_module(cubin: &[u8]) -> ModuleFacts {
     ModuleFacts {
         by_kernel: kernels.collect(),
         undecoded: None,
+        launches_from_device: file
+            .symbols()
+            .any(|symbol| symbol.name().is_ok_and(is_device_launch)),
     }
 }
 

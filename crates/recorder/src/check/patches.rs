@@ -73,6 +73,11 @@ pub unsafe fn patch(loaded: &Sanitizer_ResourceModuleData) {
                     its reads of `__constant__` variables are bounds, and its textures, surfaces and stores through tensor maps are not seen";
                 journal::notice(NoticeKind::Limitation, text);
             }
+            if facts.launches_from_device {
+                let text =
+                    "some kernels can launch others from the device, and those are not measured";
+                journal::notice(NoticeKind::Limitation, text);
+            }
             patched().modules.insert(loaded.module as usize, facts);
         }
         Err(status) => {

@@ -62,7 +62,8 @@ fn a_kernel_reads_the_texture_whose_handle_its_code_loads() {
         cu!("cuCtxSynchronize");
     });
     // A load of the second argument and a fetch, in a file that says that it is for sm_90.
-    let code = ".section .text.sample\n.quad 0x860000047ab9, 0, 0x2000040604047f60, 0\n";
+    // It also has the symbol by which a kernel launches another.
+    let code = ".section .text.sample\n__cudaCDP2LaunchDeviceV2:\n.quad 0x860000047ab9, 0, 0x2000040604047f60, 0\n";
     std::fs::write(guest.path("sample.s"), code).unwrap();
     assert!(
         guest
@@ -77,7 +78,8 @@ fn a_kernel_reads_the_texture_whose_handle_its_code_loads() {
 
     guest.run("check", "bug", 1);
     assert_eq!(guest.hazards(), ["error race"]);
-    guest.run("check", "fixed", 0);
+    let report = guest.run("check", "fixed", 0).stderr;
+    assert!(String::from_utf8_lossy(&report).contains("launch others from the device"));
     assert_eq!(messages(&guest), [""; 0]);
     let report = guest.run("record", "bug", 0).stderr;
     assert!(String::from_utf8_lossy(&report).contains("textures and surfaces is not seen"));
