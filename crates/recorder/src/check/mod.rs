@@ -168,6 +168,12 @@ unsafe fn on_resource(id: u32, data: *const c_void) {
             SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
                 context_ends((*data.cast::<Sanitizer_ResourceContextData>()).context)
             }
+            // A green context's handle is also that of the context which stands for it.
+            SANITIZER_CBID_RESOURCE_GREEN_CONTEXT_DESTROY_STARTING => calls::context_ends(
+                (*data.cast::<Sanitizer_ResourceContextData>())
+                    .greenContext
+                    .cast(),
+            ),
             _ => {}
         }
     }

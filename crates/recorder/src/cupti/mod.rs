@@ -139,11 +139,13 @@ unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
 /// The nodes that the driver has cloned in this thread's current call.
 ///
 /// Device records name the clones that instantiation makes, sometimes through other clones. A
-/// child graph's clones get new ids afterwards, when they move into the parent.
+/// child graph's clones get new ids afterwards, when they move into the parent. The clone of a 2D
+/// memset is destroyed, and the work that replaces it keeps its id.
 #[derive(Default)]
 struct Clones {
     original_of: FxHashMap<usize, usize>,
-    latest_of: FxHashMap<usize, usize>,
+    /// With the id that the clone was made with.
+    latest_of: FxHashMap<usize, (usize, u64)>,
 }
 
 per_thread! { fn with_clones: Clones = Clones::default(); }
@@ -181,7 +183,9 @@ unsafe fn on_resource(id: u32, data: &CUpti_ResourceData) {
                 let source = graph.originalNode as usize;
                 let original = clones.original_of.get(&source).copied().unwrap_or(source);
                 clones.original_of.insert(graph.node as usize, original);
-                clones.latest_of.insert(original, graph.node as usize);
+                clones
+                    .latest_of
+                    .insert(original, (graph.node as usize, node_id(graph.node)));
                 HAS_CLONES.set(true);
             })
         }
@@ -213,14 +217,16 @@ impl BackEnd for CuptiBackEnd {
     }
 
     fn span_key(&self, node: CUgraphNode) -> u64 {
-        let live_clone = |clones: &mut Clones| {
-            let clone = *clones.latest_of.get(&(node as usize))?;
-            clones
-                .original_of
-                .contains_key(&clone)
-                .then_some(clone as CUgraphNode)
+        let of_clone = |clones: &mut Clones| {
+            let (clone, first_id) = *clones.latest_of.get(&(node as usize))?;
+            let is_live = clones.original_of.contains_key(&clone);
+            Some(if is_live {
+                node_id(clone as CUgraphNode)
+            } else {
+                first_id
+            })
         };
-        node_id(with_clones(live_clone).unwrap_or(node))
+        with_clones(of_clone).unwrap_or_else(|| node_id(node))
     }
 
     fn before_context_ends(&self) {
