@@ -96,6 +96,7 @@ void on_cupti_resource(uint32_t id, const CUpti_ResourceData& data) {
   const auto* graph = (const CUpti_GraphData*)data.resourceDescriptor;
   const bool is_of_graph = id >= CUPTI_CBID_RESOURCE_GRAPH_CREATED && id <= CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED;
   block.replace(&data.resourceDescriptor, is_of_graph && graph ? Block(graph, sizeof *graph).text() : "0");
+  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED || id == CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED) note_node_id(graph->node);
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) capture.clones.insert(graph->node);
   if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_DESTROY_STARTING) capture.clones.erase(graph->node);
   if (id != CUPTI_CBID_RESOURCE_MODULE_PROFILED) add("callback " + words(CUPTI_CB_DOMAIN_RESOURCE, id) + " " + block.text());

@@ -84,7 +84,8 @@ inline void note_address(uint64_t address) {
     void* output = &values[number];
     if (attribute != CU_POINTER_ATTRIBUTE_P2P_TOKENS) (void)DRIVER(cuPointerGetAttributes, 1, &attribute, &output, address);
   }
-  const uint64_t start = values[CU_POINTER_ATTRIBUTE_RANGE_START_ADDR];
+  // A host pool's allocation has no range until a device may access it.
+  const uint64_t start = values[CU_POINTER_ATTRIBUTE_RANGE_START_ADDR] ?: address;
   if (!values[CU_POINTER_ATTRIBUTE_MEMORY_TYPE]) {
     if (starts.erase(address)) state("memory", address, "0");
     return;

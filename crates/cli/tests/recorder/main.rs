@@ -2,8 +2,11 @@
 #![cfg(target_os = "linux")]
 
 mod checking;
+mod decoded;
 mod decoding;
+mod every_call;
 mod guest;
+mod launching;
 mod libraries;
 mod sampling;
 mod survival;

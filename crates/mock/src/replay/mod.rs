@@ -6,7 +6,9 @@
 mod notation;
 
 use crate::driver::memory;
-use crate::state::{Allocation, CONTEXT_STACK, Capture, Context, Graph, Kernel, Stream, state};
+use crate::state::{
+    Allocation, CONTEXT_STACK, Capture, Context, Graph, Kernel, Stream, primary_context, state,
+};
 use crate::tools::activity::Span;
 use crate::tools::{self, Call, sanitizer};
 use crate::work::{Work, descriptor_of};
@@ -25,6 +27,14 @@ struct Player {
 }
 
 pub unsafe fn play(capture: &str) {
+    // The first context is the primary one, which has a fixed handle here.
+    let first_context = capture
+        .lines()
+        .find_map(|line| line.strip_prefix("context ")?.split(' ').next());
+    let capture = capture.replace(
+        first_context.expect("a capture has a context"),
+        &format!("{:x}", primary_context(0)),
+    );
     let lines: Vec<_> = capture.lines().map(Line::parse).collect();
     for line in lines.iter().filter(|line| line.keyword == "call") {
         tools::entry_point(text(line.words[1]).to_str().unwrap());

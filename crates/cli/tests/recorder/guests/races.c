@@ -1,5 +1,6 @@
-// usage: program kernels|graph|download bug|fixed
+// usage: program kernels|graph|copies|download bug|fixed [EXIT_CODE]
 #include "mock.h"
+#include <stdlib.h>
 #include <string.h>
 
 enum { BYTES = 1 << 16, HALF = BYTES / 2 };
@@ -45,5 +46,7 @@ int main(int count, char **arguments) {
   if (strcmp(arguments[1], "kernels") == 0) write_halves(first, second);
   if (strcmp(arguments[1], "graph") == 0) as_graph(first, second);
   if (strcmp(arguments[1], "download") == 0 && !download(first)) return 9;
-  return CU("cudaDeviceSynchronize/cuCtxSynchronize");
+  if (strcmp(arguments[1], "copies") == 0) COPY(buffer, buffer + 8, 8, first), COPY(buffer + 8, buffer, 8, is_bug ? second : first);
+  CU("cudaDeviceSynchronize/cuCtxSynchronize");
+  return count > 3 ? atoi(arguments[3]) : 0;
 }

@@ -1,6 +1,7 @@
-//! `record` and `check` around shell commands. No test needs a GPU, and each hides any there is.
-#![cfg(target_os = "linux")]
+//! `record` and `check` around shell commands on a machine without a GPU, and around a guest.
 
+use crate::decoded::records;
+use crate::guest::{Guest, STREAMSCOPE};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::FromRawFd;
@@ -9,10 +10,9 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::ptr::{null, null_mut};
-use streamscope_format::{BackEnd, Chunks, Ending, FileHeader, Record, Sections};
+use streamscope_format::{BackEnd, Ending, Record};
 use tempfile::TempDir;
 
-const STREAMSCOPE: &str = env!("CARGO_BIN_EXE_streamscope");
 /// Prints its process id once it is running, and then waits.
 const SLEEPER: &str = "echo $$; exec sleep 60";
 
@@ -58,16 +58,7 @@ impl Folder {
     }
 
     fn records(&self) -> Vec<Record> {
-        let file = fs::read(self.path("run.sscope")).unwrap();
-        FileHeader::parse(&file).unwrap();
-        let mut records = Vec::new();
-        for chunk in Chunks::new(&file[FileHeader::BYTES..]) {
-            let chunk = chunk.unwrap();
-            for section in Sections::new(chunk.kind, &chunk.decompress().unwrap()) {
-                records.extend(section.unwrap().records().map(Result::unwrap));
-            }
-        }
-        records
+        records(&self.path("run.sscope"))
     }
 
     fn ending(&self) -> Option<Ending> {
@@ -437,4 +428,39 @@ fn a_closed_pipe_is_no_error() {
         );
     }
     assert!(text(&folder.run("completions zsh").stdout).contains("--capture-range"));
+}
+
+#[test]
+fn only_check_fails_on_an_error_and_the_programs_failure_comes_first() {
+    let guest = Guest::c("races.c");
+    for (verb, arguments, expected_code, has_error) in [
+        ("check", "kernels bug", 1, true),
+        ("check", "kernels bug 5", 5, true),
+        ("check", "kernels fixed", 0, false),
+        ("record", "copies bug", 0, true),
+    ] {
+        let output = guest.run(verb, arguments, expected_code);
+        let report = text(&output.stderr);
+        assert_eq!(
+            report.contains("error[unordered-access]"),
+            has_error,
+            "{report}"
+        );
+        assert!(output.stdout.is_empty() && report.contains("wrote run.sscope"));
+    }
+}
+
+#[test]
+fn with_a_driver_doctor_names_the_gpu_and_an_empty_trace_blames_the_program() {
+    let guest = Guest::c("races.c");
+    let doctor = guest.command("streamscope doctor").output().unwrap();
+    assert!(text(&doctor.stdout).contains("Mock GPU"), "{doctor:?}");
+    let empty = guest
+        .command("streamscope record -- true")
+        .output()
+        .unwrap();
+    assert!(
+        empty.status.success() && text(&empty.stderr).contains("never called CUDA"),
+        "{empty:?}"
+    );
 }
