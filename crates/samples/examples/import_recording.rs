@@ -1,4 +1,4 @@
-//! Copies recordings into `recordings/` without the host's name or its folders.
+//! Copies recordings into `recordings/` without the host's name, its folders or its GPU's UUID.
 //!
 //!     cargo run -p streamscope-samples --example import_recording -- kept/situations.*.sscope
 //!
@@ -52,8 +52,14 @@ fn texts(record: &mut Record) -> Vec<&mut String> {
 fn main() -> anyhow::Result<()> {
     let mut remaining = BTreeSet::new();
     let mut scrub = |mut record| {
-        if let Record::Process(process) = &mut record {
-            process.host = "gpu-host".into();
+        match &mut record {
+            Record::Process(process) => process.host = "gpu-host".into(),
+            Record::Device {
+                ordinal,
+                uuid: Some(uuid),
+                ..
+            } => *uuid = [*ordinal as u8 + 1; 16],
+            _ => {}
         }
         for text in texts(&mut record) {
             let words = text.split(' ').map(|word| {
@@ -72,9 +78,10 @@ fn main() -> anyhow::Result<()> {
     };
     for path in env::args_os().skip(1).map(PathBuf::from) {
         let name = path.file_name().context("not a file")?.to_string_lossy();
-        let name = name
-            .trim_start_matches("situations.")
-            .replace(".record.", ".");
+        let name = match name.strip_prefix("situations.") {
+            Some(situation) => situation.replace(".record.", "."),
+            None => name.into(),
+        };
         let target = Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("recordings")
             .join(name);

@@ -38,7 +38,9 @@ static bool from_a_child() {
 
 int main() {
   const cudaStream_t stream = new_stream();
-  int *page = pinned_ints(2 * N, 0), *sealed = pinned_ints(PAGE / sizeof(int), 42), *device = device_ints(2 * N, 42);
+  int *page = pinned_ints(2 * N, 0), *device = device_ints(2 * N, 42);
+  // Small pinned allocations share pages.
+  int* sealed = (int*)(((size_t)pinned_ints(2 * PAGE / sizeof(int), 42) + PAGE - 1) / PAGE * PAGE);
   beside = page + N;
   signal(SIGALRM, [](int) { *beside = 1; });
   const std::function<bool()> uses[] = {

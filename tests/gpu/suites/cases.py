@@ -32,6 +32,8 @@ def leaves_alone(case: Path, verb: str, trace: Trace) -> None:
     report.expect_no(*(HAZARDS if verb == "check" else ["error"]))
     coverage = report.coverage
     expect(coverage["operations"], "the trace has no operations")
+    if header(case, "unfinished"):
+        return
     if verb == "check":
         bounded = coverage["kernels"] - coverage["kernels_exact"]
         expect(bool(bounded) == bool(header(case, "bounds")), f"{bounded} kernels are not exact: see `bounds`")

@@ -1,0 +1,69 @@
+//! Real recordings, judged by the GPU suite's own demands.
+#![cfg(target_os = "linux")]
+
+use std::fs;
+use std::process::Command;
+use std::sync::LazyLock;
+
+const STREAMSCOPE: &str = env!("CARGO_BIN_EXE_streamscope");
+
+/// A line for each test of the suite that has a judge, and one that counts them.
+static VERDICTS: LazyLock<String> = LazyLock::new(|| {
+    let suite = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/gpu/run.py");
+    let output = Command::new("python3")
+        .args(["-B", suite, STREAMSCOPE, "--recordings"])
+        .output()
+        .unwrap();
+    let verdicts = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        verdicts.contains(" passed, "),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    verdicts
+});
+
+fn verdicts(verdict: &str) -> impl Iterator<Item = &str> {
+    VERDICTS
+        .lines()
+        .filter(move |line| line.starts_with(verdict))
+}
+
+#[test]
+fn every_recording_gets_the_report_that_its_program_calls_for() {
+    let failures: Vec<_> = verdicts("FAIL").collect();
+    assert!(failures.is_empty(), "{failures:#?}");
+    let recordings = fs::read_dir(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../samples/recordings"
+    ));
+    assert_eq!(
+        verdicts("ok").count(),
+        recordings.unwrap().count(),
+        "a recording belongs to no test"
+    );
+}
+
+/// A correct program may go without, as its recording can be large.
+#[test]
+fn every_defect_and_its_fix_is_recorded() {
+    let missing: Vec<_> = verdicts("skip")
+        .filter(|line| !line.contains(".clean."))
+        .collect();
+    assert!(missing.is_empty(), "see docs/testing.md: {missing:#?}");
+}
+
+#[test]
+fn without_a_gpu_the_demo_shows_a_real_recording_and_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut demo = Command::new(STREAMSCOPE);
+    demo.args(["demo", "--no-view"]).current_dir(&folder);
+    let output = demo.env("CUDA_VISIBLE_DEVICES", "").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("real recording"));
+    let report = String::from_utf8_lossy(&output.stdout);
+    for expected in ["callback_upload.rs:", "stream.memcpy_htod(", "pageable"] {
+        assert!(report.contains(expected), "{expected} in {report}");
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
