@@ -282,10 +282,8 @@ fn graphs_of_other_releases(
     let first = make!("cuGraphAddNode", graph, 0, 0, &raw const host);
     cu!("cuGraphNodeGetParams", first, &raw mut read_back);
     // SAFETY: it is a host node.
-    assert_eq!(
-        unsafe { read_back.__bindgen_anon_1.host.userData } as u64,
-        44
-    );
+    let user_data = unsafe { read_back.__bindgen_anon_1.host.userData };
+    assert_eq!(user_data as u64, 44);
 
     let mut arguments = [&raw const near];
     (launch.func, launch.kernelParams) = (
