@@ -2,6 +2,8 @@
 
 // These macros panic when the output is full.
 #![warn(clippy::print_stdout, clippy::print_stderr)]
+// What serves only recording is unused elsewhere.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod console;
 mod demo;

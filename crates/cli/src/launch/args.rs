@@ -1,5 +1,4 @@
 //! The flags of `record` and `check`.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 use clap::ValueHint;
 use clap::builder::NonEmptyStringValueParser;
