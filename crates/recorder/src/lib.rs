@@ -7,6 +7,8 @@
 //! Imports point one way. `tests/layers.rs` lists the layers, and holds each file to them.
 
 #![cfg(target_os = "linux")]
+// What serves only the traps of the CPU watch is unused elsewhere.
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 
 mod back_end;
 mod calls;
