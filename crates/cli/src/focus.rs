@@ -4,6 +4,7 @@ use anyhow::Context;
 use std::ops::Range;
 use streamscope_analysis::steps::Focus;
 
+/// The part of the run that the user asked about.
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Part of the run")]
 pub struct FocusArgs {

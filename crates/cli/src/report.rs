@@ -20,6 +20,7 @@ Examples:
   streamscope report run.sscope --what-if attention=2x --what-if log_metrics=gone
   streamscope report --explain pageable-copy";
 
+/// The arguments of `report`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {

@@ -17,6 +17,7 @@ const WORD_BYTES: u64 = 8;
 /// How many calls of other threads are skipped in search of the one that a thread is in.
 const RECENT_CALLS: usize = 4096;
 
+/// Gives a conflict its severity, from its evidence and from order that could not be followed.
 pub struct Judge<'t> {
     trace: &'t Trace,
     gaps: &'t Gaps,

@@ -61,6 +61,7 @@ struct Process<'t> {
     collections: Vec<&'t Slice>,
 }
 
+/// The slices, samples and waits of each thread, arranged to be asked by time.
 pub struct Activity<'t> {
     trace: &'t Trace,
     observed: &'t Observed,

@@ -10,6 +10,7 @@ use streamscope_trace::{Frame, NameId, StackId, Stacks, Trace};
 /// A path of the user's own frames. Samples and calls differ in the frames between those.
 pub type Path = u32;
 
+/// The user's lines that stacks pass through, and which of them launch work.
 pub struct Lines<'t> {
     stacks: &'t Stacks,
     paths: FxHashMap<(Option<Path>, Option<NameId>, NameId, u32), Path>,

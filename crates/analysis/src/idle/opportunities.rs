@@ -43,6 +43,7 @@ struct Group {
     stall: Option<u32>,
 }
 
+/// The opportunities by gain, and what the first few would give together.
 pub struct Ranked {
     pub opportunities: Vec<Opportunity>,
     /// How many of the first were tried together, and the step that they give.

@@ -98,6 +98,7 @@ impl Edits for Applied<'_> {
     }
 }
 
+/// A replay, and the stretch of the run that it covers.
 pub struct Predictor<'a> {
     pub trace: &'a Trace,
     replay: Replay<'a>,

@@ -73,6 +73,7 @@ pub fn has_times(trace: &Trace, op: OpId) -> bool {
     trace.ops[op].timing != Timing::Untimed && takes_time(&trace.work(op).kind)
 }
 
+/// What had finished last, and when, at each node of a graph.
 pub struct Finishes<'a> {
     pub trace: &'a Trace,
     pub graph: &'a Graph,

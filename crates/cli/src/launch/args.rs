@@ -19,6 +19,7 @@ Examples:
   streamscope record --timeout 30s -- ./program_that_hangs
   streamscope record --delay 1m --duration 5s -- python train.py
   mpirun -n 4 streamscope record -o 'rank%q{OMPI_COMM_WORLD_RANK}.sscope' -- ./solver")]
+/// The arguments of `record`.
 pub struct RecordArgs {
     /// The CUPTI library to use, or its folder; by default, the one that the program has loaded
     #[arg(long, value_name = "LIBRARY", env = settings::CUPTI)]
@@ -40,6 +41,7 @@ Exits with 2 if records were lost or nothing was checked.
 Examples:
   streamscope check -- ./program
   streamscope check --kernel gemm --launch-skip 100 --launch-count 50 -- python train.py")]
+/// The arguments of `check`.
 pub struct CheckArgs {
     /// The Sanitizer API library to use, or its folder
     #[arg(long, value_name = "LIBRARY", env = settings::SANITIZER)]
@@ -65,6 +67,7 @@ pub struct CheckArgs {
     pub launch_count: Option<u64>,
 }
 
+/// The arguments that `record` and `check` share.
 #[derive(clap::Args, Default)]
 pub struct RunArgs {
     /// The trace file, where %h is the host, %p our process id, %q{VAR} a variable and %% a

@@ -40,6 +40,7 @@ struct Open {
     is_compiling: bool,
 }
 
+/// One thread's stack of open slices.
 #[derive(Default)]
 pub struct Nest {
     /// Outermost first.

@@ -10,6 +10,7 @@ use streamscope_trace::{Ending, NoticeKind, OpId, StackId};
 
 const SCHEMA: u32 = 1;
 
+/// The whole report.
 #[derive(Serialize)]
 pub struct Document<'a> {
     schema: u32,

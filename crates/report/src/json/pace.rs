@@ -6,6 +6,7 @@ use serde::Serialize;
 use streamscope_analysis::idle::Pace;
 use streamscope_analysis::steps::Source;
 
+/// The part of the report that is about the steady state.
 #[derive(Serialize, Default)]
 pub struct Fields<'a> {
     steps: Option<Steps>,

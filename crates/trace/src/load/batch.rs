@@ -8,6 +8,7 @@ use streamscope_format::{self as wire, Action, Chunk, DeviceSpan, Footprint, Rec
 /// Few chunks have more calls or spans than one in this many bytes.
 const BYTES_PER_STEP: usize = 24;
 
+/// One thing that a process did, at one time.
 #[derive(Debug, Clone, Copy)]
 pub enum Step {
     Call(CallStep),
@@ -52,6 +53,7 @@ pub struct Measurements {
     pub footprints: Vec<Footprint>,
 }
 
+/// The steps and measurements of one chunk.
 pub struct Batch {
     pub steps: Steps,
     pub measurements: Measurements,

@@ -12,6 +12,7 @@ struct Node {
     resolved: Option<Resolved>,
 }
 
+/// An executable graph, as its latest update left it.
 pub struct Executable {
     /// The index of its first launch, which no other executable has.
     id: Option<ExecutableId>,

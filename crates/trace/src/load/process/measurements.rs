@@ -48,6 +48,7 @@ struct Group {
     next_to_measure: usize,
 }
 
+/// The operations that may yet get a span or a footprint.
 #[derive(Default)]
 pub struct Joins {
     first_ops: FirstOps,
