@@ -18,6 +18,7 @@ pub mod category {
     pub const OTHER_WORK: &str = "stream_work";
     pub const WAIT_FLOW: &str = "event_wait";
     pub const FINDING: &str = "streamscope_finding";
+    pub const SAMPLE: &str = "streamscope_sample";
     pub const STALL: &str = "streamscope_stall";
 }
 

@@ -1,12 +1,14 @@
 //! Time by kernel, call, copy, range and stream.
 
 mod busy;
+mod functions;
 mod projection;
 mod summary;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use busy::BusyTime;
+pub use functions::{SampledSpan, sampled_spans};
 pub use projection::{ProjectedRange, project_ranges};
 pub use summary::Summary;
 
@@ -33,6 +35,9 @@ pub struct Stats {
     pub streams: Vec<Row>,
     /// From the return of a launch to the start of its kernel, by kernel.
     pub launch_delays: Vec<Row>,
+    /// The host's functions, from samples. The largest self time comes first, and a share is of the
+    /// time that was sampled.
+    pub functions: Vec<Row>,
     /// In the trace's order.
     pub devices: Vec<DeviceUse>,
 }
@@ -47,6 +52,17 @@ pub struct Row {
     pub time: Summary,
     /// Of copies and memsets.
     pub volume: Option<Volume>,
+    /// Of what nests, such as functions.
+    pub inside: Option<Inside>,
+}
+
+/// What happened inside the spans of a row.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Inside {
+    /// The time that no span nested in them has.
+    pub self_ns: i64,
+    /// The time of the kernels, copies and memsets that they launched, through nested spans too.
+    pub device_ns: i64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -97,6 +113,7 @@ pub fn compute(trace: &Trace, window: Option<Range<i64>>) -> Stats {
     let mut stats = Stats::default();
     add_operations(trace, &window, &mut stats);
     add_ranges(trace, &window, &mut stats);
+    stats.functions = functions::rows(trace, window.0.clone().unwrap_or(i64::MIN..i64::MAX));
     let mut calls = Groups::default();
     for call in trace.calls.iter().filter(|call| call.depth == 0) {
         if let Some(span) = window.clip(call.start_ns, call.end_ns) {
@@ -253,6 +270,7 @@ struct Groups<Key>(FxHashMap<Key, Group>);
 #[derive(Default)]
 struct Group {
     durations_ns: Vec<i64>,
+    inside: Option<Inside>,
     volume: Option<Volume>,
 }
 
@@ -282,11 +300,11 @@ impl<Key: Hash + Ord + Copy> Groups<Key> {
     /// `names` gives a row's name and full name.
     fn into_rows(self, names: impl Fn(Key) -> (String, Option<String>)) -> Vec<Row> {
         let mut groups: Vec<_> = (self.0.into_iter())
-            .map(|(key, group)| (key, Summary::of(group.durations_ns), group.volume))
+            .map(|(key, g)| (key, Summary::of(g.durations_ns), g.volume, g.inside))
             .collect();
-        groups.sort_by_key(|&(key, time, _)| (std::cmp::Reverse(time.total_ns), key));
+        groups.sort_by_key(|&(key, time, ..)| (std::cmp::Reverse(time.total_ns), key));
         let total_ns: f64 = groups.iter().map(|group| group.1.total_ns as f64).sum();
-        let rows = groups.into_iter().map(|(key, time, volume)| {
+        let rows = groups.into_iter().map(|(key, time, volume, inside)| {
             let (name, full_name) = names(key);
             Row {
                 name,
@@ -294,6 +312,7 @@ impl<Key: Hash + Ord + Copy> Groups<Key> {
                 share: time.total_ns as f64 / total_ns.max(1.0),
                 time,
                 volume,
+                inside,
             }
         });
         rows.collect()

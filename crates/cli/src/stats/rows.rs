@@ -49,6 +49,8 @@ pub struct Row {
     #[serde(flatten)]
     pub volume: Option<Volume>,
     #[serde(flatten)]
+    pub inside: Option<Inside>,
+    #[serde(flatten)]
     pub change: Option<Change>,
 }
 
@@ -58,6 +60,13 @@ pub struct Volume {
     pub bytes: u64,
     pub bytes_per_second: Option<f64>,
     pub pageable_share: Option<f64>,
+}
+
+/// A row's own time, and that of the device work that it launched.
+#[derive(Clone, Copy, Serialize)]
+pub struct Inside {
+    pub self_ns: i64,
+    pub device_ns: i64,
 }
 
 /// A row's figures in the baseline, and the difference.
@@ -92,6 +101,7 @@ impl Document {
             ("device_ranges", "Ranges on the device", stats.device_ranges),
             ("streams", "Streams", stats.streams),
             ("launch_delays", "Launch to start", stats.launch_delays),
+            ("functions", "Functions on the host", stats.functions),
         ];
         let tables = tables.into_iter().map(|(id, title, rows)| Table {
             id,
@@ -132,6 +142,8 @@ impl From<stats::Row> for Row {
                 bytes_per_second: row.bytes_per_second(),
                 pageable_share: row.pageable_share(),
             }),
+            inside: (row.inside)
+                .map(|stats::Inside { self_ns, device_ns }| Inside { self_ns, device_ns }),
             name: row.name,
             full_name: row.full_name,
             share: row.share,
@@ -193,6 +205,8 @@ struct CsvRow {
     baseline_median_ns: Option<f64>,
     change_ns: Option<i64>,
     full_name: Option<String>,
+    self_ns: Option<i64>,
+    device_ns: Option<i64>,
 }
 
 /// All tables in one, told apart by the first column.
@@ -243,6 +257,8 @@ fn csv_row(table: &'static str, row: &Row) -> CsvRow {
         baseline_median_ns: row.change.map(|change| change.baseline_median_ns),
         change_ns: row.change.map(|change| change.change_ns),
         full_name: row.full_name.as_deref().map(spreadsheet_text),
+        self_ns: row.inside.map(|inside| inside.self_ns),
+        device_ns: row.inside.map(|inside| inside.device_ns),
     }
 }
 

@@ -10,6 +10,7 @@ const TIME_COLUMNS: [&str; 8] = [
     "Share", "Total", "Count", "Mean", "Median", "Min", "Max", "StdDev",
 ];
 const VOLUME_COLUMNS: [&str; 3] = ["Bytes", "Bandwidth", "Pageable"];
+const INSIDE_COLUMNS: [&str; 5] = ["Share", "Total", "Count", "Self", "Device"];
 const CHANGE_COLUMNS: [&str; 8] = [
     "Change",
     "%",
@@ -50,6 +51,9 @@ fn time_table(table: &Table, all: bool) -> String {
         Row {
             volume: Some(_), ..
         } => [&TIME_COLUMNS[..], &VOLUME_COLUMNS].concat(),
+        Row {
+            inside: Some(_), ..
+        } => INSIDE_COLUMNS.to_vec(),
         _ => TIME_COLUMNS.to_vec(),
     };
     let rows = table.rows.iter().take(shown).map(|row| {
@@ -82,12 +86,18 @@ fn time_cells(row: &Row) -> Vec<String> {
         percent(row.share),
         duration(row.total_ns),
         row.count.to_string(),
+    ];
+    if let Some(inside) = row.inside {
+        cells.extend([inside.self_ns, inside.device_ns].map(duration));
+        return cells;
+    }
+    cells.extend([
         rounded(row.mean_ns),
         rounded(row.median_ns),
         duration(row.min_ns),
         duration(row.max_ns),
         rounded(row.stddev_ns),
-    ];
+    ]);
     if let Some(volume) = row.volume {
         let bandwidth = |rate| format!("{}/s", bytes(rate as u64));
         cells.extend([

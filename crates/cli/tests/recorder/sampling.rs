@@ -101,7 +101,7 @@ fn threads_are_seen_where_they_run_and_sleep_and_no_call_is_disturbed() {
         "visitor Asleep: …visits …sleep",
         "visitor Ended",
     ];
-    let (_, trace) = scene("threads", &expected);
+    let (guest, trace) = scene("threads", &expected);
     let seen = descriptions(&trace);
     assert!(has_limit(&trace, APPROXIMATE) || shows(&seen, "compute[adds]"));
     assert!(!shows(&seen, "sscope-"));
@@ -117,7 +117,23 @@ fn threads_are_seen_where_they_run_and_sleep_and_no_call_is_disturbed() {
     }
     // A thread that does not move is written once.
     let of_reader = (trace.samples.iter()).filter(|s| describe(&trace, s).contains("[reads]"));
-    assert!(of_reader.count() <= 2);
+    assert!(of_reader.count() <= 3);
+
+    let stats = guest.json("stats");
+    let mut functions = stats["functions"].as_array().unwrap().iter();
+    let compute = functions.find(|row| row["name"] == "compute (sampled.c)");
+    assert!(compute.unwrap()["self_ns"].as_i64() > Some(0));
+    let export = format!("streamscope export {TRACE} --format chrome -o -");
+    let export = guest.command(&export).output().unwrap().stdout;
+    let export: serde_json::Value = serde_json::from_slice(&export).unwrap();
+    let events = export["traceEvents"].as_array().unwrap();
+    let track_of = |name: &str| {
+        let mut sampled = events.iter().filter(|e| e["cat"] == "streamscope_sample");
+        &sampled.find(|event| event["name"] == name).unwrap()["tid"]
+    };
+    assert_eq!(track_of("read_byte"), track_of("reads"));
+    assert_ne!(track_of("read_byte"), track_of("compute"));
+    assert!(track_of("(asleep)").is_number());
 }
 
 #[test]

@@ -1,12 +1,13 @@
 //! Lays a trace out as slices on tracks, for Chrome JSON and Perfetto alike.
 //!
 //! Nothing is gathered first: the tables are walked in order, with a little state for each track
-//! and event, and one flag for each call.
+//! and event, and one flag for each call. Only samples are first joined into spans.
 
 mod device;
 mod host;
 mod lanes;
 mod marks;
+mod samples;
 mod tracks;
 
 use crate::Source;
@@ -156,6 +157,7 @@ pub fn write(source: Source, sink: &mut impl Sink) -> io::Result<()> {
     timeline.write_host()?;
     timeline.write_device()?;
     timeline.write_marks()?;
+    timeline.write_samples()?;
     (source.progress)(1.0);
     Ok(())
 }

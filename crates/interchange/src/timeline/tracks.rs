@@ -21,6 +21,7 @@ const TRACKS_PER_OWNER: u32 = 64;
 pub enum Content {
     Spans,
     Stalls,
+    Samples,
 }
 
 /// The tracks that have been written so far. Each is announced when it is first used.
@@ -141,7 +142,9 @@ impl<'a> Tracks<'a> {
         } = place;
         let lanes = self.lanes.entry((owner, content)).or_default();
         let lane = match (owner, content) {
-            (Owner::Thread(_), Content::Spans) => lanes.place_nested(start_ns, end_ns),
+            (Owner::Thread(_), Content::Spans | Content::Samples) => {
+                lanes.place_nested(start_ns, end_ns)
+            }
             _ => lanes.place_flat(start_ns, end_ns),
         };
         let track = self.track(sink, owner, content, lane)?;
@@ -232,11 +235,12 @@ impl<'a> Tracks<'a> {
         }
         name += match content {
             Content::Stalls => ", stalls",
+            Content::Samples => ", samples",
             Content::Spans if lane > 0 => ", overlapping",
             Content::Spans => "",
         };
         let half = TRACKS_PER_OWNER / 2;
-        let beside = (lane as u32).min(half - 1) + u32::from(content == Content::Stalls) * half;
+        let beside = (lane as u32).min(half - 1) + u32::from(content != Content::Spans) * half;
         let id = TrackId {
             pid,
             tid: self.tids.claim(scope, is_main.then_some(number)),

@@ -34,7 +34,7 @@ pub fn classify(event: &Event) -> Class {
         category::HOST_FUNCTION => Class::Work(WorkClass::HostFunction),
         category::OTHER_WORK => Class::Work(WorkClass::Other),
         category::SYNC => Class::Sync,
-        category::FINDING | category::STALL => Class::Ignored,
+        category::FINDING | category::SAMPLE | category::STALL => Class::Ignored,
         "Trace"
         | "overhead"
         | "gpu_user_annotation"
