@@ -49,7 +49,8 @@ def expect_blocked_in(report: Report, call: str) -> None:
 
 def ends_by_itself(ending: str, status: int, ticks: int, verb: str, session: Session) -> None:
     recording = start(session, ending, verb)
-    recording.process.expect_status(status)
+    # An exec gives no notice, so the last moments before it may be missing, and `check` passes no such run.
+    recording.process.expect_status(2 if (ending, verb) == ("exec", "check") else status)
     expect_trace(recording, status, ticks, untimed=int(ending == "kernel_fault"))
 
 
