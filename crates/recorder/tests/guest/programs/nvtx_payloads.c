@@ -57,7 +57,8 @@ int main(void) {
   assert(nvtxRangePopPayload(domain, &collective, 1) == 0);
 
   named.message.ascii = "reduce";
-  nvtxPayloadRangePush(domain, &named, COLLECTIVE, &values, sizeof values);
+  named.payloadType = NVTX_PAYLOAD_TYPE_EXT, named.reserved0 = 1, named.payload.ullValue = (uintptr_t)&collective;
+  nvtxDomainRangePushEx(domain, &named);
   assert(nvtxRangePushPayload(domain, &step, 1) == 1);
   nvtxDomainRangePop(domain), nvtxDomainRangePop(domain);
   nvtxRangeEndPayload(domain, nvtxRangeStartPayload(domain, &step, 1), &cut, 1);
