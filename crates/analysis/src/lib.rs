@@ -3,6 +3,7 @@
 mod authorship;
 pub mod hazards;
 pub mod idle;
+mod launchers;
 pub mod order;
 pub mod replay;
 pub mod stats;
@@ -11,6 +12,7 @@ mod timed;
 pub mod waits;
 
 pub use authorship::Author;
+pub use launchers::{Launcher, Launchers};
 pub use timed::{Schedule, time_host_copies};
 
 use streamscope_trace::{CallId, OpId, StackId, Trace};
@@ -40,6 +42,7 @@ pub struct Analysis {
     pub hazards: hazards::Hazards,
     pub waits: waits::Waits,
     pub links: order::Links,
+    pub launchers: Launchers,
     /// Unless no work ran on a device at its own pace.
     pub pace: Option<idle::Pace>,
 }
@@ -56,10 +59,12 @@ pub fn analyse_with(trace: &Trace, focus: &steps::Focus, questions: &[idle::Ques
             let steps = steps::find(trace, focus);
             let phases = steps::Phases::new(trace, focus, &steps);
             let (waits, schedule) = waits::find_in(trace, graph, &phases);
+            let launchers = Launchers::of(trace);
             Analysis {
-                pace: idle::explain(&schedule, &waits, steps, focus, questions),
+                pace: idle::explain(&schedule, &waits, &launchers, steps, focus, questions),
                 links: order::Links::of(graph),
                 hazards: hazards::Hazards::default(),
+                launchers,
                 waits,
             }
         });

@@ -27,7 +27,7 @@ pub enum SliceKind {
 impl SliceKind {
     /// PyTorch marks its loaders and optimizers with `record_function` ranges of its own.
     pub fn of_pytorch_range(name: &str) -> Self {
-        if name.starts_with("enumerate(DataLoader)#") {
+        if name.starts_with("enumerate(DataLoader)#") || name == LOADER_START {
             Self::DataLoading
         } else if name.starts_with("Optimizer.step#") {
             Self::OptimizerStep
@@ -41,6 +41,9 @@ impl SliceKind {
 
 /// The name of the [`Argument`] that holds an operator's shapes, as PyTorch's profiler calls it.
 pub const INPUT_SHAPES: &str = "Input Dims";
+
+/// The name of the slice in which a data loader starts an epoch.
+pub const LOADER_START: &str = "iter(DataLoader)";
 
 /// An operator's place among the nodes that autograd numbers on each thread.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]

@@ -14,6 +14,8 @@ pub mod category {
     pub const FUNCTION: &str = "python_function";
     pub const LAUNCH_FLOW: &str = "ac2g";
 
+    pub const COLLECTION: &str = "garbage_collection";
+    pub const COMPILATION: &str = "compilation";
     pub const HOST_FUNCTION: &str = "host_function";
     pub const OTHER_WORK: &str = "stream_work";
     pub const WAIT_FLOW: &str = "event_wait";
@@ -21,6 +23,13 @@ pub mod category {
     pub const SAMPLE: &str = "streamscope_sample";
     pub const STALL: &str = "streamscope_stall";
 }
+
+/// A module's call is a Python function whose name begins so.
+pub const MODULE_PREFIX: &str = "nn.Module: ";
+/// The argument that a backward operator shares with its forward one.
+pub const SEQUENCE_NUMBER: &str = "Sequence number";
+/// The argument that is 0 for a forward operator only.
+pub const FORWARD_THREAD: &str = "Fwd thread id";
 
 pub mod sync {
     pub const STREAM: &str = "Stream Sync";
@@ -104,7 +113,12 @@ pub fn slice_kind_name(kind: SliceKind) -> &'static str {
         SliceKind::Range => "range",
         SliceKind::Operator => "operator",
         SliceKind::Function => "function",
-        _ => "other",
+        SliceKind::Module => "module",
+        SliceKind::GarbageCollection => "garbage-collection",
+        SliceKind::DataLoading => "data-loading",
+        SliceKind::OptimizerStep => "optimizer-step",
+        SliceKind::Compilation => "compilation",
+        SliceKind::Other => "other",
     }
 }
 

@@ -8,5 +8,5 @@ pub mod rows;
 pub mod scenario;
 pub mod units;
 
-pub use build::{Builder, ForwardOperators};
+pub use build::Builder;
 pub use model::*;

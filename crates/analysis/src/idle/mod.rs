@@ -16,6 +16,7 @@ mod what_if;
 pub use lines::Hot;
 pub use what_if::{Answer, Meaning, Question};
 
+use crate::Launchers;
 use crate::steps::{Focus, Steps};
 use crate::timed::{Schedule, has_times};
 use crate::waits::{Cause, Waits};
@@ -194,6 +195,7 @@ fn largest(predictor: &Predictor, name_of: impl Fn(OpId) -> Option<NameId>) -> V
 pub(crate) fn explain(
     schedule: &Schedule,
     waits: &Waits,
+    launchers: &Launchers,
     all_steps: Vec<Steps>,
     focus: &Focus,
     questions: &[Question],
@@ -240,7 +242,9 @@ pub(crate) fn explain(
         together: ranked.together,
         answer: (!questions.is_empty()).then(|| what_if::answer(&predictor, &activity, questions)),
         works: largest(&predictor, |op| Some(trace.work(op).name)),
-        operators: Vec::new(),
+        operators: largest(&predictor, |op| {
+            Some(trace.slices[launchers.of_op(trace, op).operator?].name)
+        }),
         ledgers,
         steps,
     })

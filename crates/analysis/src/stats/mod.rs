@@ -2,6 +2,7 @@
 
 mod busy;
 mod functions;
+mod operators;
 mod projection;
 mod summary;
 #[cfg(test)]
@@ -12,6 +13,8 @@ pub use functions::{SampledSpan, sampled_spans};
 pub use projection::{ProjectedRange, project_ranges};
 pub use summary::Summary;
 
+use crate::launchers::{Launchers, is_operator_or_module};
+use operators::By;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::ops::Range;
@@ -38,6 +41,11 @@ pub struct Stats {
     /// The host's functions, from samples. The largest self time comes first, and a share is of the
     /// time that was sampled.
     pub functions: Vec<Row>,
+    /// A framework's operators. The largest device time comes first, and a share is that time over
+    /// the window's. Work counts for the innermost operator only.
+    pub operators: Vec<Row>,
+    /// The same for `nn.Module`s, each with the work of its parts and of their backward pass.
+    pub modules: Vec<Row>,
     /// In the trace's order.
     pub devices: Vec<DeviceUse>,
 }
@@ -61,7 +69,7 @@ pub struct Row {
 pub struct Inside {
     /// The time that no span nested in them has.
     pub self_ns: i64,
-    /// The time of the kernels, copies and memsets that they launched, through nested spans too.
+    /// The time of the kernels, copies and memsets that they launched.
     pub device_ns: i64,
 }
 
@@ -114,6 +122,9 @@ pub fn compute(trace: &Trace, window: Option<Range<i64>>) -> Stats {
     add_operations(trace, &window, &mut stats);
     add_ranges(trace, &window, &mut stats);
     stats.functions = functions::rows(trace, window.0.clone().unwrap_or(i64::MIN..i64::MAX));
+    let launchers = Launchers::of(trace);
+    stats.operators = operators::rows(trace, &launchers, &window, By::Operator);
+    stats.modules = operators::rows(trace, &launchers, &window, By::Module);
     let mut calls = Groups::default();
     for call in trace.calls.iter().filter(|call| call.depth == 0) {
         if let Some(span) = window.clip(call.start_ns, call.end_ns) {
@@ -122,6 +133,16 @@ pub fn compute(trace: &Trace, window: Option<Range<i64>>) -> Stats {
     }
     stats.calls = calls.into_rows(|name| (trace.name(name).into(), None));
     stats
+}
+
+/// As [`Stats::operators`], with a row for each list of input shapes, which is in its full name.
+pub fn operators_by_shape(trace: &Trace, window: Option<Range<i64>>) -> Vec<Row> {
+    operators::rows(
+        trace,
+        &Launchers::of(trace),
+        &Window(window),
+        By::OperatorAndShapes,
+    )
 }
 
 struct Window(Option<Range<i64>>);
@@ -242,7 +263,11 @@ fn stream_name(trace: &Trace, stream: StreamId) -> String {
 
 fn add_ranges(trace: &Trace, window: &Window, stats: &mut Stats) {
     let (mut on_host, mut on_device) = (Groups::default(), Groups::default());
-    for range in trace.slices.iter().filter(|r| r.end_ns > r.start_ns) {
+    let ranges = trace
+        .slices
+        .iter()
+        .filter(|slice| !is_operator_or_module(slice.kind));
+    for range in ranges.filter(|range| range.end_ns > range.start_ns) {
         if let Some(span) = window.clip(range.start_ns, range.end_ns) {
             on_host.add((range.domain, range.name), span);
         }

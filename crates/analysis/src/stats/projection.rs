@@ -1,5 +1,6 @@
 //! NVTX ranges, carried over to the device work that they launched.
 
+use crate::launchers::is_operator_or_module;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -18,7 +19,8 @@ pub struct ProjectedRange {
 }
 
 /// A range has launched the timed operations whose calls began inside it, on its thread, those of
-/// nested ranges included. The result is sorted by range, then by stream.
+/// nested ranges included. Operators and modules are left to [`crate::Launchers`]. The result is
+/// sorted by range, then by stream.
 pub fn project_ranges(trace: &Trace) -> Vec<ProjectedRange> {
     if trace.slices.is_empty() {
         return Vec::new();
@@ -32,7 +34,7 @@ pub fn project_ranges(trace: &Trace) -> Vec<ProjectedRange> {
             continue;
         };
         while let Some((id, range)) = ranges.next_if(|(_, r)| r.start_ns <= call.start_ns) {
-            if range.end_ns > call.start_ns {
+            if range.end_ns > call.start_ns && !is_operator_or_module(range.kind) {
                 let open = &mut threads[range.thread];
                 open.close_until(call.start_ns, &mut projected);
                 open.launched.insert(id, Launched::default());

@@ -134,3 +134,74 @@ proptest! {
         prop_assert_eq!(project_ranges(&trace), expected);
     }
 }
+
+/// A forward kernel of 10 µs in `net.fc`, and its backward one of 30 µs on another thread.
+fn training_step() -> Trace {
+    use streamscope_trace::SliceKind::{Module, Operator};
+    let mut s = Scenario::default();
+    s.slice(Module, "net", 0..9_000);
+    s.slice(Module, "net.fc", 1_000..8_000);
+    let forward = s.slice(Operator, "aten::linear", 2_000..7_000);
+    s.slice(Operator, "aten::mm", 3_000..6_000);
+    s.now_ns = 4_000;
+    s.kernel(s.legacy, "gemm", &[]);
+    s.thread = s.new_thread("autograd");
+    let backward = s.slice(Operator, "MmBackward0", 10_000..16_000);
+    s.trace.slices[backward].forward = Some(forward);
+    let nested = s.slice(Operator, "aten::mm", 11_000..15_000);
+    let [name, shapes] = ["Input Dims", "[[2,3]]"].map(|text| s.trace.names.intern_ref(text));
+    let value = streamscope_trace::Value::Json(shapes);
+    s.trace.slices[nested].arguments =
+        (s.trace).add_arguments(&[streamscope_trace::Argument { name, value }]);
+    s.now_ns = 12_000;
+    s.kernel(s.legacy, "gemm", &[]);
+    for (op, (start, end)) in s.trace.ops.iter_mut().zip([(10, 20), (50, 80)]) {
+        (op.start_ns, op.end_ns) = (start * 1000, end * 1000);
+    }
+    s.finish()
+}
+
+/// Each with its count, its self and device time in microseconds, and its share.
+fn inside_figures(rows: &[Row]) -> Vec<String> {
+    let line = |row: &Row| {
+        let (name, inside) = (
+            row.full_name.as_ref().unwrap_or(&row.name),
+            row.inside.unwrap(),
+        );
+        let times = [inside.self_ns, inside.device_ns].map(|ns| ns / 1000);
+        format!("{name} {} {times:?} {}", row.time.count, row.share)
+    };
+    rows.iter().map(line).collect()
+}
+
+#[test]
+fn an_operator_has_its_own_work_and_a_module_its_parts_and_their_backward_pass() {
+    let trace = training_step();
+    let stats = compute(&trace, None);
+    assert_eq!(
+        inside_figures(&stats.operators),
+        [
+            "aten::mm 2 [7, 40] 0.5",
+            "aten::linear 1 [2, 0] 0",
+            "MmBackward0 1 [2, 0] 0"
+        ]
+    );
+    assert_eq!(
+        inside_figures(&stats.modules),
+        ["net.fc 1 [7, 40] 0.5", "net 1 [2, 40] 0.5"]
+    );
+    assert!(stats.ranges.is_empty() && stats.device_ranges.is_empty());
+    assert_eq!(
+        inside_figures(&operators_by_shape(&trace, None)[..2]),
+        [
+            "aten::mm [[2,3]] 1 [4, 30] 0.375",
+            "aten::mm 1 [3, 10] 0.125"
+        ]
+    );
+}
+
+#[test]
+fn work_in_a_window_counts_for_an_operator_before_it() {
+    let stats = compute(&training_step(), Some(60_000..100_000));
+    assert_eq!(inside_figures(&stats.operators), ["aten::mm 0 [0, 20] 0.5"]);
+}

@@ -36,6 +36,9 @@ pub struct Args {
     /// In text, print every row, and kernels by their full names
     #[arg(long)]
     all: bool,
+    /// Give an operator a row for each list of input shapes
+    #[arg(long)]
+    by_shape: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -46,9 +49,9 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let mut document = load(&args.files)?;
+    let mut document = load(&args.files, args.by_shape)?;
     if !args.baseline.is_empty() {
-        document.compare_with(load(&args.baseline)?);
+        document.compare_with(load(&args.baseline, args.by_shape)?);
     }
     for warning in &document.warnings {
         crate::console::warning(warning);
@@ -61,6 +64,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn load(files: &[PathBuf]) -> anyhow::Result<Document> {
-    Ok(Document::new(&crate::input::open_with_bar(files)?))
+fn load(files: &[PathBuf], by_shape: bool) -> anyhow::Result<Document> {
+    Ok(Document::new(
+        &crate::input::open_with_bar(files)?,
+        by_shape,
+    ))
 }

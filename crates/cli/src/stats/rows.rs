@@ -8,6 +8,7 @@ use streamscope_trace::units::{printable, printable_whole};
 use streamscope_trace::{NoticeKind, Trace};
 
 const SCHEMA: u32 = 1;
+pub const OPERATORS: &str = "operators";
 
 /// All that `stats` prints. Its fields are those of the JSON, and so are promised.
 #[derive(Serialize)]
@@ -90,8 +91,11 @@ pub struct Device {
 }
 
 impl Document {
-    pub fn new(trace: &Trace) -> Self {
-        let stats = stats::compute(trace, None);
+    pub fn new(trace: &Trace, by_shape: bool) -> Self {
+        let mut stats = stats::compute(trace, None);
+        if by_shape {
+            stats.operators = stats::operators_by_shape(trace, None);
+        }
         let tables = [
             ("kernels", "Kernels", stats.kernels),
             ("calls", "API calls", stats.calls),
@@ -101,6 +105,8 @@ impl Document {
             ("device_ranges", "Ranges on the device", stats.device_ranges),
             ("streams", "Streams", stats.streams),
             ("launch_delays", "Launch to start", stats.launch_delays),
+            (OPERATORS, "Operators, by device time", stats.operators),
+            ("modules", "Modules, by device time", stats.modules),
             ("functions", "Functions on the host", stats.functions),
         ];
         let tables = tables.into_iter().map(|(id, title, rows)| Table {

@@ -1,7 +1,7 @@
 //! Statistics as tables for a terminal.
 
 use super::TOP_ROWS;
-use super::rows::{Change, Device, Document, Row, Table};
+use super::rows::{Change, Device, Document, OPERATORS, Row, Table};
 use annotate_snippets::renderer::DEFAULT_EMPHASIS_STYLE as BOLD;
 use comfy_table::{CellAlignment, presets};
 use streamscope_trace::units::{bytes, duration, printable, shortened};
@@ -57,8 +57,11 @@ fn time_table(table: &Table, all: bool) -> String {
         _ => TIME_COLUMNS.to_vec(),
     };
     let rows = table.rows.iter().take(shown).map(|row| {
+        let full_name = row.full_name.as_ref().unwrap_or(&row.name);
         let name = match all {
-            true => row.full_name.as_ref().unwrap_or(&row.name).into(),
+            true => full_name.into(),
+            // Only their shapes tell such rows apart.
+            false if table.id == OPERATORS => shortened(full_name),
             false => shortened(&row.name),
         };
         let cells = row

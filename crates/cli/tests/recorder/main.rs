@@ -8,6 +8,7 @@ mod every_call;
 mod guest;
 mod launching;
 mod libraries;
+mod operators;
 mod sampling;
 mod survival;
 mod watching;

@@ -3,9 +3,11 @@
 use super::writer::{Column, Table, integer, text};
 use crate::dialect;
 use crate::source::{Owner, Place, Source};
+use crate::timeline::argument;
+use std::collections::BTreeMap;
 use streamscope_analysis::Subject;
 use streamscope_report::{FindingWords, Participant, Words};
-use streamscope_trace::{Api, Memory, Outcome, ProcessId, StackId, Timing, WorkKind};
+use streamscope_trace::{Api, Memory, Outcome, ProcessId, SliceId, StackId, Timing, WorkKind};
 
 /// A table whose rows have a place on the timeline, with the columns that say where.
 fn placed<'a>(
@@ -165,6 +167,12 @@ pub fn operations(source: Source<'_>) -> Table<'_> {
             .push(integer(block, move |row| Some(kernel(row)?.block[axis])));
     }
     table.columns.extend(site(source, move |row| op(row).stack));
+    let launcher = move |row: usize| source.analysis.launchers.of_op(trace, row.into());
+    let name = move |slice: Option<SliceId>| Some(trace.name(trace.slices[slice?].name));
+    table.columns.extend([
+        text("operator", move |row| name(launcher(row).operator)),
+        text("module", move |row| name(launcher(row).module)),
+    ]);
     table
 }
 
@@ -207,7 +215,16 @@ pub fn ranges(source: Source<'_>) -> Table<'_> {
         text("kind", move |row| {
             Some(dialect::slice_kind_name(range(row).kind))
         }),
+        text("arguments", move |row| {
+            let arguments = trace.arguments_of(row.into()).iter();
+            let arguments = BTreeMap::from_iter(arguments.map(|own| argument(trace, own)));
+            serde_json::to_string(&arguments)
+                .ok()
+                .filter(|_| !arguments.is_empty())
+        }),
     ]);
+    let stack = move |row: usize| trace.slices[range(row).forward.unwrap_or(row.into())].stack;
+    table.columns.extend(site(source, stack));
     table
 }
 

@@ -262,7 +262,7 @@ fn describe(source: Source<'_>, id: OpId) -> (&'static str, Cow<'_, str>, Vec<Ar
     let trace = source.trace;
     let (op, work) = (&trace.ops[id], trace.work(id));
     let stream = &trace.streams[op.stream];
-    let mut args = Vec::with_capacity(10);
+    let mut args = Vec::with_capacity(12);
     args.extend(context_args(source, stream.context));
     let moved = |bytes: u64| {
         let duration_ns = op.end_ns - op.start_ns;
@@ -297,6 +297,8 @@ fn describe(source: Source<'_>, id: OpId) -> (&'static str, Cow<'_, str>, Vec<Ar
         WorkKind::HostFunction => (category::HOST_FUNCTION, trace.name(work.name).into()),
         _ => (category::OTHER_WORK, trace.name(work.name).into()),
     };
+    let launcher = source.analysis.launchers.of_op(trace, id);
+    let name_of = |slice: Option<SliceId>| text(trace.name(trace.slices[slice?].name));
     // Readers take every slice with a `stream` for work of the GPU.
     let keeps_gpu_busy = ![category::HOST_FUNCTION, category::OTHER_WORK].contains(&category);
     args.extend([
@@ -310,6 +312,8 @@ fn describe(source: Source<'_>, id: OpId) -> (&'static str, Cow<'_, str>, Vec<Ar
         ),
         ("correlation", source.correlation_of(op).and_then(integer)),
         ("unfinished", flag(op.timing == Timing::Running)),
+        ("operator", name_of(launcher.operator)),
+        ("module", name_of(launcher.module)),
     ]);
     (category, name, args)
 }

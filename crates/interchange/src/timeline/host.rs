@@ -4,6 +4,8 @@ use super::tracks::Content;
 use super::{Arg, Event, Flow, Sink, Timeline, Value, flag, integer, text};
 use crate::dialect::{self, category};
 use crate::source::{Owner, Place};
+use rustc_hash::FxHashSet;
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::io;
 use streamscope_analysis::Subject;
@@ -35,17 +37,18 @@ pub fn site_args(trace: &Trace, stack: Option<StackId>) -> [Arg<'_>; 3] {
 impl<S: Sink> Timeline<'_, S> {
     pub(super) fn write_host(&mut self) -> io::Result<()> {
         let trace = self.source.trace;
+        let forward = FxHashSet::from_iter(trace.slices.iter().filter_map(|slice| slice.forward));
         let mut slices = trace.slices.iter_enumerated().peekable();
         for (id, call) in trace.calls.iter_enumerated() {
             let order = (call.start_ns, Reverse(call.end_ns));
             while let Some((slice, _)) =
                 slices.next_if(|(_, slice)| (slice.start_ns, Reverse(slice.end_ns)) <= order)
             {
-                self.write_slice(slice)?;
+                self.write_slice(slice, forward.contains(&slice))?;
             }
             self.write_call(id)?;
         }
-        slices.try_for_each(|(slice, _)| self.write_slice(slice))
+        slices.try_for_each(|(slice, _)| self.write_slice(slice, forward.contains(&slice)))
     }
 
     fn write_call(&mut self, id: CallId) -> io::Result<()> {
@@ -82,7 +85,7 @@ impl<S: Sink> Timeline<'_, S> {
         })
     }
 
-    fn write_slice(&mut self, id: SliceId) -> io::Result<()> {
+    fn write_slice(&mut self, id: SliceId, has_backward: bool) -> io::Result<()> {
         self.count_row();
         let trace = self.source.trace;
         let slice = &trace.slices[id];
@@ -92,8 +95,17 @@ impl<S: Sink> Timeline<'_, S> {
         }
         let category = match slice.kind {
             SliceKind::Operator => category::OPERATOR,
-            SliceKind::Function => category::FUNCTION,
-            _ => category::ANNOTATION,
+            SliceKind::Function | SliceKind::Module => category::FUNCTION,
+            SliceKind::GarbageCollection => category::COLLECTION,
+            SliceKind::Compilation => category::COMPILATION,
+            SliceKind::Range
+            | SliceKind::DataLoading
+            | SliceKind::OptimizerStep
+            | SliceKind::Other => category::ANNOTATION,
+        };
+        let name: Cow<str> = match (slice.kind, trace.name(slice.name)) {
+            (SliceKind::Module, name) => format!("{}{name}", dialect::MODULE_PREFIX).into(),
+            (_, name) => name.into(),
         };
         let is_annotation = category == category::ANNOTATION;
         let domain = slice.domain.filter(|_| is_annotation);
@@ -102,16 +114,24 @@ impl<S: Sink> Timeline<'_, S> {
             .arguments_of(id)
             .iter()
             .map(|own| argument(trace, own));
-        let args = Vec::from_iter(own.chain(domain));
+        let mut args = Vec::from_iter(own.chain(domain));
+        let forward = slice.forward.or(has_backward.then_some(id));
+        args.extend(site_args(trace, trace.slices[forward.unwrap_or(id)].stack));
+        if let Some(forward) = forward {
+            args.extend([
+                (dialect::SEQUENCE_NUMBER, integer(forward.index())),
+                (dialect::FORWARD_THREAD, integer(u8::from(forward != id))),
+            ]);
+        }
         let placed = self.tracks.place(self.sink, place, Content::Spans)?;
         self.sink.event(&Event {
             is_instant: slice.start_ns == slice.end_ns && is_annotation,
-            ..Event::span(placed, category, trace.name(slice.name), &args)
+            ..Event::span(placed, category, &name, &args)
         })
     }
 }
 
-fn argument<'a>(trace: &'a Trace, argument: &Argument) -> Arg<'a> {
+pub fn argument<'a>(trace: &'a Trace, argument: &Argument) -> Arg<'a> {
     use streamscope_trace::Value::*;
     let value = match argument.value {
         Null => None,

@@ -10,6 +10,8 @@ mod marks;
 mod samples;
 mod tracks;
 
+pub use host::argument;
+
 use crate::Source;
 use std::io;
 use tracks::Tracks;

@@ -439,3 +439,64 @@ fn no_prefix_of_an_object_passes_for_a_trace() {
         );
     }
 }
+
+#[test]
+fn a_profile_has_the_slices_of_a_recording_and_keeps_them_through_an_export() {
+    let profile = r#"[
+    {"ph": "X", "cat": "cpu_op", "name": "MmBackward0", "tid": 2, "ts": 20, "dur": 5,
+     "args": {"Sequence number": 8, "Fwd thread id": 1, "External id": 3}},
+    {"ph": "X", "cat": "cuda_runtime", "name": "cudaLaunchKernel", "tid": 2, "ts": 21, "dur": 1, "args": {"correlation": 4}},
+    {"ph": "X", "cat": "kernel", "name": "gemm", "ts": 23, "dur": 9, "args": {"correlation": 4, "device": 0, "stream": 7}},
+    {"ph": "X", "cat": "user_annotation", "name": "enumerate(DataLoader)#_Iter.__next__", "tid": 1, "ts": 1, "dur": 2, "args": 7},
+    {"ph": "X", "cat": "cpu_op", "name": "compile_inner (dynamo_timed)", "tid": 1, "ts": 4, "dur": 2},
+    {"ph": "X", "cat": "python_function", "name": "nn.Module: Linear_0", "tid": 1, "ts": 10, "dur": 8},
+    {"ph": "X", "cat": "cpu_op", "name": "aten::mm", "tid": 1, "ts": 12, "dur": 2,
+     "args": {"Sequence number": 8, "Fwd thread id": 0, "Input Dims": [[2,
+        3], []], "note": "a \"b\"", "scale": 0.5}},
+    {"ph": "X", "cat": "cpu_op", "name": "aten::linear", "tid": 1, "ts": 11, "dur": 5, "args": {"Sequence number": 8}},
+    {"ph": "X", "cat": "user_annotation", "name": "Optimizer.step#SGD.step", "tid": 1, "ts": 30, "dur": 2}]"#;
+    let describe = |trace: &Trace| {
+        let name = |id: SliceId| trace.name(trace.slices[id].name);
+        let lines = trace.slices.iter_enumerated().map(|(id, slice)| {
+            let arguments = trace.arguments_of(id).iter().map(|own| match own.value {
+                Value::Text(text) | Value::Json(text) => trace.name(text).into(),
+                other => format!("{other:?}"),
+            });
+            let rest =
+                arguments.chain(slice.forward.map(|forward| format!("of {}", name(forward))));
+            format!(
+                "{:?} {} {}",
+                slice.kind,
+                name(id),
+                Vec::from_iter(rest).join(", ")
+            )
+        });
+        Vec::from_iter(lines.map(|line| line.trim().to_owned()))
+    };
+    let expected = [
+        "DataLoading enumerate(DataLoader)#_Iter.__next__",
+        "Compilation compile_inner (dynamo_timed)",
+        "Module Linear_0",
+        "Operator aten::linear",
+        "Operator aten::mm [[2,3],[]], a \"b\", Real(Real(0.5))",
+        "Operator MmBackward0 of aten::mm",
+        "OptimizerStep Optimizer.step#SGD.step",
+    ];
+    let (trace, mut file) = (import(profile), Vec::new());
+    assert_eq!(describe(&trace), expected);
+
+    let analysis = streamscope_analysis::analyse(&trace);
+    chrome::export(
+        crate::source(&trace, &analysis, Default::default()),
+        &mut file,
+    )
+    .unwrap();
+    let json: serde_json::Value = serde_json::from_slice(&file).unwrap();
+    let mut events = json["traceEvents"].as_array().unwrap().iter();
+    let kernel = &events.find(|event| event["cat"] == "kernel").unwrap()["args"];
+    assert_eq!(
+        [&kernel["operator"], &kernel["module"]],
+        ["MmBackward0", "Linear_0"]
+    );
+    assert_eq!(describe(&import(file)), expected);
+}

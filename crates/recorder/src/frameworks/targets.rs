@@ -1,7 +1,7 @@
 //! The Python functions whose calls are recorded.
 
 use std::ffi::CStr;
-use streamscope_format::SliceKind;
+use streamscope_format::{LOADER_START, SliceKind};
 
 /// What a call of a [`Target`] means.
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ pub const TARGETS: [Target; 13] = [
     Target::new(
         c"torch.utils.data.dataloader",
         &[c"__iter__"],
-        Role::Slice(SliceKind::DataLoading, "iter(DataLoader)"),
+        Role::Slice(SliceKind::DataLoading, LOADER_START),
     )
     .of_class(c"DataLoader"),
     compiler(

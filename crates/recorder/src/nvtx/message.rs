@@ -8,6 +8,8 @@ use crate::ffi::{c_array, c_text};
 use crate::journal;
 use std::borrow::Cow;
 use std::ffi::c_char;
+use std::sync::LazyLock;
+use streamscope_format::{Argument, Value};
 
 /// A text as the trace knows it.
 #[derive(Clone, Copy)]
@@ -49,6 +51,11 @@ pub trait Message {
 
     fn payloads(&self) -> &[Payload] {
         &[]
+    }
+
+    /// Its category, its colour and a payload that is one number.
+    fn plain_arguments(&self) -> Vec<Argument> {
+        Vec::new()
     }
 }
 
@@ -130,10 +137,14 @@ impl Payload {
 /// `nvtxEventAttributes_t`.
 #[repr(C)]
 struct Event {
-    _version_to_colour: [u64; 2],
+    _version_and_size: [u16; 2],
+    category: u32,
+    colour_kind: u32,
+    colour: u32,
     payload_kind: u32,
     payload_count: u32,
-    payloads: *const Payload,
+    /// A number, or the address of `payload_count` structures.
+    payload: u64,
     message: Tagged,
 }
 
@@ -166,9 +177,45 @@ impl Message for Attributes {
                 .as_ref()
                 .filter(|event| event.payload_kind == STRUCTURES);
             event.map_or(&[], |event| {
-                c_array(event.payloads, event.payload_count as usize)
+                c_array(
+                    event.payload as *const Payload,
+                    event.payload_count as usize,
+                )
             })
         }
+    }
+
+    fn plain_arguments(&self) -> Vec<Argument> {
+        const ARGB: u32 = 1;
+        static NAMES: LazyLock<[u32; 3]> =
+            LazyLock::new(|| ["category", "color", "payload"].map(journal::intern));
+        // SAFETY: see the module.
+        let Some(event) = (unsafe { self.0.as_ref() }) else {
+            return Vec::new();
+        };
+        let colour = || journal::intern(&format!("#{:06x}", event.colour & 0xff_ffff));
+        let values = [
+            (event.category != 0).then_some(Value::Integer(event.category.into())),
+            (event.colour_kind == ARGB).then(|| Value::Text(colour())),
+            // The cases of `nvtxPayloadType_t`.
+            match event.payload_kind {
+                1 | 2 => Some(Value::Integer(event.payload as i64)),
+                3 => Some(Value::Real(f64::from_bits(event.payload))),
+                4 => Some(Value::Integer((event.payload as u32).into())),
+                5 => Some(Value::Integer((event.payload as i32).into())),
+                6 => Some(Value::Real(f32::from_bits(event.payload as u32).into())),
+                _ => None,
+            },
+        ];
+        let named = values.into_iter().enumerate();
+        named
+            .filter_map(|(index, value)| {
+                Some(Argument {
+                    value: value?,
+                    name: NAMES[index],
+                })
+            })
+            .collect()
     }
 }
 

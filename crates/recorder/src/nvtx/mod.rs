@@ -130,7 +130,8 @@ fn with_event<R>(
     body: fn(u32, Label, Vec<Argument>) -> R,
 ) -> Option<R> {
     shield(|| {
-        let contents = payloads::read(domain as u32, message.payloads());
+        let mut contents = payloads::read(domain as u32, message.payloads());
+        contents.arguments.extend(message.plain_arguments());
         body(
             domain as u32,
             contents.message.unwrap_or_else(|| message.label()),

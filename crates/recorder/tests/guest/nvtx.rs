@@ -74,7 +74,8 @@ fn every_form_of_range_mark_and_name_is_recorded() {
     let recording = record("programs/nvtx.c", None);
     assert_eq!(
         events(&recording),
-        "+/run +/größe !/early -/größe +/loading +/brief -/brief +solver/step +/ascii !solver/wide \
+        "+/run +/größe !/early -/größe +/loading +/brief -/brief +solver/step +/ascii\
+         [category=Integer(4)][color=#00b976][payload=Integer(-5)] !solver/wide \
          +solver/ascii -solver/ascii -/loading -solver/step -/ascii !/ !/ -/run"
     );
     let names: HashMap<u32, &str> = (recording.records.iter())
@@ -91,7 +92,8 @@ fn every_form_of_range_mark_and_name_is_recorded() {
 fn a_window_keeps_the_ranges_that_reach_into_it() {
     assert_eq!(
         events(&record("programs/nvtx.c", Some("step"))),
-        "+/run +/loading +solver/step +/ascii !solver/wide +solver/ascii -solver/ascii -/loading \
+        "+/run +/loading +solver/step +/ascii\
+         [category=Integer(4)][color=#00b976][payload=Integer(-5)] !solver/wide +solver/ascii -solver/ascii -/loading \
          -solver/step -/ascii -/run"
     );
 }

@@ -1,10 +1,8 @@
 //! The one way to make a [`Trace`], for the loader, importers, merging and scenarios.
 
-mod autograd;
 mod merge;
 mod sort;
 
-pub use autograd::ForwardOperators;
 pub(crate) use merge::worst_ending;
 
 use crate::model::renumber::{Renumber, Renumbering};

@@ -140,6 +140,10 @@ impl<'a> Model<'a> {
             Item::Call(call) => self.trace.calls[call].stack,
             Item::Op(op) => self.trace.ops[op].stack,
             Item::HostEvent(event) => self.trace.host_events[event].stack,
+            Item::Range(id) => {
+                let slices = &self.trace.slices;
+                slices[slices[id].forward.unwrap_or(id)].stack
+            }
             _ => None,
         }
     }

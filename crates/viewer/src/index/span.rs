@@ -85,6 +85,9 @@ pub enum Kind {
     Range,
     Operator,
     Function,
+    Module,
+    /// A collection, a loader or a compiler, in which the thread feeds no GPU.
+    Pause,
     Record,
     Wait,
     Mark,
@@ -219,8 +222,12 @@ pub fn slice_extent(trace: &Trace, id: SliceId) -> Extent {
     let slice = &trace.slices[id];
     let kind = match slice.kind {
         SliceKind::Operator => Kind::Operator,
-        SliceKind::Function | SliceKind::Module => Kind::Function,
-        _ => Kind::Range,
+        SliceKind::Function => Kind::Function,
+        SliceKind::Module => Kind::Module,
+        SliceKind::GarbageCollection | SliceKind::DataLoading | SliceKind::Compilation => {
+            Kind::Pause
+        }
+        SliceKind::Range | SliceKind::OptimizerStep | SliceKind::Other => Kind::Range,
     };
     let ink = Ink::named(kind, trace.name(slice.name));
     Extent::new(slice.start_ns, slice.end_ns, ink)

@@ -3,6 +3,7 @@
 use super::{Sheet, site};
 use crate::index::{Item, Model};
 use crate::scene::exact_time;
+use streamscope_analysis::Launcher;
 use streamscope_trace::units::{bytes, duration};
 use streamscope_trace::{
     Access, AllocationId, Api, CallId, EventId, Evidence, HostEventKind, Memory, Mode, OpId,
@@ -23,7 +24,10 @@ pub fn sheet(model: Model, item: Item) -> Sheet {
     }
     add_waits(model, item, &mut sheet);
     match item {
-        Item::Op(op) => add_operation(trace, op, &mut sheet),
+        Item::Op(op) => {
+            add_launcher(trace, model.analysis.launchers.of_op(trace, op), &mut sheet);
+            add_operation(trace, op, &mut sheet);
+        }
         Item::Call(call) => add_call(trace, call, &mut sheet),
         Item::Range(slice) => add_slice(trace, slice, &mut sheet),
         Item::HostEvent(event) => {
@@ -53,7 +57,12 @@ fn tag(trace: &Trace, item: Item) -> &'static str {
             SliceKind::Range => "range",
             SliceKind::Operator => "operator",
             SliceKind::Function => "Python function",
-            _ => "slice",
+            SliceKind::Module => "module",
+            SliceKind::GarbageCollection => "garbage collection",
+            SliceKind::DataLoading => "data loading",
+            SliceKind::OptimizerStep => "optimizer step",
+            SliceKind::Compilation => "compilation",
+            SliceKind::Other => "slice",
         },
         Item::Projection(_) => "the work that it launched",
         Item::HostEvent(_) | Item::Wait(_) | Item::PathStep(_) => "host",
@@ -96,6 +105,25 @@ fn add_waits(model: Model, item: Item, sheet: &mut Sheet) {
     }
 }
 
+fn add_launcher(trace: &Trace, launcher: Launcher, sheet: &mut Sheet) {
+    for (label, slice) in [("operator", launcher.operator), ("module", launcher.module)] {
+        if let Some(slice) = slice {
+            sheet.fact(label, trace.name(trace.slices[slice].name));
+        }
+    }
+    add_forward(trace, launcher.forward, sheet);
+}
+
+fn add_forward(trace: &Trace, forward: Option<SliceId>, sheet: &mut Sheet) {
+    if let Some(forward) = forward.map(|forward| &trace.slices[forward]) {
+        let place = site(trace, forward.stack).map_or(String::new(), |site| format!(" at {site}"));
+        sheet.fact(
+            "gradient of",
+            format!("{}{place}", trace.name(forward.name)),
+        );
+    }
+}
+
 fn add_slice(trace: &Trace, id: SliceId, sheet: &mut Sheet) {
     let slice = &trace.slices[id];
     if let Some(domain) = slice.domain {
@@ -108,6 +136,7 @@ fn add_slice(trace: &Trace, id: SliceId, sheet: &mut Sheet) {
     if let Some(parent) = slice.parent {
         sheet.fact("inside", trace.name(trace.slices[parent].name));
     }
+    add_forward(trace, slice.forward, sheet);
     for argument in trace.arguments_of(id).iter().take(MOST_ARGUMENTS) {
         let value = match argument.value {
             Value::Null => "none".into(),

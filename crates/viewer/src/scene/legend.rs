@@ -82,6 +82,8 @@ impl Scene<'_> {
             (Kind::Range, "range"),
             (Kind::Operator, "operator"),
             (Kind::Function, "Python"),
+            (Kind::Module, "module"),
+            (Kind::Pause, "loading, compiling, GC"),
             (Kind::Opaque, "other work"),
             (Kind::Mark, "other mark"),
         ];

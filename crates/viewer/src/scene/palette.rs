@@ -59,6 +59,8 @@ impl Palette {
             (Kind::Range, 0xbcdcd8, 0x2d5559),
             (Kind::Operator, 0xd5d0ee, 0x484070),
             (Kind::Function, 0xdde3c4, 0x434c30),
+            (Kind::Module, 0xc9dff2, 0x2c4a66),
+            (Kind::Pause, 0xf3d3c6, 0x6b4336),
             (Kind::Record, 0x39445a, 0xd3dae8),
             (Kind::Wait, 0x39445a, 0xd3dae8),
             (Kind::Mark, 0x7b8599, 0x8f99ad),

@@ -86,6 +86,8 @@ impl Statistics {
             ("Host functions", stats.host_functions, true),
             ("Ranges", stats.ranges, true),
             ("Ranges on device", stats.device_ranges, true),
+            ("Operators", stats.operators, true),
+            ("Modules", stats.modules, true),
             ("Streams", stats.streams, false),
         ];
         let tables = tables.into_iter().filter(|(_, rows, _)| !rows.is_empty());

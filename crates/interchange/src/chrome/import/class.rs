@@ -45,6 +45,8 @@ pub fn classify(event: &Event) -> Class {
         category::ANNOTATION => Class::Slice(SliceKind::Range),
         category::OPERATOR | "Operator" => Class::Slice(SliceKind::Operator),
         category::FUNCTION => Class::Slice(SliceKind::Function),
+        category::COLLECTION => Class::Slice(SliceKind::GarbageCollection),
+        category::COMPILATION => Class::Slice(SliceKind::Compilation),
         _ => Class::Slice(SliceKind::Other),
     }
 }

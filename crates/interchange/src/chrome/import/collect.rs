@@ -1,10 +1,11 @@
 //! Keeps each event that matters as one small row, on the file's clock.
 
 use super::class::{Class, WorkClass, classify};
-use super::event::{self, Args, CallArgs, DeviceArgs, Event, RangeArgs, known, word};
+use super::event::{self, Args, CallArgs, DeviceArgs, Event, known, word};
 use super::places::{Label, Places};
+use super::slices::{self, Details, Sequence};
 use super::text::{Fault, cause_of, first_value};
-use crate::dialect::{self, category, sync};
+use crate::dialect::{self, sync};
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU64;
 use streamscope_trace::names::KernelName;
@@ -22,6 +23,8 @@ pub struct Rows {
     pub calls: Vec<(Call, Correlation)>,
     pub ops: Vec<(Op, Correlation)>,
     pub syncs: Vec<Sync>,
+    /// One for each slice.
+    pub sequences: Vec<Option<Sequence>>,
     /// The first start and the last end, of the events whose `ts` is not 0.
     pub extent_ns: Option<(i64, i64)>,
     /// The last end of the others.
@@ -315,18 +318,22 @@ impl Collector {
     }
 
     fn add_slice(&mut self, event: &Event, span: Span, kind: SliceKind) {
-        let Rows { trace, places, .. } = &mut self.rows;
-        let domain = match event.category() {
-            "" => None,
-            // A program's own `domain` may be of any type.
-            category::ANNOTATION => (event.args::<RangeArgs>().ok())
-                .and_then(|args| args.domain)
-                .map(|domain| trace.names.intern_ref(domain.as_str())),
-            other => Some(trace.names.intern_ref(other)),
-        };
-        let name = trace.names.intern_ref(event.name());
+        let Rows {
+            trace,
+            places,
+            sequences,
+            ..
+        } = &mut self.rows;
+        let details = Details::of(event, trace);
+        sequences.push(details.sequence());
+        let Details {
+            domain, arguments, ..
+        } = details;
+        let (kind, name) = slices::refine(kind, event.name());
+        let name = trace.names.intern_ref(name);
         let slice = trace.add_slice(places.thread(event), kind, name, span.start_ns..span.end_ns);
         trace.slices[slice].domain = domain;
+        trace.slices[slice].arguments = trace.add_arguments(&arguments);
     }
 
     fn add_sync(&mut self, event: &Event, args: &DeviceArgs) {

@@ -222,13 +222,6 @@ pub struct DeviceArgs {
     pub record_correlation: Option<Integer>,
 }
 
-/// Of an NVTX range that we exported.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct RangeArgs {
-    pub domain: Option<String>,
-}
-
 /// Of `process_name` and `thread_name`. All but `name` are ours.
 #[derive(Default, Deserialize)]
 #[serde(default)]

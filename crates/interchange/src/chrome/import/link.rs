@@ -30,6 +30,7 @@ pub fn link(mut rows: Rows, header: Header, mended: u64) -> Trace {
         calls,
         ops,
         syncs,
+        sequences,
         flawed_events,
         ..
     } = rows;
@@ -39,6 +40,7 @@ pub fn link(mut rows: Rows, header: Header, mended: u64) -> Trace {
         .map(|(op, id)| attach(&mut trace, op, correlations.call(id)));
     trace.ops = ops.collect();
     places.add_to(&mut trace, &header);
+    super::slices::tie_to_forward(&mut trace, sequences);
 
     syncs::add_stated(&mut trace, &syncs, &correlations);
     drop(correlations);
@@ -89,6 +91,8 @@ fn find_start(rows: &mut Rows, header: &Header) -> (i64, usize) {
     let before = rows.calls.len() + rows.trace.slices.len();
     if zero_is_no_time {
         rows.calls.retain(|(call, _)| call.start_ns != 0);
+        let mut slices = rows.trace.slices.iter();
+        (rows.sequences).retain(|_| slices.next().is_some_and(|slice| slice.start_ns != 0));
         rows.trace.slices.retain(|slice| slice.start_ns != 0);
     }
     for (op, _) in rows.ops.iter_mut().filter(|(op, _)| op.start_ns == 0) {

@@ -9,6 +9,7 @@ mod event;
 mod link;
 mod mend;
 mod places;
+mod slices;
 mod syncs;
 mod text;
 

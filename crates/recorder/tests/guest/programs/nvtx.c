@@ -38,7 +38,11 @@ int main(void) {
   nvtxEventAttributes_t ascii = event(NVTX_MESSAGE_TYPE_ASCII, "ascii");
   nvtxEventAttributes_t wide = event(NVTX_MESSAGE_TYPE_UNICODE, L"wide");
   assert(nvtxDomainRangePushEx(domain, &step) == 0);
-  assert(nvtxRangePushEx(&ascii) == 1);
+  nvtxEventAttributes_t rich = ascii;
+  rich.category = 4;
+  rich.colorType = NVTX_COLOR_ARGB, rich.color = 0xff00b976;
+  rich.payloadType = NVTX_PAYLOAD_TYPE_INT32, rich.payload.iValue = -5;
+  assert(nvtxRangePushEx(&rich) == 1);
   nvtxDomainMarkEx(domain, &wide);
   nvtxDomainRangeEnd(domain, nvtxDomainRangeStartEx(domain, &ascii));
 

@@ -15,7 +15,7 @@ def compiled_graphs():
         return graph
 
     torch.compiler.reset()
-    torch.compile(model, backend=backend, fullgraph=True)(samples)
+    torch.compile(torch.nn.Sequential(torch.nn.Linear(3, 3)), backend=backend, fullgraph=True)(samples)
     return graphs
 
 

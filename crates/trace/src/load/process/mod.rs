@@ -1,6 +1,7 @@
 //! Replays what one process did, in order of time, into the tables of the trace.
 
 mod actions;
+mod autograd;
 mod continuity;
 mod definitions;
 mod facts;

@@ -1,6 +1,7 @@
 //! Slices, counters and samples.
 
 use super::ProcessLoader;
+use super::autograd::ForwardOperators;
 use crate::*;
 use rustc_hash::FxHashMap;
 use streamscope_format::{self as wire, Record};
