@@ -35,7 +35,7 @@ assert (frames(), pickle.dumps(net), Module.__call__) == before
 # A temporary whole renames nothing, and a second model is told from the first.
 Module(part=body)(body)
 Net()()
-del net, body, shared
+net = body = shared = None
 Net(other=(other := Module()))(other)
 
 import triton.runtime.autotuner  # noqa: E402, F401
