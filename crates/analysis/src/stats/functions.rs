@@ -1,6 +1,6 @@
 //! The host's functions, from samples.
 
-use super::{Groups, Inside, Row, runs_on_device};
+use super::{Groups, Inside, Part, Row, runs_on_device};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use streamscope_trace::names::file_name;
@@ -84,15 +84,17 @@ fn function_of(trace: &Trace, frame: &Frame) -> Function {
 
 /// Most threads sleep for most of a run, and hold nothing up. So sleep counts only in the user's
 /// code, on a thread that calls CUDA.
-pub(super) fn rows(trace: &Trace, window: Range<i64>) -> Vec<Row> {
+pub(super) fn rows(trace: &Trace, part: &Part) -> Vec<Row> {
+    let window = part.window.clone().unwrap_or(i64::MIN..i64::MAX);
     let (Some(first), Some(last)) = (trace.samples.first(), trace.samples.last()) else {
         return Vec::new();
     };
     let period_ns = last.time_ns.min(window.end) - first.time_ns.max(window.start);
     let callers: FxHashSet<_> = trace.calls.iter().map(|call| call.thread).collect();
     let counts = |sample: &Sample| {
-        sample.state == ThreadState::Running
-            || (callers.contains(&sample.thread) && trace.stacks.site(sample.stack).is_some())
+        let holds_up =
+            callers.contains(&sample.thread) && trace.stacks.site(sample.stack).is_some();
+        (sample.state == ThreadState::Running || holds_up) && part.has_thread(trace, sample.thread)
     };
     let mut groups = Groups::default();
     let mut inside = FxHashMap::<Function, Inside>::default();
@@ -109,7 +111,7 @@ pub(super) fn rows(trace: &Trace, window: Range<i64>) -> Vec<Row> {
             groups.add(function, span.start_ns..span.end_ns);
         }
     }
-    for (stack, device_ns) in device_time_by_stack(trace, &window) {
+    for (stack, device_ns) in device_time_by_stack(trace, part, &window) {
         let frames = trace.stacks.frames(Some(stack));
         for function in FxHashSet::from_iter(frames.map(|frame| function_of(trace, frame))) {
             inside.entry(function).or_default().device_ns += device_ns;
@@ -139,9 +141,13 @@ pub(super) fn rows(trace: &Trace, window: Range<i64>) -> Vec<Row> {
     rows
 }
 
-fn device_time_by_stack(trace: &Trace, window: &Range<i64>) -> FxHashMap<StackId, i64> {
+fn device_time_by_stack(
+    trace: &Trace,
+    part: &Part,
+    window: &Range<i64>,
+) -> FxHashMap<StackId, i64> {
     let mut times = FxHashMap::default();
-    for op in trace.ops.iter().filter(|op| op.timing != Timing::Untimed) {
+    for op in trace.ops.iter().filter(|op| part.has_op(trace, op)) {
         if let Some(stack) = op.call.and_then(|call| trace.calls[call].stack)
             && runs_on_device(&trace.works[op.work].kind)
             && let inside_ns @ 1.. = op.end_ns.min(window.end) - op.start_ns.max(window.start)
@@ -207,7 +213,16 @@ mod tests {
             let times = [self_ns, row.time.total_ns, device_ns].map(|ns| ns / 1000);
             format!("{} {times:?} {} {:.2}", row.name, row.time.count, row.share)
         };
-        rows(&sampled(), window).into_iter().map(line).collect()
+        rows(
+            &sampled(),
+            &Part {
+                window: Some(window),
+                rank: None,
+            },
+        )
+        .into_iter()
+        .map(line)
+        .collect()
     }
 
     #[test]

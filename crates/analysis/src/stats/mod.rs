@@ -14,11 +14,14 @@ pub use projection::{ProjectedRange, project_ranges};
 pub use summary::Summary;
 
 use crate::launchers::{Launchers, is_operator_or_module};
+use crate::steps::{Source, Steps};
 use operators::By;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::ops::Range;
-use streamscope_trace::{DeviceId, Memory, NameId, StreamId, Table, Timing, Trace, WorkKind};
+use streamscope_trace::{
+    DeviceId, Memory, NameId, Op, ProcessId, StreamId, Table, ThreadId, Timing, Trace, WorkKind,
+};
 
 /// Each table has its largest total first.
 #[derive(Debug, Clone, Default)]
@@ -50,6 +53,7 @@ pub struct Stats {
     pub devices: Vec<DeviceUse>,
 }
 
+/// The figures of all spans of one name.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Row {
     pub name: String,
@@ -73,6 +77,7 @@ pub struct Inside {
     pub device_ns: i64,
 }
 
+/// What a row of copies or memsets moved.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Volume {
     pub bytes: u64,
@@ -117,17 +122,21 @@ pub fn runs_on_device(kind: &WorkKind) -> bool {
 
 /// Statistics of the whole trace, or of what overlaps `window`, cut to that window.
 pub fn compute(trace: &Trace, window: Option<Range<i64>>) -> Stats {
-    let window = Window(window);
+    of_part(trace, &Part { window, rank: None })
+}
+
+pub fn of_part(trace: &Trace, part: &Part) -> Stats {
     let mut stats = Stats::default();
-    add_operations(trace, &window, &mut stats);
-    add_ranges(trace, &window, &mut stats);
-    stats.functions = functions::rows(trace, window.0.clone().unwrap_or(i64::MIN..i64::MAX));
+    add_operations(trace, part, &mut stats);
+    add_ranges(trace, part, &mut stats);
+    stats.functions = functions::rows(trace, part);
     let launchers = Launchers::of(trace);
-    stats.operators = operators::rows(trace, &launchers, &window, By::Operator);
-    stats.modules = operators::rows(trace, &launchers, &window, By::Module);
+    stats.operators = operators::rows(trace, &launchers, part, By::Operator);
+    stats.modules = operators::rows(trace, &launchers, part, By::Module);
     let mut calls = Groups::default();
-    for call in trace.calls.iter().filter(|call| call.depth == 0) {
-        if let Some(span) = window.clip(call.start_ns, call.end_ns) {
+    let outermost = trace.calls.iter().filter(|call| call.depth == 0);
+    for call in outermost.filter(|call| part.has_thread(trace, call.thread)) {
+        if let Some(span) = part.clip(call.start_ns, call.end_ns) {
             calls.add(call.name, span);
         }
     }
@@ -136,21 +145,58 @@ pub fn compute(trace: &Trace, window: Option<Range<i64>>) -> Stats {
 }
 
 /// As [`Stats::operators`], with a row for each list of input shapes, which is in its full name.
-pub fn operators_by_shape(trace: &Trace, window: Option<Range<i64>>) -> Vec<Row> {
-    operators::rows(
-        trace,
-        &Launchers::of(trace),
-        &Window(window),
-        By::OperatorAndShapes,
-    )
+pub fn operators_by_shape(trace: &Trace, part: &Part) -> Vec<Row> {
+    operators::rows(trace, &Launchers::of(trace), part, By::OperatorAndShapes)
 }
 
-struct Window(Option<Range<i64>>);
+/// A row each for start-up, the usual steps and the slow ones. Without steps there is none.
+pub fn steps(all_steps: &[Steps], with_start_up: bool) -> Vec<Row> {
+    let mut groups = Groups::default();
+    for steps in all_steps.iter().filter(|s| s.source != Source::Whole) {
+        if with_start_up {
+            groups.add("start-up", 0..steps.host_ns[0]);
+        }
+        let slow_from_ns = steps.slow_from_ns();
+        for ns in steps.lengths_ns() {
+            groups.add(
+                if ns > slow_from_ns {
+                    "slow step"
+                } else {
+                    "step"
+                },
+                0..ns,
+            );
+        }
+    }
+    groups.into_rows(|name| (name.into(), None))
+}
 
-impl Window {
+/// What of a trace is counted.
+#[derive(Debug, Clone, Default)]
+pub struct Part {
+    /// What overlaps it is cut to it.
+    pub window: Option<Range<i64>>,
+    /// A process without a rank counts as rank 0.
+    pub rank: Option<u32>,
+}
+
+impl Part {
+    fn has(&self, trace: &Trace, process: ProcessId) -> bool {
+        (self.rank).is_none_or(|rank| rank == trace.processes[process].rank.unwrap_or(0))
+    }
+
+    fn has_thread(&self, trace: &Trace, thread: ThreadId) -> bool {
+        self.has(trace, trace.threads[thread].process)
+    }
+
+    /// Whether `op` has times and is counted.
+    fn has_op(&self, trace: &Trace, op: &Op) -> bool {
+        op.timing != Timing::Untimed && self.has(trace, trace.process_of(op.stream))
+    }
+
     fn clip(&self, start_ns: i64, end_ns: i64) -> Option<Range<i64>> {
         let end_ns = end_ns.max(start_ns);
-        let Some(window) = &self.0 else {
+        let Some(window) = &self.window else {
             return Some(start_ns..end_ns);
         };
         let clipped = start_ns.max(window.start)..end_ns.min(window.end);
@@ -158,14 +204,14 @@ impl Window {
     }
 }
 
-fn add_operations(trace: &Trace, window: &Window, stats: &mut Stats) {
+fn add_operations(trace: &Trace, part: &Part, stats: &mut Stats) {
     let (mut kernels, mut delays) = (Groups::default(), Groups::default());
     let (mut copies, mut streams) = (Groups::default(), Groups::default());
     let mut host_functions = Groups::default();
     let mut devices: Table<DeviceId, [Vec<Range<i64>>; 2]> =
         trace.devices.iter().map(|_| Default::default()).collect();
-    for op in trace.ops.iter().filter(|op| op.timing != Timing::Untimed) {
-        let Some(span) = window.clip(op.start_ns, op.end_ns) else {
+    for op in trace.ops.iter().filter(|op| part.has_op(trace, op)) {
+        let Some(span) = part.clip(op.start_ns, op.end_ns) else {
             continue;
         };
         let work = &trace.works[op.work];
@@ -210,7 +256,7 @@ fn add_operations(trace: &Trace, window: &Window, stats: &mut Stats) {
     stats.host_functions = host_functions.into_rows(|name| (trace.name(name).into(), None));
     stats.streams = streams.into_rows(|stream| (stream_name(trace, stream), None));
     stats.devices = (devices.into_iter_enumerated())
-        .filter_map(|(device, spans)| device_use(trace, device, spans, window))
+        .filter_map(|(device, spans)| device_use(trace, device, spans, part))
         .collect();
 }
 
@@ -222,13 +268,13 @@ fn device_use(
     trace: &Trace,
     device: DeviceId,
     spans: [Vec<Range<i64>>; 2],
-    window: &Window,
+    part: &Part,
 ) -> Option<DeviceUse> {
     let [kernels, copies] = spans.map(BusyTime::new);
     let (kernel_ns, copy_ns) = (kernels.total_ns(), copies.total_ns());
     let busy = kernels.union(copies);
     let extent = busy.extent()?;
-    let period = window.0.clone().unwrap_or(extent);
+    let period = part.window.clone().unwrap_or(extent);
     let name = match trace.devices[device].name.as_str() {
         "" => device_name(trace, device),
         model => format!("{} ({model})", device_name(trace, device)),
@@ -261,23 +307,25 @@ fn stream_name(trace: &Trace, stream: StreamId) -> String {
     }
 }
 
-fn add_ranges(trace: &Trace, window: &Window, stats: &mut Stats) {
+fn add_ranges(trace: &Trace, part: &Part, stats: &mut Stats) {
     let (mut on_host, mut on_device) = (Groups::default(), Groups::default());
     let ranges = trace
         .slices
         .iter()
-        .filter(|slice| !is_operator_or_module(slice.kind));
+        .filter(|slice| !is_operator_or_module(slice.kind) && part.has_thread(trace, slice.thread));
     for range in ranges.filter(|range| range.end_ns > range.start_ns) {
-        if let Some(span) = window.clip(range.start_ns, range.end_ns) {
+        if let Some(span) = part.clip(range.start_ns, range.end_ns) {
             on_host.add((range.domain, range.name), span);
         }
     }
-    for parts in project_ranges(trace).chunk_by(|a, b| a.range == b.range) {
+    let mut projected = project_ranges(trace);
+    projected.retain(|range| part.has(trace, trace.process_of(range.stream)));
+    for parts in projected.chunk_by(|a, b| a.range == b.range) {
         let range = &trace.slices[parts[0].range];
         let (start_ns, end_ns) = parts.iter().fold((i64::MAX, i64::MIN), |all, part| {
             (all.0.min(part.start_ns), all.1.max(part.end_ns))
         });
-        if let Some(span) = window.clip(start_ns, end_ns) {
+        if let Some(span) = part.clip(start_ns, end_ns) {
             on_device.add((range.domain, range.name), span);
         }
     }

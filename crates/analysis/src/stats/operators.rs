@@ -1,10 +1,10 @@
 //! Time by operator and by module, on the host and in the work that each launched.
 
-use super::{Inside, Row, Summary, Window, runs_on_device};
+use super::{Inside, Part, Row, Summary, runs_on_device};
 use crate::launchers::{Launcher, Launchers};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
-use streamscope_trace::{INPUT_SHAPES, NameId, SliceId, SliceKind, Table, Timing, Trace, Value};
+use streamscope_trace::{INPUT_SHAPES, NameId, SliceId, SliceKind, Table, Trace, Value};
 
 /// What a table has a row for.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +29,7 @@ fn shapes_of(trace: &Trace, slice: SliceId) -> Option<NameId> {
     })
 }
 
-pub(super) fn rows(trace: &Trace, launchers: &Launchers, window: &Window, by: By) -> Vec<Row> {
+pub(super) fn rows(trace: &Trace, launchers: &Launchers, part: &Part, by: By) -> Vec<Row> {
     let (kind, pick): (_, fn(Launcher) -> Option<SliceId>) = match by {
         By::Module => (SliceKind::Module, |launcher| launcher.module),
         _ => (SliceKind::Operator, |launcher| launcher.operator),
@@ -44,9 +44,9 @@ pub(super) fn rows(trace: &Trace, launchers: &Launchers, window: &Window, by: By
     let mut groups = FxHashMap::<_, Group>::default();
     let mut launched_ns: Table<SliceId, i64> = vec![0; trace.slices.len()].into();
     for (id, op) in trace.ops.iter_enumerated() {
-        if op.timing != Timing::Untimed
+        if part.has_op(trace, op)
             && runs_on_device(&trace.work(id).kind)
-            && let Some(span) = window.clip(op.start_ns, op.end_ns)
+            && let Some(span) = part.clip(op.start_ns, op.end_ns)
             && let Some(slice) = pick(launchers.of_op(trace, id))
         {
             add(&mut launched_ns[slice], span.end - span.start);
@@ -55,8 +55,8 @@ pub(super) fn rows(trace: &Trace, launchers: &Launchers, window: &Window, by: By
     let mut processes = FxHashSet::default();
     // Backwards, so that each has heard of those inside it.
     for (id, slice) in (trace.slices.iter_enumerated().rev()).filter(|(_, s)| s.kind == kind) {
-        let (span, device_ns) = (window.clip(slice.start_ns, slice.end_ns), launched_ns[id]);
-        if span.is_none() && device_ns == 0 {
+        let (span, device_ns) = (part.clip(slice.start_ns, slice.end_ns), launched_ns[id]);
+        if span.is_none() && device_ns == 0 || !part.has_thread(trace, slice.thread) {
             continue;
         }
         processes.insert(trace.threads[slice.thread].process);
@@ -86,7 +86,7 @@ pub(super) fn rows(trace: &Trace, launchers: &Launchers, window: &Window, by: By
         }
     }
 
-    let period = (window.0.clone()).unwrap_or(0..trace.end_ns());
+    let period = (part.window.clone()).unwrap_or(0..trace.end_ns());
     let period_ns = (period.end as f64 - period.start as f64).max(1.0) * processes.len() as f64;
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(key, group)| (Reverse((group.device_ns, group.self_ns)), *key));

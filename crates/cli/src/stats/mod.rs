@@ -6,6 +6,7 @@ mod rows;
 mod tests;
 mod text;
 
+use crate::focus::FocusArgs;
 use crate::report::{print, print_json};
 use rows::Document;
 use std::path::PathBuf;
@@ -39,6 +40,8 @@ pub struct Args {
     /// Give an operator a row for each list of input shapes
     #[arg(long)]
     by_shape: bool,
+    #[command(flatten)]
+    focus: FocusArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -49,9 +52,9 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let mut document = load(&args.files, args.by_shape)?;
+    let mut document = load(&args.files, args)?;
     if !args.baseline.is_empty() {
-        document.compare_with(load(&args.baseline, args.by_shape)?);
+        document.compare_with(load(&args.baseline, args)?);
     }
     for warning in &document.warnings {
         crate::console::warning(warning);
@@ -64,9 +67,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn load(files: &[PathBuf], by_shape: bool) -> anyhow::Result<Document> {
-    Ok(Document::new(
-        &crate::input::open_with_bar(files)?,
-        by_shape,
-    ))
+fn load(files: &[PathBuf], args: &Args) -> anyhow::Result<Document> {
+    let trace = crate::input::open_with_bar(files)?;
+    Document::new(&trace, &args.focus.focus(), args.by_shape)
 }

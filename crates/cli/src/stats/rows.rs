@@ -1,8 +1,11 @@
 //! Statistics as JSON and CSV. Every field here is a promise, and is listed in `docs/stats.md`.
 
+use crate::focus::NOTHING_IN_FOCUS;
 use serde::Serialize;
 use serde::ser::Serializer;
-use streamscope_analysis::stats::{self, DeviceUse};
+use std::collections::HashMap;
+use streamscope_analysis::stats::{self, DeviceUse, Part};
+use streamscope_analysis::steps::{self, Focus, Steps};
 use streamscope_report::{is_incomplete, untimed_ops};
 use streamscope_trace::units::{printable, printable_whole};
 use streamscope_trace::{NoticeKind, Trace};
@@ -47,6 +50,8 @@ pub struct Row {
     pub min_ns: i64,
     pub max_ns: i64,
     pub stddev_ns: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_steps_ns: Option<i64>,
     #[serde(flatten)]
     pub volume: Option<Volume>,
     #[serde(flatten)]
@@ -91,37 +96,80 @@ pub struct Device {
 }
 
 impl Document {
-    pub fn new(trace: &Trace, by_shape: bool) -> Self {
-        let mut stats = stats::compute(trace, None);
-        if by_shape {
-            stats.operators = stats::operators_by_shape(trace, None);
+    pub fn new(trace: &Trace, focus: &Focus, by_shape: bool) -> anyhow::Result<Self> {
+        let steps = steps::find(trace, focus);
+        anyhow::ensure!(focus.is_whole() || !steps.is_empty(), NOTHING_IN_FOCUS);
+        let extents = steps.iter().map(Steps::extent);
+        let extent = extents.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        let part = |window| Part {
+            window,
+            rank: focus.rank,
+        };
+        let chosen = part(extent.clone().filter(|_| focus.is_in_time()));
+        let (mut tables, devices) = tables_of(trace, &chosen, by_shape);
+        let step_rows = stats::steps(&steps, !focus.is_in_time());
+        if !focus.is_in_time() && !step_rows.is_empty() {
+            let (steady, _) = tables_of(trace, &part(extent), by_shape);
+            tables
+                .iter_mut()
+                .zip(steady)
+                .for_each(|(all, steady)| all.set_apart(&steady));
         }
-        let tables = [
-            ("kernels", "Kernels", stats.kernels),
-            ("calls", "API calls", stats.calls),
-            ("copies", "Copies and memsets", stats.copies),
-            ("host_functions", "Host functions", stats.host_functions),
-            ("ranges", "Ranges on the host", stats.ranges),
-            ("device_ranges", "Ranges on the device", stats.device_ranges),
-            ("streams", "Streams", stats.streams),
-            ("launch_delays", "Launch to start", stats.launch_delays),
-            (OPERATORS, "Operators, by device time", stats.operators),
-            ("modules", "Modules, by device time", stats.modules),
-            ("functions", "Functions on the host", stats.functions),
-        ];
-        let tables = tables.into_iter().map(|(id, title, rows)| Table {
-            id,
-            title,
-            rows: rows.into_iter().map(Row::from).collect(),
-        });
-        Self {
+        tables.insert(0, Table::new("steps", "Steps", step_rows));
+        Ok(Self {
             schema: SCHEMA,
             warnings: warnings(trace),
-            tables: tables.collect(),
-            devices: stats.devices.into_iter().map(Device::from).collect(),
+            tables,
+            devices,
             baseline_devices: None,
+        })
+    }
+}
+
+impl Table {
+    fn new(id: &'static str, title: &'static str, rows: Vec<stats::Row>) -> Self {
+        let rows = rows.into_iter().map(Row::from).collect();
+        Self { id, title, rows }
+    }
+
+    /// Gives each row its part in the steps. A share of time becomes one of theirs.
+    fn set_apart(&mut self, steady: &Self) {
+        let rows = steady.rows.iter();
+        let key = |row: &Row| (row.name.clone(), row.full_name.clone());
+        let steady: HashMap<_, _> = rows.map(|row| (key(row), row)).collect();
+        for row in &mut self.rows {
+            let own = steady.get(&key(row));
+            let (ns, share) = own.map_or((0, 0.0), |own| (own.total_ns, own.share));
+            row.in_steps_ns = Some(ns);
+            if row.inside.is_some() {
+                row.share = share;
+            }
         }
     }
+}
+
+fn tables_of(trace: &Trace, part: &Part, by_shape: bool) -> (Vec<Table>, Vec<Device>) {
+    let mut stats = stats::of_part(trace, part);
+    if by_shape {
+        stats.operators = stats::operators_by_shape(trace, part);
+    }
+    let tables = vec![
+        Table::new("kernels", "Kernels", stats.kernels),
+        Table::new("calls", "API calls", stats.calls),
+        Table::new("copies", "Copies and memsets", stats.copies),
+        Table::new("host_functions", "Host functions", stats.host_functions),
+        Table::new("ranges", "Ranges on the host", stats.ranges),
+        Table::new("device_ranges", "Ranges on the device", stats.device_ranges),
+        Table::new("streams", "Streams", stats.streams),
+        Table::new("launch_delays", "Launch to start", stats.launch_delays),
+        Table::new(OPERATORS, "Operators, by device time", stats.operators),
+        Table::new("modules", "Modules, by device time", stats.modules),
+        Table::new("functions", "Functions on the host", stats.functions),
+    ];
+    (
+        tables,
+        stats.devices.into_iter().map(Device::from).collect(),
+    )
 }
 
 fn warnings(trace: &Trace) -> Vec<String> {
@@ -160,6 +208,7 @@ impl From<stats::Row> for Row {
             min_ns: row.time.min_ns,
             max_ns: row.time.max_ns,
             stddev_ns: row.time.stddev_ns,
+            in_steps_ns: None,
             change: None,
         }
     }

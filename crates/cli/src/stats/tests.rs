@@ -12,7 +12,7 @@ fn document(kernels: &[(&str, i64)]) -> Document {
         s.work_ns = microseconds * 1000;
         s.kernel(s.legacy, name, &[]);
     }
-    Document::new(&s.finish(), false)
+    Document::new(&s.finish(), &Default::default(), false).unwrap()
 }
 
 const KERNELS: [(&str, i64); 3] = [("scale", 20), ("scale", 40), ("=sum(\"a\",\x1b[2Jb)", 5)];

@@ -44,7 +44,7 @@ pub fn render(document: &Document, all: bool) -> String {
 
 fn time_table(table: &Table, all: bool) -> String {
     let shown = if all { table.rows.len() } else { TOP_ROWS };
-    let columns = match &table.rows[0] {
+    let mut columns = match &table.rows[0] {
         Row {
             change: Some(_), ..
         } => CHANGE_COLUMNS.to_vec(),
@@ -56,6 +56,8 @@ fn time_table(table: &Table, all: bool) -> String {
         } => INSIDE_COLUMNS.to_vec(),
         _ => TIME_COLUMNS.to_vec(),
     };
+    let in_steps = |row: &Row| row.in_steps_ns.filter(|_| row.change.is_none());
+    columns.extend(in_steps(&table.rows[0]).map(|_| "In steps"));
     let rows = table.rows.iter().take(shown).map(|row| {
         let full_name = row.full_name.as_ref().unwrap_or(&row.name);
         let name = match all {
@@ -64,9 +66,10 @@ fn time_table(table: &Table, all: bool) -> String {
             false if table.id == OPERATORS => shortened(full_name),
             false => shortened(&row.name),
         };
-        let cells = row
+        let mut cells = row
             .change
             .map_or_else(|| time_cells(row), |c| change_cells(row, c));
+        cells.extend(in_steps(row).map(duration));
         (cells, name.into_owned())
     });
     let mut text = layout(table.title, &columns, rows.collect());

@@ -1,0 +1,69 @@
+//! Steps, their filters and questions, on a real recording of ten marked steps.
+
+mod reports;
+
+use reports::{in_project, json_of, rows};
+use serde_json::Value;
+use std::process::{Command, Output};
+
+const TRACE: &str = "crates/cli/tests/fixtures/version-1.record.sscope";
+
+fn run(verb: &str, flags: &[&str]) -> Output {
+    let trace = in_project(TRACE);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_streamscope"));
+    command.args([verb, "--format", "json"]).args(flags);
+    command.arg(trace).output().unwrap()
+}
+
+fn json(verb: &str, flags: &[&str]) -> Value {
+    serde_json::from_slice(&run(verb, flags).stdout).unwrap()
+}
+
+fn sum(table: &Value, field: &str) -> i64 {
+    rows(table)
+        .iter()
+        .map(|row| row[field].as_i64().unwrap())
+        .sum()
+}
+
+#[test]
+fn the_ledger_sums_to_the_chosen_steps_and_stats_agrees_on_them() {
+    let flags = ["--step", "4..7"];
+    let (report, stats) = (json("report", &flags), json("stats", &flags));
+    assert_eq!(
+        [&report["steps"]["first"], &report["steps"]["count"]],
+        [4, 3]
+    );
+    assert_eq!(
+        sum(&report["ledger"], "ns"),
+        sum(&stats["steps"], "total_ns")
+    );
+    assert_eq!(sum(&stats["steps"], "count"), 3);
+}
+
+#[test]
+fn stats_sets_the_steps_apart_from_start_up() {
+    let kernels = &json_of("stats", &in_project(TRACE))["kernels"];
+    assert!((1..sum(kernels, "total_ns")).contains(&sum(kernels, "in_steps_ns")));
+}
+
+#[test]
+fn a_question_is_answered_and_what_matches_nothing_is_refused() {
+    let report = json("report", &["--what-if", "step=2x"]);
+    let predicted_ns = report["what_if"]["predicted_step_ns"].as_i64().unwrap();
+    let share = predicted_ns as f64 / report["steps"]["unrecorded_ns"].as_f64().unwrap();
+    assert!((0.45..0.8).contains(&share), "{share}");
+    for (verb, flags, says) in [
+        ("report", ["--what-if", "absent=gone"], "`absent`"),
+        ("report", ["--what-if", "step=fast"], "NAME=2x"),
+        ("report", ["--step", "99"], "no timed work"),
+        ("stats", ["--rank", "3"], "no timed work"),
+    ] {
+        let output = run(verb, &flags);
+        assert_eq!(output.status.code(), Some(2));
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains(says),
+            "{flags:?}"
+        );
+    }
+}
