@@ -49,10 +49,11 @@ fn stats_sets_the_steps_apart_from_start_up() {
 
 #[test]
 fn a_question_is_answered_and_what_matches_nothing_is_refused() {
-    let report = json("report", &["--what-if", "step=2x"]);
+    // The program sleeps before that line, for four fifths of a step.
+    let report = json("report", &["--what-if", "prefetch.py:33=2x"]);
     let predicted_ns = report["what_if"]["predicted_step_ns"].as_i64().unwrap();
     let share = predicted_ns as f64 / report["steps"]["unrecorded_ns"].as_f64().unwrap();
-    assert!((0.45..0.8).contains(&share), "{share}");
+    assert!((0.5..0.65).contains(&share), "{share}");
     for (verb, flags, says) in [
         ("report", ["--what-if", "absent=gone"], "`absent`"),
         ("report", ["--what-if", "step=fast"], "NAME=2x"),

@@ -99,6 +99,7 @@ pub fn untimed_ops(trace: &Trace) -> impl Iterator<Item = OpId> {
     trace.ops.keys().filter(move |&op| {
         trace.ops[op].timing == Timing::Untimed
             && streamscope_analysis::stats::runs_on_device(&trace.work(op).kind)
+            && !trace.work(op).kind.moves_nothing()
             && !is_conditional(op)
     })
 }

@@ -152,7 +152,7 @@ fn census(trace: &Trace) -> Census {
             }
             _ => continue,
         }
-        census.untimed += u64::from(op.timing == Timing::Untimed);
+        census.untimed += u64::from(op.timing == Timing::Untimed && !work.kind.moves_nothing());
     }
     for launch in &trace.graph_launches {
         census.programmatic += launch.nodes.iter().filter(|node| node.programmatic).count() as u64;

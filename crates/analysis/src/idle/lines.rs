@@ -111,8 +111,9 @@ pub fn hottest(trace: &Trace, weights: &[(StackId, i64)], line: Option<StackId>)
         let frames = Vec::from_iter(stacks.callers(Some(stack)));
         let mut seen = FxHashSet::default();
         for (height, &(id, frame)) in frames.iter().enumerate() {
-            // `<genexpr>` and `<module>` say nothing, nor does the interpreter's own code.
-            let is_named = !trace.name(frame.function).starts_with('<');
+            // `<genexpr>` and an address say nothing, nor does the interpreter's own code.
+            let name = trace.name(frame.function);
+            let is_named = !name.starts_with('<') && !name.contains("+0x");
             if is_named
                 && (frame.is_python || !in_python)
                 && !above.contains(&key(frame))

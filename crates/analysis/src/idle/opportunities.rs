@@ -6,6 +6,7 @@ use super::predict::{Change, Predictor};
 use super::{Idle, Opportunity};
 use crate::order::submitted_ns;
 use crate::stats::BusyTime;
+use crate::timed::has_times;
 use crate::waits::{Cause, Waits};
 use crate::{Author, Subject};
 use indexmap::IndexMap;
@@ -207,7 +208,9 @@ pub fn rank(
 ) -> Ranked {
     let trace = predictor.trace;
     let mut lines = Lines::new(&trace.stacks);
-    for call in predictor.ops.iter().filter_map(|&op| trace.ops[op].call) {
+    // Not events: dropping a pinned tensor records one, on whatever line that happens.
+    let work = predictor.ops.iter().filter(|&&op| has_times(trace, op));
+    for call in work.filter_map(|&op| trace.ops[op].call) {
         lines.add_launch(trace.calls[call].stack);
     }
     let least_ns = unrecorded_ns / 100 * LEAST_GAIN_PERCENT;
@@ -226,6 +229,7 @@ pub fn rank(
             (Key::Inside(_), _) => Idle::HostCode,
             (_, stall) => Idle::Stall(waits.stalls[stall.unwrap_or(0) as usize].cause),
         };
+        group.change.as_graph = cause == Idle::LaunchBound;
         if cause == Idle::Compilation {
             add_work_launched_in(&mut group.change, trace, predictor);
         }

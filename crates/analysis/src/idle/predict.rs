@@ -4,7 +4,7 @@ use super::activity::{Activity, Doing, Piece, common};
 use super::ledger::{Devices, use_of};
 use super::{Idle, Use};
 use crate::order::{Edge, EdgeKind, Node, submitted_before, submitted_ns};
-use crate::replay::{Edits, Period, Replay};
+use crate::replay::{DEVICE_LATENCY_NS, Edits, Period, Replay};
 use crate::steps::Steps;
 use crate::timed::Schedule;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -13,6 +13,8 @@ use streamscope_trace::{CallId, OpId, SliceKind, ThreadId, Trace, WorkKind};
 
 /// Of longer runs, only about this many operations from the middle are replayed.
 const MOST_OPS: usize = 250_000;
+/// Between two nodes of a CUDA graph, beyond what CUPTI counts as the kernels' own time.
+const GRAPH_LATENCY_NS: i64 = 100;
 /// A kernel of this many blocks leaves no room for another beside it.
 const FILLS_DEVICE: u64 = 128;
 
@@ -26,6 +28,7 @@ pub struct Change {
     /// Outermost calls that no longer wait for the device.
     pub unblocked: FxHashSet<CallId>,
     pub without_legacy_barrier: bool,
+    pub as_graph: bool,
 }
 
 impl Change {
@@ -36,6 +39,7 @@ impl Change {
         }
         self.unblocked.extend(&other.unblocked);
         self.without_legacy_barrier |= other.without_legacy_barrier;
+        self.as_graph |= other.as_graph;
     }
 }
 
@@ -86,6 +90,13 @@ impl Edits for Applied<'_> {
         match self.warps.get(&thread) {
             Some(warp) => warp.at(stretch.end) - warp.at(stretch.start),
             None => stretch.end - stretch.start,
+        }
+    }
+
+    fn device_latency_ns(&self) -> i64 {
+        match self.change.as_graph {
+            true => GRAPH_LATENCY_NS,
+            false => DEVICE_LATENCY_NS,
         }
     }
 
@@ -147,9 +158,9 @@ fn slowdown_of_launches(trace: &Trace, steps: &Steps, ops: &[OpId]) -> f64 {
     if !trace.capabilities(steps.process).addresses {
         1.0
     } else if !ops.iter().take(100).any(is_python) {
-        1.55
+        1.6
     } else if trace.slices.iter().any(|s| s.kind == SliceKind::Operator) {
-        1.3
+        1.5
     } else {
         1.2
     }

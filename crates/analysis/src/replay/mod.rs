@@ -16,7 +16,7 @@ use std::ops::Range;
 use streamscope_trace::{CallId, OpId, ProcessId, Table, ThreadId};
 
 /// From the end of an operation to the start of one that waited for it.
-const DEVICE_LATENCY_NS: i64 = 1_000;
+pub(crate) const DEVICE_LATENCY_NS: i64 = 1_000;
 /// The time of what has not been replayed yet, or follows nothing that has times.
 const NEVER: i64 = i64::MIN;
 
@@ -31,6 +31,11 @@ pub trait Edits {
     /// must add up to that for both.
     fn host_ns(&self, _thread: ThreadId, stretch: Range<i64>) -> i64 {
         stretch.end - stretch.start
+    }
+
+    /// How soon an operation can follow one that it did not have to wait for in the run.
+    fn device_latency_ns(&self) -> i64 {
+        DEVICE_LATENCY_NS
     }
 
     /// Whether device work still waits along this edge.
@@ -229,7 +234,7 @@ impl<E: Edits> Pass<'_, E> {
                 true => self.node_ns(edge.from).unwrap_or(NEVER),
                 false => NEVER,
             },
-            latency_ns: DEVICE_LATENCY_NS,
+            latency_ns: self.edits.device_latency_ns(),
         })
     }
 
@@ -299,7 +304,7 @@ impl<E: Edits> Pass<'_, E> {
             new_ns: self.threads.time(call.thread, old_ns),
             latency_ns: LAUNCH_LATENCY_NS,
         });
-        let release = released_by.and_then(|op| self.end_of(op, DEVICE_LATENCY_NS));
+        let release = released_by.and_then(|op| self.end_of(op, self.edits.device_latency_ns()));
         if let Some(mut release) = release.filter(|release| release.old_ns <= start_ns) {
             if !self.edits.blocks(outermost) {
                 release.new_ns = NEVER;

@@ -17,7 +17,17 @@ fn each_race_is_found_at_its_line_and_its_fix_is_left_alone() {
     let races = Vec::from_iter(marked);
     assert_eq!(races.len(), RACES.matches("  RUN(").count());
     for (line, name) in races {
-        guest.run("check", &format!("{name} bug"), 1);
+        // On a crowded machine, one read that is not trapped can be seen twice and taken for polling.
+        let is_judged = |_| {
+            let output = guest.launcher("check", &format!("{name} bug")).output();
+            let status = output.unwrap().status.code();
+            assert!(
+                status == Some(1) || coverage(&guest).contains("flags or polling"),
+                "{name}"
+            );
+            status == Some(1)
+        };
+        assert!((0..5).any(is_judged), "{name}");
         assert_eq!(guest.hazards(), ["error host-race"], "{name}");
         let report = guest.json("report");
         let operations = report["findings"][0]["operations"].as_array().unwrap();

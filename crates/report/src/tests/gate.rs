@@ -138,3 +138,18 @@ fn every_location_has_a_file_and_a_source_file_comes_first() {
     trace.ops.raw[0].stack = None;
     assert_eq!(files(&trace), ["build/my%20app"; 2]);
 }
+
+#[test]
+fn a_copy_of_no_bytes_lacks_no_span() {
+    let lacking = [0, 8].map(|bytes| {
+        let mut s = streamscope_trace::scenario::Scenario::default();
+        let (host, device) = (
+            s.fresh_address(8),
+            s.malloc(streamscope_trace::Memory::Device, 8),
+        );
+        let copy = s.copy_async(s.legacy, device, host, bytes);
+        s.trace.ops[copy].timing = streamscope_trace::Timing::Untimed;
+        crate::untimed_ops(&s.finish()).count()
+    });
+    assert_eq!(lacking, [0, 1]);
+}

@@ -144,6 +144,16 @@ pub struct Transfer {
     pub source_order: SourceOrder,
 }
 
+impl WorkKind {
+    /// A copy or memset of no bytes, which the driver drops without a span.
+    pub fn moves_nothing(&self) -> bool {
+        matches!(
+            self,
+            Self::Copy(Transfer { bytes: 0, .. }) | Self::Memset { bytes: 0, .. }
+        )
+    }
+}
+
 impl Transfer {
     /// The name of such a copy in reports and on the timeline.
     pub fn label(&self) -> &'static str {
