@@ -20,7 +20,8 @@ use rustc_hash::FxHashMap;
 use std::hash::Hash;
 use std::ops::Range;
 use streamscope_trace::{
-    DeviceId, Memory, NameId, Op, ProcessId, StreamId, Table, ThreadId, Timing, Trace, WorkKind,
+    DeviceId, Memory, NameId, Op, ProcessId, SliceKind, StreamId, Table, ThreadId, Timing, Trace,
+    WorkKind,
 };
 
 /// Each table has its largest total first.
@@ -307,12 +308,17 @@ fn stream_name(trace: &Trace, stream: StreamId) -> String {
     }
 }
 
+/// Operators and modules have tables of their own, and a collection is not the program's doing.
+fn is_range(kind: SliceKind) -> bool {
+    !is_operator_or_module(kind) && kind != SliceKind::GarbageCollection
+}
+
 fn add_ranges(trace: &Trace, part: &Part, stats: &mut Stats) {
     let (mut on_host, mut on_device) = (Groups::default(), Groups::default());
     let ranges = trace
         .slices
         .iter()
-        .filter(|slice| !is_operator_or_module(slice.kind) && part.has_thread(trace, slice.thread));
+        .filter(|slice| is_range(slice.kind) && part.has_thread(trace, slice.thread));
     for range in ranges.filter(|range| range.end_ns > range.start_ns) {
         if let Some(span) = part.clip(range.start_ns, range.end_ns) {
             on_host.add((range.domain, range.name), span);

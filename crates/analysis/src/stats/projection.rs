@@ -1,6 +1,6 @@
 //! NVTX ranges, carried over to the device work that they launched.
 
-use crate::launchers::is_operator_or_module;
+use super::is_range;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
@@ -34,7 +34,7 @@ pub fn project_ranges(trace: &Trace) -> Vec<ProjectedRange> {
             continue;
         };
         while let Some((id, range)) = ranges.next_if(|(_, r)| r.start_ns <= call.start_ns) {
-            if range.end_ns > call.start_ns && !is_operator_or_module(range.kind) {
+            if range.end_ns > call.start_ns && is_range(range.kind) {
                 let open = &mut threads[range.thread];
                 open.close_until(call.start_ns, &mut projected);
                 open.launched.insert(id, Launched::default());
