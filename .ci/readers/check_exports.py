@@ -112,7 +112,9 @@ def check_round_trip(trace: Path, stats: Any) -> None:
     run("export", trace, "-o", "again.json")
     again = read_json("stats", Path("again.json"))
     for table in ("kernels", "copies", "calls", "ranges"):
-        expect(f"{table} after export and import", again[table], stats[table])
+        # Steps are found from stacks too, which an export lacks.
+        found, wanted = ([{**row, "in_steps_ns": None} for row in source[table]] for source in (again, stats))
+        expect(f"{table} after export and import", found, wanted)
 
 
 def check(trace: Path) -> int:

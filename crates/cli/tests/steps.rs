@@ -68,3 +68,29 @@ fn a_question_is_answered_and_what_matches_nothing_is_refused() {
         );
     }
 }
+
+/// The cause, the line and the step in milliseconds of the same program once it was fixed.
+#[test]
+fn real_slowdowns_get_their_cause_line_and_gain() {
+    for (name, cause, line, fixed_ms) in [
+        ("free_in_loop", "memory-free", 20, 10.0),
+        ("host_preparation", "host-code", 19, 10.0),
+        ("item_before_host_work", "hidden-sync", 10, 16.3),
+    ] {
+        let trace = in_project(&format!(
+            "crates/cli/tests/fixtures/version-2.{name}.sscope"
+        ));
+        let report = json_of("report", &trace);
+        assert!(rows(&report["coverage"]["losses"]).is_empty());
+        let best = &report["opportunities"][0];
+        assert_eq!(
+            (best["cause"].as_str(), best["line"].as_u64()),
+            (Some(cause), Some(line))
+        );
+        let predicted_ms = best["predicted_step_ns"].as_f64().unwrap() / 1e6;
+        assert!(
+            (predicted_ms / fixed_ms - 1.0).abs() < 0.15,
+            "{name}: {predicted_ms}"
+        );
+    }
+}

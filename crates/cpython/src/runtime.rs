@@ -10,6 +10,8 @@ pub const GIL_SIZE: usize = 208;
 pub const DEBUG_OFFSETS_SIZE: usize = 1024;
 /// In a frame of 3.10, the generator that owns it.
 pub const FRAME_GENERATOR: usize = 88;
+/// The byte of such a frame that is 0 while it is on a stack.
+pub const FRAME_STATE: usize = 108;
 
 /// Offsets in bytes, as in [`Layout`].
 #[derive(Clone, Copy)]

@@ -43,7 +43,11 @@ pub fn rewrite(
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(ChunkWriter::new(chunk.source)?),
         };
-        file.extend(writer.frame(ChunkKind::RECORDS, &payload)?);
+        let kind = match chunk.kind {
+            ChunkKind::VERSION_1_RECORDS => ChunkKind::RECORDS,
+            kind => kind,
+        };
+        file.extend(writer.frame(kind, &payload)?);
     }
     Ok(file)
 }

@@ -29,11 +29,15 @@ def make_batch():
     return random.standard_normal((ROWS, WIDTH), dtype=np.float32).clip(-3, 3)
 
 
+def wait_for_gpu():
+    jax.block_until_ready(weights)
+
+
 random = np.random.default_rng(0)
 weights = [jax.random.normal(jax.random.key(layer), (WIDTH, WIDTH), jnp.bfloat16) / 64 for layer in range(8)]
 batch = make_batch()
 weights = jax.block_until_ready(step(weights, batch))
-for _ in timed(range(STEPS), lambda: jax.block_until_ready(weights)):
+for _ in timed(range(STEPS), wait_for_gpu):
     if SLOW:
         batch = make_batch()  # slow here
     weights = step(weights, batch)

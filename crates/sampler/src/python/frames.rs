@@ -6,7 +6,7 @@ use crate::output::Output;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 use streamscope_cpython::layout::*;
-use streamscope_cpython::runtime::{FRAME_GENERATOR, Runtime};
+use streamscope_cpython::runtime::{FRAME_GENERATOR, FRAME_STATE, Runtime};
 
 /// Of a deeper stack, the innermost are kept.
 const MAX_FRAMES: usize = 1024;
@@ -100,6 +100,8 @@ fn walk(
 fn read_frame(frame: usize, layout: &Layout, snapshot: &mut Snapshot) -> Option<Option<RawFrame>> {
     let code = snapshot.word(frame, layout.frame_code)? & !REFERENCE_TAG;
     let (byte_offset, is_generator) = match layout.position {
+        // A generator that has ended has forgotten its caller, and that it was one.
+        Position::Index(_) if snapshot.array(frame, FRAME_STATE)? != [0] => return None,
         Position::Index(index) => (
             2 * i64::from(i32::from_ne_bytes(snapshot.array(frame, index)?)),
             snapshot.word(frame, FRAME_GENERATOR)? != 0,

@@ -96,6 +96,10 @@ impl Interpreter {
         let (memory, files) = (space.memory, &mut shared.files);
         let mut symbol = |name| space.symbol(files, |file| file.starts_with("libpython"), name);
         let (code_type, evaluator) = (symbol("PyCode_Type")?, symbol("PyEval_EvalCode")?);
+        // Even the header of its objects differs.
+        if symbol("_Py_MergeZeroLocalRefcount").is_some() {
+            return Some(Err("a free-threaded Python".into()));
+        }
         // A library's pointers lead somewhere only once it has been wholly loaded.
         memory.word(memory.word(code_type, OBJECT_TYPE)?, 0)?;
         let version = match (symbol("Py_Version"), symbol("Py_NewRef")) {
