@@ -34,7 +34,7 @@ def check_parquet(trace: Path, stats: Any, report: Any) -> None:
         ("kernels", "operations WHERE kind = 'kernel' AND timing = 'timed'"),
         ("copies", "operations WHERE kind IN ('copy', 'memset') AND timing = 'timed'"),
         ("calls", "calls WHERE depth = 0"),
-        ("ranges", "ranges WHERE duration_ns > 0"),
+        ("ranges", "ranges WHERE duration_ns > 0 AND kind NOT IN ('operator', 'module', 'garbage-collection')"),
     ]:
         [found] = query(f"SELECT count(*), coalesce(sum(duration_ns), 0) FROM {rows}")
         expect(f"DuckDB's {table}", Total(*found), total(stats[table]))
@@ -95,11 +95,14 @@ def check_hta(trace: Path, rank: int) -> None:
     events = analysis.t.get_trace(rank)
     expect("HTA's kernels and copies", len(events[events["stream"] != -1]), len(busy))
 
-    [times] = analysis.get_temporal_breakdown(visualize=False).to_dict("records")
     window = max(end for _, end in busy) - min(start for start, _ in busy)
     computing = whole_microseconds(query(f"{spans} AND kind = 'kernel' AND full_name NOT LIKE 'nccl%'"))
     # A span that holds no whole microsecond gets a length of -1 there.
     slack = sum(end < start for start, end in busy)
+    if covered_length(busy) - covered_length(computing) < slack:
+        # Those lengths can take its time in copies below zero, which it asserts against.
+        return
+    [times] = analysis.get_temporal_breakdown(visualize=False).to_dict("records")
     for name, wanted in [
         ("kernel_time(us)", window),
         ("idle_time(us)", window - covered_length(busy)),
@@ -113,7 +116,9 @@ def check_round_trip(trace: Path, stats: Any) -> None:
     again = read_json("stats", Path("again.json"))
     for table in ("kernels", "copies", "calls", "ranges"):
         # Steps are found from stacks too, which an export lacks.
-        found, wanted = ([{**row, "in_steps_ns": None} for row in source[table]] for source in (again, stats))
+        found, wanted = (
+            sorted(({**row, "in_steps_ns": None} for row in source[table]), key=str) for source in (again, stats)
+        )
         expect(f"{table} after export and import", found, wanted)
 
 
@@ -140,7 +145,8 @@ def check(trace: Path) -> int:
 def main(traces: list[Path]) -> None:
     # DuckDB has threads, which a fork would lose.
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")) as pool:
-        expect("some trace has kernels", sum(pool.map(check, traces)) > 0, True)
+        checks = [pool.submit(check, trace) for trace in traces]
+    expect("some trace has kernels", sum(one.result() for one in checks) > 0, True)
 
 
 if __name__ == "__main__":

@@ -71,10 +71,11 @@ pub struct File {
     calls: RefCell<FxHashMap<usize, Option<Call>>>,
 }
 
-const WANTED_SYMBOLS: [&str; 6] = [
+const WANTED_SYMBOLS: [&str; 7] = [
     "_PyRuntime",
     "Py_Version",
     "Py_NewRef",
+    "_Py_MergeZeroLocalRefcount",
     "PyCode_Type",
     "PyEval_EvalCode",
     streamscope_format::settings::WINDOW_SIGN,
