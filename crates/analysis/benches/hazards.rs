@@ -181,7 +181,11 @@ fn main() {
             workload(&mut scenario, size);
             let trace = scenario.finish();
             let start = Instant::now();
-            let findings = analyse(&trace).hazards.findings.len();
+            let analysis = match std::env::args().any(|argument| argument == "--pace") {
+                true => analyse(&trace),
+                false => streamscope_analysis::analyse_for_timeline(&trace),
+            };
+            let findings = analysis.hazards.findings.len();
             println!(
                 "{name:20} {:9} operations {:7.3} s {:5.0} MiB peak {findings} findings",
                 trace.ops.len(),

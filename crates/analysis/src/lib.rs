@@ -53,6 +53,15 @@ pub fn analyse(trace: &Trace) -> Analysis {
 
 /// Hazards are always those of the whole run.
 pub fn analyse_with(trace: &Trace, focus: &steps::Focus, questions: &[idle::Question]) -> Analysis {
+    run(trace, focus, Some(questions))
+}
+
+/// Without [`Analysis::pace`], which a timeline does not show.
+pub fn analyse_for_timeline(trace: &Trace) -> Analysis {
+    run(trace, &steps::Focus::default(), None)
+}
+
+fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>) -> Analysis {
     let graph = &order::Graph::of(trace);
     std::thread::scope(|scope| {
         let timed = scope.spawn(|| {
@@ -60,11 +69,15 @@ pub fn analyse_with(trace: &Trace, focus: &steps::Focus, questions: &[idle::Ques
             let phases = steps::Phases::new(trace, focus, &steps);
             let (waits, schedule) = waits::find_in(trace, graph, &phases);
             let launchers = Launchers::of(trace);
+            let pace = questions.and_then(|asked| {
+                idle::explain(&schedule, &waits, &launchers, steps, focus, asked)
+            });
+            drop(schedule);
             Analysis {
-                pace: idle::explain(&schedule, &waits, &launchers, steps, focus, questions),
+                pace,
                 links: order::Links::of(graph),
-                hazards: hazards::Hazards::default(),
                 launchers,
+                hazards: hazards::Hazards::default(),
                 waits,
             }
         });

@@ -12,7 +12,7 @@ use std::ops::Range;
 use streamscope_trace::{CallId, OpId, SliceKind, ThreadId, Trace, WorkKind};
 
 /// Of longer runs, only about this many operations from the middle are replayed.
-const MOST_OPS: usize = 250_000;
+const MOST_OPS: usize = 60_000;
 /// Between two nodes of a CUDA graph, beyond what CUPTI counts as the kernels' own time.
 const GRAPH_LATENCY_NS: i64 = 100;
 /// A kernel of this many blocks leaves no room for another beside it.

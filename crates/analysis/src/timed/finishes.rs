@@ -98,7 +98,9 @@ impl<'a> Finishes<'a> {
             let mut done = arrivals.fold(Done::default(), Done::join);
             if let Some(op) = step.op() {
                 all.followed[op] = done.op;
-                all.followed_untimed.extend(done.untimed.map(|u| (op, u)));
+                if let Some(untimed) = done.untimed {
+                    all.followed_untimed.insert(op, untimed);
+                }
                 if takes_time(&trace.work(op).kind) {
                     done = Done::of(trace, op).join(done);
                 }

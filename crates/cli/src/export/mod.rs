@@ -136,7 +136,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     bar.tick();
     let source = Source {
         trace: &trace,
-        analysis: &streamscope_analysis::analyse(&trace),
+        analysis: &streamscope_analysis::analyse_for_timeline(&trace),
         selection,
         progress: &|share| bar.set_position((share * STEPS as f64) as u64),
     };

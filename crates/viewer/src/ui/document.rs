@@ -58,7 +58,7 @@ impl Document {
 
     pub fn analysed(self) -> Self {
         let (trace, timeline, _) = &*self.indexed;
-        let analysis = streamscope_analysis::analyse(trace);
+        let analysis = streamscope_analysis::analyse_for_timeline(trace);
         let annotations = Annotations::new(trace, timeline, &analysis);
         Self {
             results: Arc::new((analysis, annotations)),
