@@ -93,11 +93,29 @@ pub fn run(
     results.collect()
 }
 
+/// A number for each list of accesses that one process uses. One of many ranks uses few of them.
+#[derive(Default)]
+struct Starts {
+    dense: Vec<u32>,
+    sparse: FxHashMap<AccessesId, u32>,
+}
+
+impl Starts {
+    const UNSET: u32 = u32::MAX;
+
+    fn get(&self, id: AccessesId) -> u32 {
+        *self
+            .dense
+            .get(id.index())
+            .unwrap_or_else(|| &self.sparse[&id])
+    }
+}
+
 /// The shadow's cell for each access of each operation.
 struct Cells {
     cells: Vec<CellId>,
     /// Where each interned list of accesses begins in `cells`.
-    starts: FxHashMap<AccessesId, u32>,
+    starts: Starts,
     /// By the index of the host event, for CPU accesses in host functions.
     trapped: FxHashMap<usize, u32>,
 }
@@ -123,13 +141,19 @@ fn known(region: Region, mode: Mode) -> Access {
 
 impl Cells {
     fn of(trace: &Trace, scope: &Scope, runs: &Runs) -> (Shadow, Self) {
-        let (mut accesses, mut starts) = (Vec::new(), FxHashMap::default());
+        let (mut accesses, mut starts) = (Vec::new(), Starts::default());
+        if trace.accesses.len() <= 4 * scope.ops.len() {
+            starts.dense = vec![Starts::UNSET; trace.accesses.len()];
+        }
         for id in scope.ops.iter().filter_map(|&op| trace.ops[op].accesses) {
-            starts.entry(id).or_insert_with(|| {
-                let start = accesses.len() as u32;
+            let start = match starts.dense.get_mut(id.index()) {
+                Some(start) => start,
+                None => starts.sparse.entry(id).or_insert(Starts::UNSET),
+            };
+            if *start == Starts::UNSET {
+                *start = accesses.len() as u32;
                 accesses.extend_from_slice(&trace.accesses[id]);
-                start
-            });
+            }
         }
         let mut trapped = FxHashMap::default();
         for event in runs.all_accesses() {
@@ -146,7 +170,7 @@ impl Cells {
     }
 
     fn of_op(&self, trace: &Trace, op: OpId) -> &[CellId] {
-        let start = trace.ops[op].accesses.map(|id| self.starts[&id]);
+        let start = trace.ops[op].accesses.map(|id| self.starts.get(id));
         start.map_or(&[], |start| {
             &self.cells[start as usize..][..trace.accesses_of(op).len()]
         })

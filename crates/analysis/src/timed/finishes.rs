@@ -77,8 +77,9 @@ pub fn has_times(trace: &Trace, op: OpId) -> bool {
 pub struct Finishes<'a> {
     pub trace: &'a Trace,
     pub graph: &'a Graph,
-    /// By node, a [`Done`] without its time.
-    nodes: Vec<[Option<OpId>; 2]>,
+    /// By node, the parts of a [`Done`]. Most traces have nothing untimed, and the second list empty.
+    last: Vec<Option<OpId>>,
+    untimed: Vec<Option<OpId>>,
     /// The same for what each operation had to follow. Few follow one that is untimed.
     followed: Table<OpId, Option<OpId>>,
     followed_untimed: FxHashMap<OpId, OpId>,
@@ -89,7 +90,8 @@ impl<'a> Finishes<'a> {
         let mut all = Self {
             trace,
             graph,
-            nodes: Vec::with_capacity(graph.end() as usize),
+            last: Vec::with_capacity(graph.end() as usize),
+            untimed: Vec::new(),
             followed: vec![None; trace.ops.len()].into(),
             followed_untimed: FxHashMap::default(),
         };
@@ -105,13 +107,18 @@ impl<'a> Finishes<'a> {
                     done = Done::of(trace, op).join(done);
                 }
             }
-            all.nodes.push([done.op, done.untimed]);
+            if done.untimed.is_some() {
+                all.untimed.resize(node as usize, None);
+                all.untimed.push(done.untimed);
+            }
+            all.last.push(done.op);
         }
         all
     }
 
     pub fn at(&self, node: Node) -> Done {
-        Done::new(self.trace, self.nodes[node as usize])
+        let untimed = self.untimed.get(node as usize).copied().flatten();
+        Done::new(self.trace, [self.last[node as usize], untimed])
     }
 
     /// What had to finish before an operation could start.
