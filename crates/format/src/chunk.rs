@@ -60,18 +60,15 @@ impl ChunkWriter {
             return Err(io::Error::other("chunk too large"));
         }
         let body = self.compressor.compress(payload)?;
-        let mut bytes = Vec::with_capacity(HEAD_BYTES + body.len());
-        bytes.extend(MAGIC);
-        bytes.extend(kind.0.to_le_bytes());
-        bytes.extend(self.source.to_le_bytes());
-        bytes.extend(self.sequence.to_le_bytes());
-        bytes.extend((payload.len() as u32).to_le_bytes());
-        bytes.extend((body.len() as u32).to_le_bytes());
-        bytes.extend(crc32fast::hash(&body).to_le_bytes());
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        bytes.extend(body);
+        let chunk = Chunk {
+            kind,
+            source: self.source,
+            sequence: self.sequence,
+            raw_len: payload.len(),
+            body: &body,
+        };
         self.sequence += 1;
-        Ok(bytes)
+        Ok(chunk.to_bytes())
     }
 
     /// The last framed chunk was not written, so the next one takes its place in the sequence.
@@ -92,6 +89,21 @@ pub struct Chunk<'a> {
 }
 
 impl Chunk<'_> {
+    /// With its head.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(HEAD_BYTES + self.body.len());
+        bytes.extend(MAGIC);
+        bytes.extend(self.kind.0.to_le_bytes());
+        bytes.extend(self.source.to_le_bytes());
+        bytes.extend(self.sequence.to_le_bytes());
+        bytes.extend((self.raw_len as u32).to_le_bytes());
+        bytes.extend((self.body.len() as u32).to_le_bytes());
+        bytes.extend(crc32fast::hash(self.body).to_le_bytes());
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes.extend(self.body);
+        bytes
+    }
+
     pub fn decompress(&self) -> io::Result<Vec<u8>> {
         zstd::bulk::decompress(self.body, self.raw_len)
     }

@@ -17,6 +17,7 @@ mod wire;
 mod work;
 
 pub mod settings;
+pub mod switch;
 
 pub use call::*;
 pub use chunk::{Chunk, ChunkKind, ChunkWriter, Chunks, Damage, MAX_CHUNK_BYTES};

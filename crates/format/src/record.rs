@@ -196,6 +196,8 @@ pub enum Record {
         #[wire(added)]
         holds_gil: bool,
     },
+    /// Each launch of a graph has one device span, and its nodes have none.
+    TimesWholeGraphs,
 }
 
 /// When work ran on the device.
@@ -217,6 +219,8 @@ pub enum SpanKind {
     Kernel,
     Copy,
     Memset,
+    /// One launch of a graph, from its first node to its last.
+    Graph,
 }
 
 /// What one kernel really touched. It replaces what its arguments suggest.
@@ -229,6 +233,9 @@ pub struct Footprint {
     /// Some were volatile or of system scope, so the kernel may be talking to the CPU.
     #[wire(added)]
     pub is_system_scoped: bool,
+    /// The kernel ran unpatched, and this is an earlier launch's, moved to its pointers.
+    #[wire(added)]
+    pub is_reused: bool,
 }
 
 /// A traced process image, and the clock of its host.
@@ -331,6 +338,28 @@ pub enum Ending {
     Exec,
     Timeout,
     Interrupted,
+    /// The run went on, and this file is a copy of it so far.
+    Saved(Trigger),
+}
+
+/// Why a run was saved before its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
+pub enum Trigger {
+    #[wire(unknown)]
+    Request,
+    /// A process had given the GPU no work, and the GPU had finished none, for so long.
+    Hang {
+        pid: u32,
+        stalled_ns: i64,
+    },
+    SlowStep {
+        step_ns: i64,
+        usual_ns: i64,
+    },
+    /// This process failed, and the program went on.
+    Crash {
+        pid: u32,
+    },
 }
 
 /// The functions and lines that one address of a module stands for.

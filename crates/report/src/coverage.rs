@@ -64,6 +64,18 @@ fn limit(trace: &Trace, limit: &Limit) -> String {
             "kernels have",
             "only a bound on some accesses; overlaps with those are notes",
         ),
+        Limit::ReusedFootprints(count) => some(
+            count,
+            "kernel has",
+            "kernels have",
+            "the footprint of an earlier launch with the same shapes, and ran unmeasured (`--fast`)",
+        ),
+        Limit::WholeGraphs(count) => some(
+            count,
+            "graph launch was",
+            "graph launches were",
+            "timed as a whole; the nodes have no times of their own, and are still checked for hazards",
+        ),
         Limit::PairsNotJudged(count) => some(
             count,
             "unordered pair shares",

@@ -22,7 +22,7 @@ mod text;
 
 pub use findings::{FindingWords, Participant};
 pub use opportunities::OpportunityWords;
-pub use run_facts::{caveats, ending, ending_phrase, is_incomplete, untimed_ops};
+pub use run_facts::{cause_of_saving, caveats, ending, ending_phrase, is_incomplete, untimed_ops};
 pub use stalls::StallWords;
 pub use suppressions::Suppressions;
 

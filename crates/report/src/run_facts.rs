@@ -5,7 +5,9 @@ use crate::{Report, coverage};
 use streamscope_analysis::Subject;
 use streamscope_analysis::hazards::Loss;
 use streamscope_trace::units::{duration, printable};
-use streamscope_trace::{CallId, Capabilities, Ending, NoticeKind, OpId, Outcome, Timing, Trace};
+use streamscope_trace::{
+    CallId, Capabilities, Ending, NoticeKind, OpId, Outcome, Timing, Trace, Trigger,
+};
 
 /// A verb phrase whose subject is the program.
 pub fn ending_phrase(ending: Ending) -> String {
@@ -19,7 +21,34 @@ pub fn ending_phrase(ending: Ending) -> String {
         Ending::Exec => "replaced itself with another program".into(),
         Ending::Timeout => "was stopped at the time limit".into(),
         Ending::Interrupted => "was interrupted".into(),
+        Ending::Saved(trigger) => format!(
+            "was still running when this trace was saved, {}",
+            cause_of_saving(trigger)
+        ),
     }
+}
+
+/// A clause that follows "saved".
+pub fn cause_of_saving(trigger: Trigger) -> String {
+    match trigger {
+        Trigger::Request => "on request".into(),
+        Trigger::Hang { pid, stalled_ns } => format!(
+            "because process {pid} had made no progress on the GPU for {}",
+            duration(stalled_ns)
+        ),
+        Trigger::SlowStep { step_ns, usual_ns } => format!(
+            "because a step took {}, and the usual one takes {}",
+            duration(step_ns),
+            duration(usual_ns)
+        ),
+        Trigger::Crash { pid } => format!("because process {pid} failed"),
+    }
+}
+
+/// The trace is of a run that went on well, so work that is unfinished in it says nothing.
+fn is_in_full_swing(trace: &Trace) -> bool {
+    let is_well = |trigger| matches!(trigger, Trigger::Request | Trigger::SlowStep { .. });
+    matches!(trace.run.ending, Some(Ending::Saved(trigger)) if is_well(trigger))
 }
 
 /// Traces are recorded on Linux, so these are its numbers wherever the report is read.
@@ -101,6 +130,7 @@ pub fn untimed_ops(trace: &Trace) -> impl Iterator<Item = OpId> {
             && streamscope_analysis::stats::runs_on_device(&trace.work(op).kind)
             && !trace.work(op).kind.moves_nothing()
             && !is_conditional(op)
+            && !trace.is_in_whole_graph(op)
     })
 }
 
@@ -158,7 +188,7 @@ impl Report<'_> {
     fn first_untimed(&self, in_process: impl Fn(Capabilities) -> bool) -> Option<OpId> {
         let trace = self.trace;
         let capabilities = |op: OpId| trace.capabilities(trace.process_of(trace.ops[op].stream));
-        untimed_ops(trace).find(|&op| in_process(capabilities(op)))
+        untimed_ops(trace).find(|&op| in_process(capabilities(op)) && !is_in_full_swing(trace))
     }
 
     /// One fixed phrase for each kind of loss. Under `check`, untimed operations are expected.

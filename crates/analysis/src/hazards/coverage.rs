@@ -15,6 +15,8 @@ pub struct Coverage {
     pub kernels: u64,
     /// Kernels whose footprint was measured and has no mere bound in it.
     pub kernels_exact: u64,
+    /// Kernels that have the footprint of an earlier launch.
+    pub kernels_reused: u64,
     /// Unordered pairs that share an address, of which neither is known or inferred to write.
     pub pairs_not_judged: u64,
 }
@@ -79,6 +81,10 @@ pub enum Limit {
     /// The CPU used a page of theirs, but maybe not their bytes or not in their time.
     GrazedOperations(u64),
     BoundedKernels(u64),
+    /// They ran unpatched, and have the footprint of an earlier launch.
+    ReusedFootprints(u64),
+    /// Launches whose nodes have no times of their own.
+    WholeGraphs(u64),
     PairsNotJudged(u64),
     ArrayCopies(u64),
     UntimedOperations(u64),
@@ -113,6 +119,7 @@ struct Census {
     bounded: u64,
     programmatic: u64,
     untimed: u64,
+    whole_graphs: u64,
     array_copies: u64,
     host_functions: u64,
     opaque: BTreeSet<NameId>,
@@ -122,7 +129,7 @@ fn census(trace: &Trace) -> Census {
     let is_exact = |accesses: &[Access]| accesses.iter().all(|a| a.evidence != Evidence::Bound);
     let exact = Vec::from_iter(trace.accesses.iter().map(|(_, list)| is_exact(list)));
     let mut census = Census::default();
-    for op in &trace.ops {
+    for (id, op) in trace.ops.iter_enumerated() {
         let work = &trace.works[op.work];
         let capabilities = trace.capabilities(trace.process_of(op.stream));
         census.kernels += u64::from(matches!(work.kind, WorkKind::Kernel(_)));
@@ -145,6 +152,7 @@ fn census(trace: &Trace) -> Census {
                 census.array_copies += u64::from(sides.into_iter().any(is_unfollowed));
             }
             WorkKind::Memset { .. } => {}
+            WorkKind::Graph => census.whole_graphs += 1,
             WorkKind::HostFunction => census.host_functions += 1,
             WorkKind::Opaque => {
                 census.opaque.insert(work.name);
@@ -152,7 +160,11 @@ fn census(trace: &Trace) -> Census {
             }
             _ => continue,
         }
-        census.untimed += u64::from(op.timing == Timing::Untimed && !work.kind.moves_nothing());
+        census.untimed += u64::from(
+            op.timing == Timing::Untimed
+                && !work.kind.moves_nothing()
+                && !trace.is_in_whole_graph(id),
+        );
     }
     for launch in &trace.graph_launches {
         census.programmatic += launch.nodes.iter().filter(|node| node.programmatic).count() as u64;
@@ -176,6 +188,7 @@ pub fn of(trace: &Trace, unseen: &Unseen) -> Coverage {
         losses: Loss::all(trace),
         kernels: census.kernels,
         kernels_exact: census.exact,
+        kernels_reused: reused_footprints(trace),
         pairs_not_judged: unseen.pairs_not_judged,
         limits: match checked {
             Checked::Nothing => Vec::new(),
@@ -201,6 +214,8 @@ fn limits(trace: &Trace, census: Census, unseen: &Unseen) -> Vec<Limit> {
         some(unseen.polled_operations, Limit::PolledOperations),
         some(unseen.grazed_operations, Limit::GrazedOperations),
         some(census.bounded, Limit::BoundedKernels),
+        some(reused_footprints(trace), Limit::ReusedFootprints),
+        some(census.whole_graphs, Limit::WholeGraphs),
         some(unseen.pairs_not_judged, Limit::PairsNotJudged),
         some(census.array_copies, Limit::ArrayCopies),
         some(census.untimed, Limit::UntimedOperations),
@@ -214,6 +229,10 @@ fn limits(trace: &Trace, census: Census, unseen: &Unseen) -> Vec<Limit> {
         some(unseen.pairs_across_gaps, Limit::PairsAcrossGaps),
     ];
     limits.into_iter().flatten().collect()
+}
+
+fn reused_footprints(trace: &Trace) -> u64 {
+    trace.processes.iter().map(|p| p.reused_footprints).sum()
 }
 
 /// Several threads of a process that was checked submitted work.

@@ -51,7 +51,7 @@ pub fn use_of(trace: &Trace, op: OpId) -> Use {
     let work = trace.work(op);
     match work.kind {
         WorkKind::Kernel(_) if trace.name(work.name).starts_with("nccl") => Use::Communication,
-        WorkKind::Kernel(_) => Use::Compute,
+        WorkKind::Kernel(_) | WorkKind::Graph => Use::Compute,
         _ => Use::Copies,
     }
 }

@@ -115,7 +115,7 @@ pub struct DeviceUse {
 /// Whether such work occupies the device, and so should have a device span.
 pub fn runs_on_device(kind: &WorkKind) -> bool {
     match kind {
-        WorkKind::Kernel(_) | WorkKind::Memset { .. } => true,
+        WorkKind::Kernel(_) | WorkKind::Memset { .. } | WorkKind::Graph => true,
         WorkKind::Copy(copy) => !(copy.source.is_host() && copy.destination.is_host()),
         _ => false,
     }
@@ -237,6 +237,7 @@ fn add_operations(trace: &Trace, part: &Part, stats: &mut Stats) {
             WorkKind::Memset { bytes, .. } => {
                 (copies.add("memset", span.clone())).add_bytes(bytes_inside(*bytes), false);
             }
+            WorkKind::Graph => _ = kernels.add((work.name, work.name), span.clone()),
             WorkKind::HostFunction => _ = host_functions.add(work.name, span.clone()),
             _ => {}
         }
@@ -244,7 +245,7 @@ fn add_operations(trace: &Trace, part: &Part, stats: &mut Stats) {
             streams.add(op.stream, span.clone());
             let [kernels, copies] = &mut devices[device_of(trace, op.stream)];
             match work.kind {
-                WorkKind::Kernel(_) => kernels.push(span),
+                WorkKind::Kernel(_) | WorkKind::Graph => kernels.push(span),
                 _ => copies.push(span),
             }
         }

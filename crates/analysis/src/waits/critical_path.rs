@@ -85,7 +85,7 @@ impl Walk<'_> {
         let (op, work) = (&trace.ops[id], trace.work(id));
         self.latest_op = Some(id);
         let category = match work.kind {
-            WorkKind::Kernel(_) => Category::Kernels,
+            WorkKind::Kernel(_) | WorkKind::Graph => Category::Kernels,
             WorkKind::HostFunction => Category::HostFunctions,
             _ => Category::Copies,
         };

@@ -192,6 +192,7 @@ fn kind_name(kind: &WorkKind) -> &'static str {
         WorkKind::WaitValue { .. } => "wait-value",
         WorkKind::Alloc(_) => "alloc",
         WorkKind::Free(_) => "free",
+        WorkKind::Graph => "graph",
         WorkKind::Empty | WorkKind::Opaque => "other",
     }
 }

@@ -312,6 +312,7 @@ impl Workspace {
             correlation,
             accesses,
             is_system_scoped: slot.is_system_scoped != 0,
+            is_reused: false,
         }));
     }
 }

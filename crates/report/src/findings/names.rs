@@ -13,7 +13,7 @@ use streamscope_trace::{
 pub fn op_phrase(trace: &Trace, op: OpId) -> String {
     let name = phrases::name(trace, trace.work(op).name);
     match trace.work(op).kind {
-        WorkKind::Kernel(_) | WorkKind::Opaque => format!("`{name}`"),
+        WorkKind::Kernel(_) | WorkKind::Opaque | WorkKind::Graph => format!("`{name}`"),
         WorkKind::HostFunction => format!("host function `{name}`"),
         WorkKind::Alloc(_) => "the allocation".into(),
         WorkKind::Free(_) => "the free".into(),

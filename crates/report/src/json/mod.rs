@@ -6,7 +6,7 @@ use crate::stalls::Worded;
 use crate::{FindingWords, Participant, Report, phrases, run_facts};
 use serde::Serialize;
 use streamscope_analysis::hazards::Checked;
-use streamscope_trace::{Ending, NoticeKind, OpId, StackId};
+use streamscope_trace::{Ending, NoticeKind, OpId, StackId, Trigger};
 
 const SCHEMA: u32 = 1;
 
@@ -153,6 +153,7 @@ struct Coverage {
     untimed_operations: usize,
     kernels: u64,
     kernels_exact: u64,
+    kernels_reused: u64,
     pairs_not_judged: u64,
     losses: Vec<&'static str>,
     limits: Vec<String>,
@@ -192,6 +193,15 @@ fn run<'a>(report: &'a Report) -> Run<'a> {
         Some(Ending::Exec) => ("exec", None, None),
         Some(Ending::Timeout) => ("timeout", None, None),
         Some(Ending::Interrupted) => ("interrupted", None, None),
+        Some(Ending::Saved(trigger)) => {
+            let kind = match trigger {
+                Trigger::Request => "saved-on-request",
+                Trigger::Hang { .. } => "saved-on-hang",
+                Trigger::SlowStep { .. } => "saved-on-slow-step",
+                Trigger::Crash { .. } => "saved-on-crash",
+            };
+            (kind, None, None)
+        }
         None => ("unknown", None, None),
     };
     let notices = trace.run.notices.iter().map(|notice| Notice {
@@ -310,6 +320,7 @@ fn coverage(report: &Report) -> Coverage {
         untimed_operations: run_facts::untimed_ops(trace).count(),
         kernels: coverage.kernels,
         kernels_exact: coverage.kernels_exact,
+        kernels_reused: coverage.kernels_reused,
         pairs_not_judged: coverage.pairs_not_judged,
         losses: report.loss_phrases(),
         limits: report.limit_lines(),

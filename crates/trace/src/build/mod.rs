@@ -49,6 +49,7 @@ impl Builder {
             command: Vec::new(),
             rank: None,
             ending: None,
+            reused_footprints: 0,
             capabilities,
         })
     }

@@ -28,7 +28,7 @@ pub use run::*;
 pub use stacks::*;
 pub use streamscope_format::{
     Api, Condition, Ending, Framework, INPUT_SHAPES, Memory, NoticeKind, Region, SliceKind,
-    SourceOrder, StreamKind, ThreadState,
+    SourceOrder, StreamKind, ThreadState, Trigger,
 };
 pub use tracks::*;
 pub use work::*;
@@ -144,6 +144,14 @@ impl Trace {
         self.graph_launches[..started]
             .last()
             .filter(|launch| launch.ops().contains(&op.index()))
+    }
+
+    /// Whether this is a node of a graph that was timed as a whole, and so has no span of its own.
+    pub fn is_in_whole_graph(&self, op: OpId) -> bool {
+        let last = self.graph_launch_of(op).map(|launch| launch.ops().end - 1);
+        last.is_some_and(|last| {
+            last != op.index() && self.work(last.into()).kind == WorkKind::Graph
+        })
     }
 
     /// As a user would say it: `stream 13`, `the legacy stream`, `stream 14 (upload)`.

@@ -33,6 +33,8 @@ pub struct Process {
     pub command: Vec<String>,
     pub rank: Option<u32>,
     pub ending: Option<Ending>,
+    /// How many of its measured kernels have the footprint of an earlier launch.
+    pub reused_footprints: u64,
     pub capabilities: Capabilities,
 }
 

@@ -84,6 +84,8 @@ pub enum WorkKind {
     Empty,
     /// It may order or touch things in ways that cannot be seen.
     Opaque,
+    /// A last node, which follows all the others of a graph that was timed as a whole and has their time.
+    Graph,
 }
 
 renumber!(WorkKind {
@@ -92,7 +94,7 @@ renumber!(WorkKind {
     Self::RecordEvent(event) | Self::WaitEvent(event) => [event],
     Self::Alloc(allocation) | Self::Free(allocation) => [allocation],
     Self::Memset { .. } | Self::WriteValue { .. } | Self::WaitValue { .. } => [],
-    Self::HostFunction | Self::Empty | Self::Opaque => [],
+    Self::HostFunction | Self::Empty | Self::Opaque | Self::Graph => [],
 });
 
 impl WorkKind {
@@ -111,6 +113,7 @@ impl WorkKind {
             Self::Free(_) => "free",
             Self::Empty => "empty node",
             Self::Opaque => "unknown work",
+            Self::Graph => "graph",
         }
     }
 }

@@ -226,6 +226,7 @@ pub fn bit_of_everything(process: Process) -> Recording {
                 time_ns,
             },
             4 => Record::Footprint(Footprint {
+                is_reused: false,
                 is_system_scoped: false,
                 node: 2,
                 correlation,

@@ -111,6 +111,7 @@ fn a_footprint_replaces_the_arguments_even_when_it_is_empty() {
     for accesses in [vec![access], vec![]] {
         let correlation = r.launch("_Z1kPf", &[BUFFER]);
         r.push(Record::Footprint(Footprint {
+            is_reused: false,
             is_system_scoped: false,
             node: 0,
             correlation,

@@ -157,7 +157,9 @@ pub struct Inks {
 impl Inks {
     pub fn new(trace: &Trace) -> Self {
         let works = trace.works.iter().map(|(_, work)| match &work.kind {
-            WorkKind::Kernel(_) => Ink::named(Kind::Kernel, trace.name(work.name)),
+            WorkKind::Kernel(_) | WorkKind::Graph => {
+                Ink::named(Kind::Kernel, trace.name(work.name))
+            }
             WorkKind::Copy(copy) => match (copy.source.is_host(), copy.destination.is_host()) {
                 (true, true) => Kind::HostCopy.into(),
                 (true, false) => Kind::Upload.into(),

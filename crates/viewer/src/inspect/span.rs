@@ -48,6 +48,7 @@ fn tag(trace: &Trace, item: Item) -> &'static str {
         Item::Call(_) => "runtime call",
         Item::Op(op) => match trace.work(op).kind {
             WorkKind::Kernel(_) => "kernel",
+            WorkKind::Graph => "graph",
             WorkKind::Copy(_) => "copy",
             WorkKind::Memset { .. } => "memset",
             WorkKind::HostFunction => "host function",
@@ -225,7 +226,7 @@ fn add_operation(trace: &Trace, id: OpId, sheet: &mut Sheet) {
         WorkKind::Alloc(allocation) | WorkKind::Free(allocation) => {
             sheet.fact("buffer", allocation_name(trace, *allocation));
         }
-        WorkKind::HostFunction | WorkKind::Empty | WorkKind::Opaque => {}
+        WorkKind::HostFunction | WorkKind::Empty | WorkKind::Opaque | WorkKind::Graph => {}
     }
     let accesses = trace.accesses_of(id);
     for access in accesses.iter().take(MOST_ACCESSES) {

@@ -328,7 +328,7 @@ impl<'t> Builder<'t> {
             WorkKind::Copy(_) | WorkKind::Memset { .. } => {
                 flags.overwrite(self.trace.accesses_of(op));
             }
-            WorkKind::Alloc(_) | WorkKind::Free(_) | WorkKind::Empty => {}
+            WorkKind::Alloc(_) | WorkKind::Free(_) | WorkKind::Empty | WorkKind::Graph => {}
         }
         self.graph.push(Step::Op { op, lane, role }, &after)
     }

@@ -147,7 +147,7 @@ impl Continuity {
 
     /// With `stays_in_doubt`, later calls rely on something that was lost, such as the kind of a
     /// stream, so the first loss lasts to the end.
-    pub fn finish(mut self, trace: &mut Trace, run_ended: bool, stays_in_doubt: bool) {
+    pub fn finish(mut self, trace: &mut Trace, run_ending: Option<Ending>, stays_in_doubt: bool) {
         self.damage
             .extend(self.lost_since_ns.map(|start_ns| (start_ns, i64::MAX)));
         let mut gaps = Vec::new();
@@ -174,9 +174,13 @@ impl Continuity {
             .any(|(cause, ..)| matches!(cause, GapCause::SizeLimit | GapCause::WriteFailed));
         let is_cut = trace.processes[self.process].ending.is_none() && !has_stopped;
         if is_cut {
-            gaps.push((GapCause::Cut, self.checkpoint_ns, i64::MAX));
+            let cause = match run_ending {
+                Some(Ending::Saved(_)) => GapCause::Window,
+                _ => GapCause::Cut,
+            };
+            gaps.push((cause, self.checkpoint_ns, i64::MAX));
         }
-        trace.losses.truncated |= has_stopped || (is_cut && !run_ended);
+        trace.losses.truncated |= has_stopped || (is_cut && run_ending.is_none());
         let gaps = gaps.into_iter().map(|(cause, start_ns, end_ns)| Gap {
             process: self.process,
             cause,

@@ -24,6 +24,19 @@ pub struct Executable {
     losses_before: usize,
 }
 
+/// The edges of a node that follows all of these.
+fn after_all(nodes: &[NodeEdges]) -> NodeEdges {
+    let mut is_last = vec![true; nodes.len()];
+    for &earlier in nodes.iter().flat_map(|node| &node.after) {
+        is_last[earlier as usize] = false;
+    }
+    let positions = (0..).zip(is_last);
+    NodeEdges {
+        after: positions.filter_map(|(at, is)| is.then_some(at)).collect(),
+        ..NodeEdges::default()
+    }
+}
+
 impl ProcessLoader<'_> {
     pub(super) fn instantiate_graph(&mut self, id: u32, nodes: &[wire::Node], auto_free: bool) {
         let only_node = [wire::Node {
@@ -51,11 +64,18 @@ impl ProcessLoader<'_> {
             stack: self.definitions.stack(node.stack),
             resolved: None,
         };
+        let mut edges = Vec::from_iter(edges);
+        let mut positions = NodePositions::from_iter(positions.filter(|&(key, _)| key != 0));
+        let does_work = |node: &wire::Node| node.span_key != 0;
+        if self.times_whole_graphs && nodes.iter().any(does_work) {
+            positions.insert(0, nodes.len() as u32);
+            edges.push(after_all(&edges));
+        }
         let executable = Executable {
             id: None,
             nodes: nodes.iter().map(node).collect(),
-            edges: edges.collect(),
-            positions: Arc::new(positions.filter(|&(key, _)| key != 0).collect()),
+            edges: edges.into(),
+            positions: Arc::new(positions),
             auto_free,
             last_allocations: Vec::new(),
             losses_before: self.losses,
@@ -127,6 +147,11 @@ impl ProcessLoader<'_> {
                     executable.last_allocations.push(allocation);
                 }
             }
+        }
+        if executable.edges.len() > executable.nodes.len() {
+            let name = trace.names.intern_ref(format!("graph {id}").as_str());
+            let work = trace.add_work(Some(name), WorkKind::Graph);
+            trace.add_op(caller.id, stream, work);
         }
         let first_launch = trace.graph_launches.len().into();
         trace.graph_launches.push(GraphLaunch {

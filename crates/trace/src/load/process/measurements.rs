@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use streamscope_format::{DeviceSpan, Footprint, Precision, SpanKind};
 
-/// From span keys to positions within a launch.
+/// From span keys to positions within a launch. Key 0 is that of a whole graph's span.
 pub type NodePositions = FxHashMap<u64, u32>;
 
 const PAGE: u32 = 32;
@@ -65,6 +65,7 @@ fn span_kind(work: &Work) -> Option<SpanKind> {
         WorkKind::Kernel(_) | WorkKind::Opaque => Some(SpanKind::Kernel),
         WorkKind::Copy(_) => Some(SpanKind::Copy),
         WorkKind::Memset { .. } => Some(SpanKind::Memset),
+        WorkKind::Graph => Some(SpanKind::Graph),
         _ => None,
     }
 }
@@ -185,6 +186,8 @@ impl Joins {
         trace.ops[op].accesses = trace.add_accesses(&accesses);
         trace.ops[op].measured = true;
         trace.ops[op].is_system_scoped = footprint.is_system_scoped;
+        let process = trace.process_of(trace.ops[op].stream);
+        trace.processes[process].reused_footprints += u64::from(footprint.is_reused);
     }
 
     pub fn finish(mut self, trace: &mut Builder, clock: Clock, memory: &AddressSpace) {

@@ -64,6 +64,7 @@ pub struct ProcessLoader<'a> {
     losses: usize,
     /// A graph was launched after a loss that may have held updates to it.
     has_stale_graph: bool,
+    times_whole_graphs: bool,
 }
 
 /// The call that is being replayed.
@@ -113,6 +114,7 @@ impl<'a> ProcessLoader<'a> {
             open_slices: tracks::OpenSlices::default(),
             losses: 0,
             has_stale_graph: false,
+            times_whole_graphs: false,
         }
     }
 
@@ -172,6 +174,7 @@ impl<'a> ProcessLoader<'a> {
                 let total = &mut trace.losses.dropped_records;
                 *total = total.saturating_add(device_spans).saturating_add(other);
             }
+            Record::TimesWholeGraphs => self.times_whole_graphs = true,
             Record::Notice { kind, text } => trace.add_notice(kind, text),
             Record::ProcessEnd { ending, time_ns } => {
                 trace.processes[self.id].ending = Some(ending);
@@ -284,8 +287,7 @@ impl<'a> ProcessLoader<'a> {
         self.open_slices.finish(trace, end_ns);
         self.host_functions
             .finish(trace, end_ns, self.continuity.last_loss_ns());
-        let run_ended = self.file.ending.is_some();
         let stays_in_doubt = self.definitions.lacks_a_stream || self.has_stale_graph;
-        self.continuity.finish(trace, run_ended, stays_in_doubt);
+        (self.continuity).finish(trace, self.file.ending, stays_in_doubt);
     }
 }
