@@ -5,10 +5,8 @@
 //
 // The kernels do nothing, except with `writes`. It prints each round's time for a kernel, its peak
 // memory, and when it ended. Given the pipe TURNS, it waits for a byte before each round and the end.
-#include <sys/resource.h>
-
 #include "common.h"
-using Clock = std::chrono::steady_clock;
+#include "rounds.h"
 constexpr int GRAPH_NODES = 50;
 
 __global__ void tick(int* out, const int* in, int n) {
@@ -47,28 +45,15 @@ int main(int argc, char** argv) {
   if (argc < 5) return fputs("usage: storm launches|writes|graphs THREADS ROUNDS KERNELS [TURNS]\n", stderr), 2;
   std::vector<Lane> lanes(atoi(argv[2]));
   const int rounds = atoi(argv[3]), kernels = atoi(argv[4]);
-  FILE* turns = argc > 5 ? fopen(argv[5], "r") : nullptr;
   for (Lane& lane : lanes) {
     lane.writes = argument(argc, argv) == "writes";
     if (argument(argc, argv) == "graphs") lane.capture();
   }
 
-  say("ready");
-  for (int round = 0; round < rounds; round++) {
-    if (turns) fgetc(turns);
-    const auto start = Clock::now();
+  time_rounds(rounds, argc > 5 ? argv[5] : nullptr, double(kernels) * lanes.size(), [&] {
     std::vector<std::thread> others;
     for (size_t i = 1; i < lanes.size(); i++) others.emplace_back(&Lane::run, &lanes[i], kernels);
     lanes[0].run(kernels);
     for (std::thread& thread : others) thread.join();
-    printf("round_%d_ns %.0f\n", round, std::chrono::duration<double, std::nano>(Clock::now() - start).count() / kernels / lanes.size());
-    fflush(stdout);
-  }
-
-  if (turns) fgetc(turns);
-  rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  printf("peak_kib %ld\n", usage.ru_maxrss);
-  printf("ended_s %.3f\n", std::chrono::duration<double>(Clock::now().time_since_epoch()).count());
-  say_result(true);
+  });
 }
