@@ -12,10 +12,12 @@ mod chunk;
 mod header;
 mod record;
 mod section;
+mod threads;
 mod tracks;
 mod wire;
 mod work;
 
+pub mod ownership;
 pub mod settings;
 pub mod switch;
 
@@ -24,5 +26,6 @@ pub use chunk::{Chunk, ChunkKind, ChunkWriter, Chunks, Damage, MAX_CHUNK_BYTES};
 pub use header::{FileHeader, HeaderError, VERSION};
 pub use record::*;
 pub use section::{DecodeError, EncodedAction, Section, SectionWriter, Sections, Visitor};
+pub use threads::*;
 pub use tracks::*;
 pub use work::*;

@@ -4,7 +4,7 @@
 //! before its first use. Times are nanoseconds of the host's `CLOCK_MONOTONIC`.
 
 use crate::wire::Wire;
-use crate::{Access, Argument, Call, Mode, Sequence, SliceKind, ThreadState};
+use crate::{Access, Argument, Call, Contact, Mode, Sequence, SliceKind, ThreadState};
 
 /// One fact. A new kind goes at the end, since its position is its tag.
 #[derive(Debug, Clone, PartialEq, Wire)]
@@ -198,6 +198,10 @@ pub enum Record {
     },
     /// Each launch of a graph has one device span, and its nodes have none.
     TimesWholeGraphs,
+
+    /// The process's hand-offs and lock waits are recorded.
+    LocksWatched,
+    Contact(Contact),
 }
 
 /// When work ran on the device.

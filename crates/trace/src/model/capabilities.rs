@@ -25,6 +25,8 @@ pub struct Capabilities {
     pub symbols: bool,
     /// It would say how it ended, so if it does not, it was killed or is still running.
     pub ending: bool,
+    /// The hand-offs between its threads were recorded, and its long waits for locks.
+    pub host_locks: bool,
 }
 
 impl Capabilities {
@@ -39,6 +41,7 @@ impl Capabilities {
         stacks: true,
         symbols: true,
         ending: true,
+        host_locks: false,
     };
     /// Under `check`.
     pub const CHECKED: Self = Self {
@@ -57,6 +60,7 @@ impl Capabilities {
         stacks: false,
         symbols: false,
         ending: false,
+        host_locks: false,
     };
     /// Seen only from outside, as a data loader's worker is.
     pub const SAMPLED: Self = Self {

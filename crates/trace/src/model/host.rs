@@ -1,7 +1,8 @@
 //! What host threads did.
 
 use super::{
-    AllocationId, Api, CallId, ContextId, EventId, Mode, NameId, OpId, StackId, StreamId, ThreadId,
+    AllocationId, Api, CallId, ContextId, EventId, Mode, NameId, OpId, Primitive, Sharing, StackId,
+    StreamId, ThreadId, WaitEnd,
 };
 
 /// A call of the runtime or the driver.
@@ -87,6 +88,38 @@ pub enum HostEventKind {
     LoadModule,
     /// The call may have ordered or touched anything.
     Unmodelled,
+    /// The thread passes on all that it has done and learnt. By [`Primitive::Assumed`], every
+    /// thread of its host does.
+    Release {
+        channel: u64,
+        by: Primitive,
+    },
+    /// The thread follows each earlier release of the channel on its host.
+    Acquire {
+        channel: u64,
+        by: Primitive,
+    },
+    /// A long wait began. `holder` is the thread that it needed, with where that one took the lock
+    /// or gave the signal.
+    LockWait {
+        by: Primitive,
+        end: WaitEnd,
+        lasted_ns: i64,
+        holder: Option<ThreadId>,
+        holder_stack: Option<StackId>,
+    },
+    /// The allocations of one key are the same bytes, from their starts on.
+    ShareMemory {
+        allocation: AllocationId,
+        key: u64,
+        role: Sharing,
+    },
+    /// The events of one key are one event.
+    ShareEvent {
+        event: EventId,
+        key: u64,
+        role: Sharing,
+    },
 }
 
 renumber!(HostEventKind {
@@ -98,4 +131,8 @@ renumber!(HostEventKind {
     Self::Alloc(allocation) | Self::Free(allocation) => [allocation],
     Self::HostFunctionBegin(op) | Self::HostFunctionEnd(op) => [op],
     Self::CpuAccess { .. } | Self::LoadModule | Self::Unmodelled => [],
+    Self::Release { .. } | Self::Acquire { .. } => [],
+    Self::LockWait { holder, holder_stack, .. } => [holder, holder_stack],
+    Self::ShareMemory { allocation, .. } => [allocation],
+    Self::ShareEvent { event, .. } => [event],
 });

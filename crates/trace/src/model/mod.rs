@@ -30,6 +30,7 @@ pub use streamscope_format::{
     Api, Condition, Ending, Framework, INPUT_SHAPES, Memory, NoticeKind, Region, SliceKind,
     SourceOrder, StreamKind, ThreadState, Trigger,
 };
+pub use streamscope_format::{Primitive, Sharing, WaitEnd};
 pub use tracks::*;
 pub use work::*;
 

@@ -91,7 +91,7 @@ renumber!(Stream: context, created_by, destroyed_by);
 #[derive(Debug, Clone)]
 pub struct Event {
     pub process: ProcessId,
-    /// Another process may record it, unseen.
+    /// Another process may record it.
     pub shared: bool,
     pub created_by: Option<CallId>,
 }

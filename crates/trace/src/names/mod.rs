@@ -5,13 +5,9 @@ mod kernel;
 mod user_code;
 
 pub use kernel::KernelName;
-pub use user_code::{is_user_module, is_user_native, is_user_python};
+pub use streamscope_format::ownership::{file_name, is_user_module, is_user_python};
+pub use user_code::is_user_native;
 
 pub(crate) use cpp::Declaration;
 pub(crate) use kernel::{Parameter, parameters};
 pub(crate) use user_code::is_host_stub;
-
-/// The last part of a path, whichever system wrote it.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
-}

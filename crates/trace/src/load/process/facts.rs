@@ -96,6 +96,7 @@ pub fn fact_time_ns(record: &Record) -> Option<i64> {
         | Record::BlockFree { time_ns, .. }
         | Record::Variable { time_ns, .. }
         | Record::CpuAccess { time_ns, .. } => Some(*time_ns),
+        Record::Contact(contact) => Some(contact.time_ns),
         _ => None,
     }
 }
@@ -114,6 +115,7 @@ impl ProcessLoader<'_> {
             | Record::Mark { .. }
             | Record::Counter { .. }
             | Record::Sample { .. } => self.add_to_track(trace, thread, now_ns, fact),
+            Record::Contact(ref contact) => self.add_contact(trace, thread, contact),
             Record::Variable {
                 name,
                 address,

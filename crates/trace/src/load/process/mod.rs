@@ -2,6 +2,7 @@
 
 mod actions;
 mod autograd;
+mod contacts;
 mod continuity;
 mod definitions;
 mod facts;
@@ -59,6 +60,7 @@ pub struct ProcessLoader<'a> {
     executables: FxHashMap<u32, graphs::Executable>,
     joins: measurements::Joins,
     host_functions: facts::HostFunctions,
+    contacts: contacts::Contacts,
     open_slices: tracks::OpenSlices,
     /// How many times records have been lost so far.
     losses: usize,
@@ -111,6 +113,7 @@ impl<'a> ProcessLoader<'a> {
             executables: FxHashMap::default(),
             joins: measurements::Joins::default(),
             host_functions: facts::HostFunctions::default(),
+            contacts: contacts::Contacts::default(),
             open_slices: tracks::OpenSlices::default(),
             losses: 0,
             has_stale_graph: false,
@@ -176,6 +179,7 @@ impl<'a> ProcessLoader<'a> {
             }
             Record::TimesWholeGraphs => self.times_whole_graphs = true,
             Record::Notice { kind, text } => trace.add_notice(kind, text),
+            Record::LocksWatched => trace.processes[self.id].capabilities.host_locks = true,
             Record::ProcessEnd { ending, time_ns } => {
                 trace.processes[self.id].ending = Some(ending);
                 self.continuity.see(time_ns);
