@@ -27,6 +27,8 @@ pub struct Runtime {
     /// interpreter's own lies there.
     pub thread_cframe: Option<usize>,
     pub gil: Gil,
+    /// A free-threaded build's GIL, which is mostly off, begins with a field that says so.
+    pub gil_prefix: usize,
 }
 
 /// Where the GIL is.
@@ -38,8 +40,13 @@ pub enum Gil {
 
 impl Runtime {
     /// `start` is the start of `_PyRuntime`. The error names the interpreter that does not fit.
-    pub fn of(version: &str, start: &[u8; DEBUG_OFFSETS_SIZE]) -> Result<Self, String> {
-        let layout = Layout::of(version).ok_or_else(|| format!("Python {version}"))?;
+    pub fn of(
+        version: &str,
+        is_free_threaded: bool,
+        start: &[u8; DEBUG_OFFSETS_SIZE],
+    ) -> Result<Self, String> {
+        let layout =
+            Layout::of(version, is_free_threaded).ok_or_else(|| format!("Python {version}"))?;
         let known = |first_interpreter, interpreter_first_thread, thread_id, cframe, gil| Self {
             layout,
             first_interpreter,
@@ -49,6 +56,7 @@ impl Runtime {
             thread_id,
             thread_cframe: Some(cframe),
             gil,
+            gil_prefix: 0,
         };
         let published = |table: Table| table.read(layout, start, version);
         match version.split('.').nth(1) {
@@ -57,6 +65,7 @@ impl Runtime {
             Some("12") => Ok(known(40, 72, 136, 56, Gil::PointedToFromInterpreter(384))),
             Some("13") => published(TABLE_3_13),
             Some("14") => published(TABLE_3_14),
+            Some("15") => published(TABLE_3_15),
             _ => Err(format!("Python {version}")),
         }
     }
@@ -66,6 +75,7 @@ impl Runtime {
 struct Table {
     gil: usize,
     thread: usize,
+    thread_id: usize,
     frame: usize,
     code: usize,
 }
@@ -73,6 +83,7 @@ struct Table {
 const TABLE_3_13: Table = Table {
     gil: 112,
     thread: 152,
+    thread_id: 192,
     frame: 224,
     code: 272,
 };
@@ -80,18 +91,24 @@ const TABLE_3_13: Table = Table {
 const TABLE_3_14: Table = Table {
     gil: 120,
     thread: 176,
+    thread_id: 216,
     frame: 248,
     code: 312,
+};
+
+const TABLE_3_15: Table = Table {
+    thread_id: 240,
+    frame: 312,
+    code: 376,
+    ..TABLE_3_14
 };
 
 impl Table {
     fn read(&self, mut layout: Layout, start: &[u8], version: &str) -> Result<Runtime, String> {
         let at = |offset: usize| usize::from_ne_bytes(std::array::from_fn(|i| start[offset + i]));
-        if !start.starts_with(b"xdebugpy") {
+        let is_free_threaded = at(16) != 0;
+        if !start.starts_with(b"xdebugpy") || is_free_threaded != (layout.extra_header != 0) {
             return Err(format!("a modified Python {version}"));
-        }
-        if at(16) != 0 {
-            return Err(format!("a free-threaded Python {version}"));
         }
         layout.thread_frame = at(self.thread + 32);
         layout.frame_caller = at(self.frame + 8);
@@ -113,9 +130,10 @@ impl Table {
             interpreter_next: at(64),
             interpreter_first_thread: at(72),
             thread_next: at(self.thread + 16),
-            thread_id: at(self.thread + 40),
+            thread_id: at(self.thread_id),
             thread_cframe: None,
             gil: Gil::PointedToFromInterpreter(at(self.gil)),
+            gil_prefix: if is_free_threaded { 8 } else { 0 },
         })
     }
 }

@@ -8,11 +8,12 @@ pub enum Characters {
     PointedToFrom(usize),
 }
 
-/// The characters' place and the bytes of each, by the byte at [`crate::layout::STRING_STATE`].
+/// The characters' place and the bytes of each, by the two bytes at [`crate::layout::STRING_STATE`].
 #[inline]
-pub fn form(state: u8, layout: &Layout) -> (Characters, usize) {
+pub fn form(state: u16, layout: &Layout) -> (Characters, usize) {
     const COMPACT: u8 = 1 << 5;
     const ASCII: u8 = 1 << 6;
+    let state = (state >> layout.string_state_shift) as u8;
     let place = match (state & COMPACT != 0, state & ASCII != 0) {
         (true, true) => Characters::At(layout.ascii_size),
         (true, false) => Characters::At(layout.compact_size),

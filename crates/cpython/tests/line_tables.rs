@@ -13,7 +13,7 @@ fn every_instruction_has_the_line_that_python_gives_it() {
         let output = Command::new(&python).args(["-c", program]).output();
         let output = String::from_utf8(output.unwrap().stdout).unwrap();
         let (version, codes) = output.split_once('\n').unwrap();
-        let layout = Layout::of(version).unwrap();
+        let layout = Layout::of(version, false).unwrap();
         assert!(codes.lines().count() > 100);
         for code in codes.lines() {
             let mut words = code.split(' ');

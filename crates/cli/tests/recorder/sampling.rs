@@ -260,8 +260,14 @@ fn python_threads_show_their_lines_and_who_has_the_gil() {
         "Running with the GIL: <module>[begins] main …work[forked] décode",
         "Running with the GIL: …work[spawned] décode",
     ];
+    let without_gil = expected.map(|text| text.replace(" with the GIL", ""));
+    let without_gil = without_gil.iter().filter(|text| !text.contains("Gil"));
+    let without_gil = Vec::from_iter(without_gil.map(String::as_str));
     for python in pythons("TEST_PYTHONS") {
-        let trace = until_seen(&guest, &expected, |ms| {
+        let banner = std::process::Command::new(&python).arg("-VV").output();
+        let has_gil = !String::from_utf8_lossy(&banner.unwrap().stdout).contains("free-threading");
+        let expected = if has_gil { &expected[..] } else { &without_gil };
+        let trace = until_seen(&guest, expected, |ms| {
             record_other(&guest, &python, &[&source("sampled.py")], ms);
         });
         let seen = descriptions(&trace);

@@ -1,13 +1,15 @@
 //! Names each `nn.Module` by its path from the outermost one that was called, such as
 //! `ResNet.layer1.0.conv1`.
 
-use crate::journal;
 use crate::python::objects::{Reference, Weak};
+use crate::{clock, journal};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
 
 /// More outermost modules of one class share the last name.
 const MAX_NAMESAKES: usize = 64;
+const LOCK_PATIENCE: Duration = Duration::from_millis(5);
 
 struct Known {
     module: Weak,
@@ -25,10 +27,18 @@ struct Names {
     alive_at_last_sweep: usize,
 }
 
-/// A string id. Only the holder of the GIL gets here, and it does not let go meanwhile.
+/// A string id. Without a GIL the lock's holder may be waiting for every thread to stop, so it is
+/// not waited for long.
 pub fn name_of(module: &Reference) -> Option<u32> {
     static NAMES: LazyLock<Mutex<Names>> = LazyLock::new(Mutex::default);
-    let mut names = NAMES.try_lock().ok()?;
+    let mut names = NAMES.try_lock().ok();
+    if names.is_none() {
+        clock::wait_until(LOCK_PATIENCE, || {
+            names = NAMES.try_lock().ok();
+            names.is_some()
+        });
+    }
+    let mut names = names?;
     if let Some(known) = names.get(module.address()) {
         return Some(known.name);
     }

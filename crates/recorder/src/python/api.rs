@@ -49,7 +49,6 @@ functions! {
     Py_IsInitialized: unsafe extern "C" fn() -> c_int,
     Py_AddPendingCall: unsafe extern "C" fn(PendingCall, *mut c_void) -> c_int,
     PyGILState_GetThisThreadState: unsafe extern "C" fn() -> usize,
-    PyCode_Addr2Line: unsafe extern "C" fn(usize, c_int) -> c_int,
     PyCode_Type: usize,
     // The rest need the GIL.
     PyExc_Exception: usize,

@@ -13,6 +13,7 @@ use crate::journal;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
+use streamscope_cpython::lines::Lines;
 use streamscope_format::{Frame, NoticeKind};
 
 /// Of a deeper stack, the innermost are kept.
@@ -65,7 +66,7 @@ pub fn attach() {
             NoticeKind::Limitation,
             format!(
                 "call sites are native frames, not Python lines: this is {interpreter}, and only \
-                 the ordinary builds of CPython 3.10 to 3.14 can be read"
+                 {READABLE} can be read"
             ),
         ),
     }
@@ -75,15 +76,16 @@ fn layout_of(api: &Api) -> Result<Layout, String> {
     // SAFETY: the version is a static string, which may be asked for at any time.
     let banner = unsafe { c_text((api.Py_GetVersion)()) };
     let version = banner.split(' ').next().unwrap_or_default();
-    if banner.contains("free-threading") {
-        return Err(format!("a free-threaded Python {version}"));
-    }
+    let is_free_threaded = api::symbol(c"_Py_MergeZeroLocalRefcount").is_some();
     if api::symbol(c"_Py_NegativeRefcount").is_some() {
         return Err(format!("a debug build of Python {version}"));
     }
-    let layout = Layout::of(version).ok_or_else(|| format!("Python {version}"))?;
+    let layout =
+        Layout::of(version, is_free_threaded).ok_or_else(|| format!("Python {version}"))?;
     // SAFETY: a type object is far larger than this offset in every build.
-    if unsafe { field::<usize>(api.PyCode_Type, TYPE_BASIC_SIZE) } != layout.code_size {
+    if unsafe { field::<usize>(api.PyCode_Type, layout.past_header(TYPE_BASIC_SIZE)) }
+        != layout.code_size
+    {
         return Err(format!("a modified Python {version}"));
     }
     Ok(layout)
@@ -92,6 +94,12 @@ fn layout_of(api: &Api) -> Result<Layout, String> {
 /// Whether the program runs in an interpreter whose objects we can read.
 pub fn is_understood() -> bool {
     INTERPRETER.get().is_some()
+}
+
+/// As [`Layout::past_header`].
+#[inline]
+pub fn past_header(offset: usize) -> usize {
+    (INTERPRETER.get()).map_or(offset, |interpreter| interpreter.layout.past_header(offset))
 }
 
 #[inline]
@@ -155,12 +163,13 @@ impl Interpreter {
                     let owner: u8 = field(frame, owner);
                     if owner >= FIRST_INTERNAL_OWNER
                         || code == 0
-                        || field::<usize>(code, OBJECT_TYPE) != self.api.PyCode_Type
+                        || field::<usize>(code, layout.past_header(OBJECT_TYPE))
+                            != self.api.PyCode_Type
                     {
                         return None;
                     }
                     let offset = field::<usize>(frame, instruction)
-                        .wrapping_sub(code + layout.code_size)
+                        .wrapping_sub(instructions_of(frame, code, layout))
                         as i32;
                     if owner != OWNED_BY_GENERATOR && offset / 2 < field(code, code_first_traceable)
                     {
@@ -201,10 +210,16 @@ impl Interpreter {
     /// The place comes from a reading that still lives.
     #[cold]
     pub unsafe fn describe(&self, place: Place) -> Frame {
-        // SAFETY: the caller's promise. Finding a line only reads the code's table.
+        // SAFETY: the caller's promise. The interpreter's own way to a line may take a lock.
         let (function, file, line) = unsafe {
             let text = |offset| Text::of(field(place.code, offset), &self.layout).decode();
-            let line = (self.api.PyCode_Addr2Line)(place.code, place.byte_offset);
+            let first_line = field(place.code, self.layout.identity.first_line);
+            let lines = Lines::parse(
+                line_table(place.code, &self.layout),
+                first_line,
+                &self.layout,
+            );
+            let line = lines.at(place.byte_offset.into());
             (
                 text(self.layout.code_name),
                 text(self.layout.code_file),
@@ -218,8 +233,42 @@ impl Interpreter {
         Frame::Python {
             function: journal::intern(&function),
             file: journal::intern(&path.map_or(file, |path| path.to_string_lossy().into())),
-            line: line.max(0) as u32,
+            line,
         }
+    }
+}
+
+/// Where the instructions begin that a frame runs.
+///
+/// # Safety
+/// The frame is one of this thread's, and `code` its code object.
+#[inline(always)]
+unsafe fn instructions_of(frame: usize, code: usize, layout: &Layout) -> usize {
+    // SAFETY: the caller's promise. A table has each copy that a frame runs.
+    unsafe {
+        if let Some(copies) = layout.thread_copies
+            && let number @ 1.. = field::<i32>(frame, copies.frame_number)
+        {
+            return field(
+                field(code, copies.code_table),
+                COPIES_FIRST + 8 * number as usize,
+            );
+        }
+    }
+    code + layout.code_size
+}
+
+/// # Safety
+/// `code` is a code object that outlives the result.
+unsafe fn line_table<'a>(code: usize, layout: &Layout) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let table: usize = field(code, layout.identity.line_table);
+        let start = table + layout.past_header(BYTES_DATA);
+        c_array(
+            start as *const u8,
+            field(table, layout.past_header(OBJECT_LENGTH)),
+        )
     }
 }
 
@@ -231,15 +280,11 @@ impl Interpreter {
 unsafe fn fingerprint_of(code: usize, layout: &Layout) -> u64 {
     // SAFETY: the caller's promise.
     unsafe {
-        let table: usize = field(code, layout.identity.line_table);
         FxBuildHasher.hash_one((
             field::<i32>(code, layout.identity.first_line),
             Text::of(field(code, layout.code_file), layout).bytes,
             Text::of(field(code, layout.code_name), layout).bytes,
-            c_array(
-                (table + BYTES_DATA) as *const u8,
-                field(table, OBJECT_LENGTH),
-            ),
+            line_table(code, layout),
         ))
     }
 }

@@ -1,6 +1,10 @@
 //! References to Python's objects. Everything here needs the GIL, and runs no Python code of ours.
+//!
+//! In a free-threaded build, "the GIL is held" means that the thread's state is attached. Other
+//! threads then change dicts under us, so nothing is borrowed from one.
 
 use super::api::{self, Object, functions, symbol};
+use super::frames::past_header;
 use super::layout::{OBJECT_TYPE, field};
 use crate::ffi::c_text;
 use std::borrow::Cow;
@@ -20,6 +24,7 @@ functions! {
     PyFunction_Type: usize,
     Py_DecRef: unsafe extern "C" fn(Object),
     Py_IncRef: unsafe extern "C" fn(Object),
+    PyDict_Copy: unsafe extern "C" fn(Object) -> Object,
     PyDict_GetItemString: unsafe extern "C" fn(Object, *const c_char) -> Object,
     PyDict_Next: unsafe extern "C" fn(Object, *mut isize, *mut Object, *mut Object) -> c_int,
     PyErr_Clear: unsafe extern "C" fn(),
@@ -106,12 +111,12 @@ impl Reference {
 
     fn class(&self) -> usize {
         // SAFETY: every object begins so.
-        unsafe { field(self.address(), OBJECT_TYPE) }
+        unsafe { field(self.address(), past_header(OBJECT_TYPE)) }
     }
 
     pub fn class_name(&self) -> Cow<'_, str> {
         // SAFETY: an object keeps its class alive.
-        unsafe { c_text(field(self.class(), TYPE_NAME)) }
+        unsafe { c_text(field(self.class(), past_header(TYPE_NAME))) }
     }
 
     pub fn attribute(&self, name: &CStr) -> Option<Self> {
@@ -128,18 +133,38 @@ impl Reference {
 
     /// Of a dict.
     pub fn value(&self, key: &CStr) -> Option<Self> {
-        // SAFETY: the GIL is held, and it checks the type.
-        self.share(unsafe { (self.functions.PyDict_GetItemString)(self.object, key.as_ptr()) })
+        type Getter = unsafe extern "C" fn(Object, *const c_char, *mut Object) -> c_int;
+        static COUNTING: OnceLock<Option<usize>> = OnceLock::new();
+        let find = || Some(symbol(c"PyDict_GetItemStringRef")?.as_ptr() as usize);
+        // SAFETY: the GIL is held, and both check the type. The second is in 3.13 and later.
+        unsafe {
+            let Some(get) = *COUNTING.get_or_init(find) else {
+                return self.share((self.functions.PyDict_GetItemString)(
+                    self.object,
+                    key.as_ptr(),
+                ));
+            };
+            let mut value = null_mut();
+            std::mem::transmute::<usize, Getter>(get)(self.object, key.as_ptr(), &mut value);
+            self.take(value)
+        }
     }
 
     /// A dict's keys and values. Anything else has none.
     pub fn entries(&self) -> impl Iterator<Item = (Self, Self)> {
+        // SAFETY: the GIL is held, and it checks the type.
+        let copy = self.take(unsafe { (self.functions.PyDict_Copy)(self.object) });
         let mut position = 0;
         std::iter::from_fn(move || {
             let (mut key, mut value) = (null_mut(), null_mut());
-            // SAFETY: the GIL is held, and it checks the type. It leaves both null at the end.
+            // SAFETY: the GIL is held, and the copy is ours. It leaves both null at the end.
             unsafe {
-                (self.functions.PyDict_Next)(self.object, &mut position, &mut key, &mut value)
+                (self.functions.PyDict_Next)(
+                    copy.as_ref()?.object,
+                    &mut position,
+                    &mut key,
+                    &mut value,
+                )
             };
             self.share(key).zip(self.share(value))
         })
@@ -189,8 +214,10 @@ impl Reference {
                 unsafe { (self.0.PyGC_Enable)() };
             }
         }
+        // There the switch is shared with running threads, and collections start only in Python code.
+        let is_free_threaded = past_header(0) != 0;
         // SAFETY: the GIL is held.
-        let was_enabled = unsafe { (self.functions.PyGC_Disable)() } != 0;
+        let was_enabled = !is_free_threaded && unsafe { (self.functions.PyGC_Disable)() } != 0;
         let _resume = was_enabled.then(|| Resume(self.functions));
         body()
     }
@@ -198,7 +225,7 @@ impl Reference {
     fn vectorcall_slot(&self) -> Option<*mut Vectorcall> {
         let class = Some(self.class()).filter(|&class| class == self.functions.PyFunction_Type)?;
         // SAFETY: the class says where its objects keep it.
-        let offset: usize = unsafe { field(class, TYPE_VECTORCALL_OFFSET) };
+        let offset: usize = unsafe { field(class, past_header(TYPE_VECTORCALL_OFFSET)) };
         Some((self.address() + offset) as *mut Vectorcall)
     }
 

@@ -17,12 +17,13 @@ impl Text<'_> {
     pub unsafe fn of(object: usize, layout: &Layout) -> Self {
         // SAFETY: the caller's promise. The characters follow a compact string, and others point to them.
         unsafe {
-            let (place, width) = text::form(field(object, STRING_STATE), layout);
+            let (place, width) =
+                text::form(field(object, layout.past_header(STRING_STATE)), layout);
             let data = match place {
                 Characters::At(offset) => object + offset,
                 Characters::PointedToFrom(offset) => field(object, offset),
             };
-            let length: usize = field(object, OBJECT_LENGTH);
+            let length: usize = field(object, layout.past_header(OBJECT_LENGTH));
             Self {
                 bytes: crate::ffi::c_array(data as *const u8, length * width),
                 width,

@@ -90,7 +90,8 @@ impl Codes {
 
     fn fingerprint(&self, object: &[u8]) -> Option<Fingerprint> {
         let layout = &self.layout;
-        word_at(object, OBJECT_TYPE).filter(|&its_type| its_type == self.code_type)?;
+        word_at(object, layout.past_header(OBJECT_TYPE))
+            .filter(|&its_type| its_type == self.code_type)?;
         Some(Fingerprint {
             name: word_at(object, layout.code_name)?,
             file: word_at(object, layout.code_file)?,
@@ -102,15 +103,18 @@ impl Codes {
 
     fn read(&self, object: &[u8], fingerprint: Fingerprint, output: &mut Output) -> Option<Code> {
         let table = fingerprint.line_table;
-        let length = (self.memory.word(table, OBJECT_LENGTH)).filter(|&n| n <= MAX_TABLE_BYTES)?;
-        let table = self.memory.vector(table + BYTES_DATA, length)?;
+        let length_at = self.layout.past_header(OBJECT_LENGTH);
+        let length = (self.memory.word(table, length_at)).filter(|&n| n <= MAX_TABLE_BYTES)?;
+        let table = self
+            .memory
+            .vector(table + self.layout.past_header(BYTES_DATA), length)?;
         let (end, first_traceable) = match self.layout.position {
             Position::Index(_) => (i64::MAX, i64::MIN),
             Position::Pointer {
                 code_first_traceable,
                 ..
             } => (
-                2 * i64::from(int_at(object, OBJECT_LENGTH)?),
+                2 * i64::from(int_at(object, length_at)?),
                 2 * i64::from(int_at(object, code_first_traceable)?),
             ),
         };
@@ -126,9 +130,10 @@ impl Codes {
     }
 
     fn text(&self, object: usize) -> Option<String> {
-        let head = self.memory.array::<{ STRING_STATE + 1 }>(object)?;
+        let head = (self.memory).array::<{ STRING_STATE + 2 }>(self.layout.past_header(object))?;
+        let state = u16::from_ne_bytes(*head.last_chunk()?);
         let length = word_at(&head, OBJECT_LENGTH)?.min(MAX_NAME_LENGTH);
-        let (place, width @ (1 | 2 | 4)) = text::form(head[STRING_STATE], &self.layout) else {
+        let (place, width @ (1 | 2 | 4)) = text::form(state, &self.layout) else {
             return None;
         };
         let data = match place {

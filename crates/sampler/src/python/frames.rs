@@ -113,7 +113,14 @@ fn read_frame(frame: usize, layout: &Layout, snapshot: &mut Snapshot) -> Option<
             if owner >= FIRST_INTERNAL_OWNER {
                 return (owner <= LAST_INTERNAL_OWNER).then_some(None);
             }
-            let first = code.wrapping_add(layout.code_size);
+            let mut first = code.wrapping_add(layout.code_size);
+            if let Some(copies) = layout.thread_copies
+                && let number @ 1.. =
+                    i32::from_ne_bytes(snapshot.array(frame, copies.frame_number)?)
+            {
+                let table = snapshot.word(code, copies.code_table)?;
+                first = snapshot.word(table, COPIES_FIRST + 8 * number as usize)?;
+            }
             let offset = snapshot.word(frame, instruction)?.wrapping_sub(first);
             (offset as i64, owner == OWNED_BY_GENERATOR)
         }

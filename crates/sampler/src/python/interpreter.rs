@@ -9,7 +9,7 @@ use crate::native::{AddressSpace, NativeFrame};
 use crate::output::Output;
 use crate::probe;
 use libc::pid_t;
-use streamscope_cpython::layout::{OBJECT_TYPE, TYPE_BASIC_SIZE};
+use streamscope_cpython::layout::{FREE_THREADED_HEADER, OBJECT_TYPE, READABLE, TYPE_BASIC_SIZE};
 use streamscope_cpython::runtime::{GIL_HOLDER, GIL_LOCKED, GIL_SIZE, Gil, Runtime};
 
 /// The part of a thread's state that has all we read.
@@ -35,7 +35,7 @@ impl Search {
                 Some(Err(interpreter)) => {
                     shared.limits.add(format!(
                         "samples have native frames, not Python lines: this is {interpreter}, and \
-                         only the ordinary builds of CPython 3.10 to 3.14 can be read"
+                         only {READABLE} can be read"
                     ));
                     *self = Self::Unreadable;
                 }
@@ -96,20 +96,18 @@ impl Interpreter {
         let (memory, files) = (space.memory, &mut shared.files);
         let mut symbol = |name| space.symbol(files, |file| file.starts_with("libpython"), name);
         let (code_type, evaluator) = (symbol("PyCode_Type")?, symbol("PyEval_EvalCode")?);
-        // Even the header of its objects differs.
-        if symbol("_Py_MergeZeroLocalRefcount").is_some() {
-            return Some(Err("a free-threaded Python".into()));
-        }
+        let is_free_threaded = symbol("_Py_MergeZeroLocalRefcount").is_some();
+        let extra_header = usize::from(is_free_threaded) * FREE_THREADED_HEADER;
         // A library's pointers lead somewhere only once it has been wholly loaded.
-        memory.word(memory.word(code_type, OBJECT_TYPE)?, 0)?;
+        memory.word(memory.word(code_type, OBJECT_TYPE + extra_header)?, 0)?;
         let version = match (symbol("Py_Version"), symbol("Py_NewRef")) {
             (Some(version), _) => version_text(memory.array(version)?)?,
             (None, Some(_)) => "3.10.x".into(),
             (None, None) => return Some(Err("a Python older than 3.10".into())),
         };
         let address = symbol("_PyRuntime")?;
-        let runtime = Runtime::of(&version, &memory.array(address)?);
-        let code_size = memory.word(code_type, TYPE_BASIC_SIZE)?;
+        let runtime = Runtime::of(&version, is_free_threaded, &memory.array(address)?);
+        let code_size = memory.word(code_type, TYPE_BASIC_SIZE + extra_header)?;
         let fitting = runtime.and_then(|runtime| match runtime.layout.code_size == code_size {
             true => Ok(runtime),
             false => Err(format!("a modified Python {version}")),
@@ -196,7 +194,9 @@ impl Interpreter {
         let main = all.take(MAX_LIST).last()?;
         self.gil = match runtime.gil {
             Gil::InRuntime(offset) => Some(self.address + offset),
-            Gil::PointedToFromInterpreter(offset) => follow(main, offset),
+            Gil::PointedToFromInterpreter(offset) => {
+                follow(main, offset).map(|gil| gil + runtime.gil_prefix)
+            }
         };
         let mut address = follow(main, runtime.interpreter_first_thread)?;
         while address != 0 && self.states.len() < MAX_LIST {
