@@ -1,5 +1,6 @@
 //! Names for native frames, and the source around the user's lines.
 
+mod debug_file;
 mod native;
 mod source;
 #[cfg(all(test, target_os = "linux"))]

@@ -1,6 +1,8 @@
 //! From addresses in an executable or library to functions, files and lines.
 
+use super::debug_file;
 use object::{Object, ObjectSymbol, SymbolKind};
+use std::path::Path;
 use streamscope_format::{AddressSymbols, Symbol};
 use streamscope_trace::names::is_user_module;
 
@@ -14,13 +16,23 @@ pub fn symbolise(path: &str, build_id: &[u8], addresses: &[u64]) -> Option<Vec<A
     if !build_id.is_empty() && object.build_id().ok()? != Some(build_id) {
         return None;
     }
+    let split_off = (!object.has_debug_symbols()).then(|| debug_file::of(path.as_ref(), &object));
+    let split_off = split_off.flatten();
+    let split_object = (split_off.as_ref()).and_then(|file| object::File::parse(&*file.bytes).ok());
+    let (debug_path, debug_object) = match (&split_off, &split_object) {
+        (Some(file), Some(object)) => (&*file.path, object),
+        _ => (Path::new(path), &object),
+    };
     // No site is ever in a library's code, and its debug info may take seconds to read.
-    let wants_lines = is_user_module(path) && object.has_debug_symbols();
-    let debug_info = wants_lines
-        .then(|| addr2line::Loader::new(path).ok())
-        .flatten();
+    let wants_lines = is_user_module(path) && debug_object.has_debug_symbols();
+    let load = || {
+        let supplement = debug_file::supplement_of(debug_path, debug_object);
+        addr2line::Loader::new_with_sup(debug_path, supplement).ok()
+    };
+    let debug_info = wants_lines.then(load).flatten();
 
-    let symbols = addresses.iter().zip(function_names(&object, addresses));
+    let symbols = object.dynamic_symbols().chain(debug_object.symbols());
+    let symbols = addresses.iter().zip(function_names(symbols, addresses));
     let symbols = symbols.map(|(&address, name)| {
         let frames = debug_info
             .as_ref()
@@ -46,9 +58,12 @@ pub fn symbolise(path: &str, build_id: &[u8], addresses: &[u64]) -> Option<Vec<A
 
 /// One pass over the symbol tables, which reads only the names that are wanted. PyTorch's have
 /// hundreds of thousands of entries, and sorting them would take longer.
-fn function_names<'a>(object: &'a object::File, addresses: &[u64]) -> Vec<Option<&'a str>> {
+fn function_names<'a>(
+    symbols: impl Iterator<Item = impl ObjectSymbol<'a>>,
+    addresses: &[u64],
+) -> Vec<Option<&'a str>> {
     let mut names = vec![None; addresses.len()];
-    for symbol in object.dynamic_symbols().chain(object.symbols()) {
+    for symbol in symbols {
         let (start, end) = (
             symbol.address(),
             symbol.address().saturating_add(symbol.size()),

@@ -139,6 +139,33 @@ fn without_debug_info_the_function_is_the_site() {
 }
 
 #[test]
+fn debug_info_that_was_split_off_is_found_by_its_link_and_by_its_build_id() {
+    let recorded = Recorded::new(&["-g"]);
+    let shell = |line: &str| {
+        let mut shell = Command::new("sh");
+        let status = shell
+            .args(["-ec", line])
+            .current_dir(&recorded.folder)
+            .status();
+        assert!(status.unwrap().success(), "{line}");
+    };
+    let whole = Some(("step", 4, Some("  api();")));
+    shell("objcopy --only-keep-debug --compress-debug-sections app app.debug");
+    shell("objcopy --strip-all --add-gnu-debuglink=app.debug app");
+    assert_eq!(site(&recorded.open()), whole);
+    shell("mkdir .debug; mv app.debug .debug");
+    assert_eq!(site(&recorded.open()), whole);
+
+    shell("mv .debug/app.debug kept; cc -g -O2 -no-pie -Wl,--build-id app.c -o app.debug");
+    assert_eq!(site(&recorded.open()), None, "it is of another build");
+    shell(
+        r"path=.build-id/$(readelf -n app | sed -n 's|.*Build ID: \(..\)|\1/|p').debug
+          mkdir -p ${path%/*}; mv kept $path",
+    );
+    assert_eq!(site(&recorded.open()), whole);
+}
+
+#[test]
 fn opening_uses_only_the_files_that_ran() {
     let recorded = Recorded::new(&["-g"]);
     assert_eq!(site(&recorded.open()), Some(("step", 4, Some("  api();"))));
