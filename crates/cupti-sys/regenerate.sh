@@ -31,7 +31,7 @@ cuda_types=(--blocklist-type 'CU[a-oq-z].*')
 generate "$cuda/include/cupti.h" cupti-sys/src/generated/cupti.rs Cupti '
   cuptiGetVersion cuptiGetResultString cuptiSubscribe cuptiEnableDomain cuptiEnableCallback cuptiGetCallbackName
   cuptiGetGraphNodeId cuptiActivityRegisterCallbacks cuptiActivityRegisterTimestampCallback
-  cuptiActivitySetAttribute cuptiActivityEnable cuptiActivityFlushAll cuptiActivityGetNextRecord cuptiActivityGetNumDroppedRecords' '
+  cuptiActivitySetAttribute cuptiActivityEnable cuptiActivityDisable cuptiActivityFlushAll cuptiActivityGetNextRecord cuptiActivityGetNumDroppedRecords' '
   CUpti_CallbackData CUpti_ResourceData CUpti_GraphData CUpti_CallbackIdResource CUpti_ActivityFlag
   CUpti_ActivityKernel9 CUpti_ActivityMemcpy5 CUpti_ActivityMemset4 CUpti_ActivityMemcpyPtoP4' "${cuda_types[@]}" --raw-line 'use super::driver::*;'
 

@@ -149,6 +149,9 @@ pub enum Action {
         address: u64,
         bytes: u64,
         memory: Memory,
+        /// The ordinal of the device whose memory it is.
+        #[wire(added)]
+        device: Option<u32>,
     },
     /// Ends each mapping in the range, and waits for nothing.
     Unmap {

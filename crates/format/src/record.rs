@@ -306,6 +306,17 @@ pub enum StreamKind {
 pub enum Framework {
     PyTorch,
     CuPy,
+    Rmm,
+}
+
+impl Framework {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PyTorch => "PyTorch",
+            Self::CuPy => "CuPy",
+            Self::Rmm => "RMM",
+        }
+    }
 }
 
 /// Why the recorder left calls out.

@@ -45,6 +45,24 @@ pub const INPUT_SHAPES: &str = "Input Dims";
 /// The name of the slice in which a data loader starts an epoch.
 pub const LOADER_START: &str = "iter(DataLoader)";
 
+/// A refused request for device memory is a slice of no length, of the kind [`SliceKind::Other`].
+/// These are its name and those of its arguments, each of which may be missing.
+pub mod out_of_memory {
+    pub const NAME: &str = "out of memory";
+    pub const BYTES: &str = "bytes";
+    /// The device's ordinal.
+    pub const DEVICE: &str = "device";
+    pub const FREE: &str = "free bytes";
+    pub const TOTAL: &str = "total bytes";
+    /// The framework that gave up. Without it, the driver refused.
+    pub const ALLOCATOR: &str = "allocator";
+}
+
+/// The name of the counter of what a device's stream-ordered pools hold, in use or not.
+pub fn pooled_bytes_counter(ordinal: u32) -> String {
+    format!("GPU {ordinal} memory in stream-ordered pools (bytes)")
+}
+
 /// An operator's place among the nodes that autograd numbers on each thread.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Wire)]
 pub struct Sequence {

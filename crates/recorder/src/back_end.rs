@@ -5,6 +5,7 @@
 
 use crate::worker::Worker;
 use cupti_sys::{CUgraphNode, LoadError};
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -25,6 +26,15 @@ pub trait BackEnd: Sync {
 
     /// The exit handlers are about to run in a forked child, or from within a CUDA call.
     fn exits_oddly(&self) {}
+
+    /// Waits for the kernels whose accesses are being measured, without ordering anything.
+    fn await_kernels(&self, _limit: Duration) {}
+
+    /// What another profiler may call in place of CUPTI's functions, by their names, given the
+    /// `cuptiSubscribe` that it is bound to. None if it must be turned away.
+    fn stand_ins(&self, _subscribe: usize) -> Vec<(&'static CStr, usize)> {
+        Vec::new()
+    }
 }
 
 static ATTACHED: OnceLock<&'static dyn BackEnd> = OnceLock::new();

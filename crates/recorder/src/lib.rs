@@ -13,6 +13,7 @@
 mod back_end;
 mod calls;
 mod check;
+mod client;
 mod clock;
 mod config;
 mod cuda;

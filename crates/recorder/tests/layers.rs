@@ -18,7 +18,7 @@ const LAYERS: [&[&str]; 6] = [
     &["journal", "window"],
     &["back_end", "cuda", "driver", "python", "stacks"],
     &["endings", "frameworks", "nvtx"],
-    &["calls"],
+    &["calls", "client"],
     &["check", "cupti"],
 ];
 

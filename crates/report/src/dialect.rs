@@ -43,6 +43,7 @@ impl From<Framework> for Dialect {
         match framework {
             Framework::PyTorch => Self::PyTorch,
             Framework::CuPy => Self::CuPy,
+            Framework::Rmm => Self::Python,
         }
     }
 }

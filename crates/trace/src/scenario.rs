@@ -357,6 +357,8 @@ impl Scenario {
             allocator,
             allocated,
             freed: None,
+            device: (!memory.is_host()).then_some(self.trace.contexts[self.context].device),
+            holds_blocks: false,
         };
         self.trace.allocations.push_and_get_key(allocation)
     }

@@ -48,6 +48,7 @@ impl Names {
                 address,
                 bytes,
                 memory,
+                ..
             } => self.allocations.push((address..address + bytes, memory)),
             &Action::Enqueue {
                 work:

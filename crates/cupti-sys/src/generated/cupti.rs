@@ -1059,6 +1059,8 @@ pub struct Cupti {
     >,
     pub cuptiActivityEnable:
         Result<unsafe extern "C" fn(kind: CUpti_ActivityKind) -> CUptiResult, ::libloading::Error>,
+    pub cuptiActivityDisable:
+        Result<unsafe extern "C" fn(kind: CUpti_ActivityKind) -> CUptiResult, ::libloading::Error>,
     pub cuptiActivityGetNumDroppedRecords: Result<
         unsafe extern "C" fn(context: CUcontext, streamId: u32, dropped: *mut usize) -> CUptiResult,
         ::libloading::Error,
@@ -1120,6 +1122,8 @@ impl Cupti {
             unsafe { __library.get(b"cuptiGetGraphNodeId\0") }.map(|sym| *sym);
         let cuptiActivityEnable =
             unsafe { __library.get(b"cuptiActivityEnable\0") }.map(|sym| *sym);
+        let cuptiActivityDisable =
+            unsafe { __library.get(b"cuptiActivityDisable\0") }.map(|sym| *sym);
         let cuptiActivityGetNumDroppedRecords =
             unsafe { __library.get(b"cuptiActivityGetNumDroppedRecords\0") }.map(|sym| *sym);
         let cuptiActivityGetNextRecord =
@@ -1142,6 +1146,7 @@ impl Cupti {
             cuptiGetCallbackName,
             cuptiGetGraphNodeId,
             cuptiActivityEnable,
+            cuptiActivityDisable,
             cuptiActivityGetNumDroppedRecords,
             cuptiActivityGetNextRecord,
             cuptiActivityRegisterCallbacks,
@@ -1237,6 +1242,14 @@ impl Cupti {
         unsafe {
             (self
                 .cuptiActivityEnable
+                .as_ref()
+                .expect("Expected function, got error."))(kind)
+        }
+    }
+    pub unsafe fn cuptiActivityDisable(&self, kind: CUpti_ActivityKind) -> CUptiResult {
+        unsafe {
+            (self
+                .cuptiActivityDisable
                 .as_ref()
                 .expect("Expected function, got error."))(kind)
         }

@@ -1138,6 +1138,23 @@ pub struct CUgraphExecUpdateResultInfo_st {
 }
 pub type CUgraphExecUpdateResultInfo_v1 = CUgraphExecUpdateResultInfo_st;
 pub type CUgraphExecUpdateResultInfo = CUgraphExecUpdateResultInfo_v1;
+pub const CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES: CUmemPool_attribute_enum = 1;
+pub const CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC: CUmemPool_attribute_enum = 2;
+pub const CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: CUmemPool_attribute_enum = 3;
+pub const CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: CUmemPool_attribute_enum = 4;
+pub const CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: CUmemPool_attribute_enum = 5;
+pub const CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH: CUmemPool_attribute_enum = 6;
+pub const CU_MEMPOOL_ATTR_USED_MEM_CURRENT: CUmemPool_attribute_enum = 7;
+pub const CU_MEMPOOL_ATTR_USED_MEM_HIGH: CUmemPool_attribute_enum = 8;
+pub const CU_MEMPOOL_ATTR_ALLOCATION_TYPE: CUmemPool_attribute_enum = 9;
+pub const CU_MEMPOOL_ATTR_EXPORT_HANDLE_TYPES: CUmemPool_attribute_enum = 10;
+pub const CU_MEMPOOL_ATTR_LOCATION_ID: CUmemPool_attribute_enum = 11;
+pub const CU_MEMPOOL_ATTR_LOCATION_TYPE: CUmemPool_attribute_enum = 12;
+pub const CU_MEMPOOL_ATTR_MAX_POOL_SIZE: CUmemPool_attribute_enum = 13;
+pub const CU_MEMPOOL_ATTR_HW_DECOMPRESS_ENABLED: CUmemPool_attribute_enum = 14;
+pub const CU_MEMPOOL_ATTR_LOCALITY_DOMAIN_ID: CUmemPool_attribute_enum = 15;
+pub type CUmemPool_attribute_enum = ::core::ffi::c_uint;
+pub use self::CUmemPool_attribute_enum as CUmemPool_attribute;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct CUmemPoolProps_st {
@@ -2108,6 +2125,10 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemGetInfo_v2: Result<
+        unsafe extern "C" fn(free: *mut usize, total: *mut usize) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuMemAlloc_v2: Result<
         unsafe extern "C" fn(dptr: *mut CUdeviceptr, bytesize: usize) -> CUresult,
         ::libloading::Error,
@@ -2133,6 +2154,14 @@ pub struct Driver {
         unsafe extern "C" fn(
             pArrayDescriptor: *mut CUDA_ARRAY3D_DESCRIPTOR,
             hArray: CUarray,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemPoolGetAttribute: Result<
+        unsafe extern "C" fn(
+            pool: CUmemoryPool,
+            attr: CUmemPool_attribute,
+            value: *mut ::core::ffi::c_void,
         ) -> CUresult,
         ::libloading::Error,
     >,
@@ -2355,11 +2384,14 @@ impl Driver {
         let cuKernelGetName = unsafe { __library.get(b"cuKernelGetName\0") }.map(|sym| *sym);
         let cuKernelGetParamInfo =
             unsafe { __library.get(b"cuKernelGetParamInfo\0") }.map(|sym| *sym);
+        let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
         let cuMemAlloc_v2 = unsafe { __library.get(b"cuMemAlloc_v2\0") }.map(|sym| *sym);
         let cuMemHostAlloc = unsafe { __library.get(b"cuMemHostAlloc\0") }.map(|sym| *sym);
         let cuMemsetD8Async = unsafe { __library.get(b"cuMemsetD8Async\0") }.map(|sym| *sym);
         let cuArray3DGetDescriptor_v2 =
             unsafe { __library.get(b"cuArray3DGetDescriptor_v2\0") }.map(|sym| *sym);
+        let cuMemPoolGetAttribute =
+            unsafe { __library.get(b"cuMemPoolGetAttribute\0") }.map(|sym| *sym);
         let cuPointerGetAttributes =
             unsafe { __library.get(b"cuPointerGetAttributes\0") }.map(|sym| *sym);
         let cuStreamCreate = unsafe { __library.get(b"cuStreamCreate\0") }.map(|sym| *sym);
@@ -2426,10 +2458,12 @@ impl Driver {
             cuModuleGetGlobal_v2,
             cuKernelGetName,
             cuKernelGetParamInfo,
+            cuMemGetInfo_v2,
             cuMemAlloc_v2,
             cuMemHostAlloc,
             cuMemsetD8Async,
             cuArray3DGetDescriptor_v2,
+            cuMemPoolGetAttribute,
             cuPointerGetAttributes,
             cuStreamCreate,
             cuStreamGetPriority,
@@ -2635,6 +2669,14 @@ impl Driver {
             )
         }
     }
+    pub unsafe fn cuMemGetInfo_v2(&self, free: *mut usize, total: *mut usize) -> CUresult {
+        unsafe {
+            (self
+                .cuMemGetInfo_v2
+                .as_ref()
+                .expect("Expected function, got error."))(free, total)
+        }
+    }
     pub unsafe fn cuMemAlloc_v2(&self, dptr: *mut CUdeviceptr, bytesize: usize) -> CUresult {
         unsafe {
             (self
@@ -2680,6 +2722,19 @@ impl Driver {
                 .cuArray3DGetDescriptor_v2
                 .as_ref()
                 .expect("Expected function, got error."))(pArrayDescriptor, hArray)
+        }
+    }
+    pub unsafe fn cuMemPoolGetAttribute(
+        &self,
+        pool: CUmemoryPool,
+        attr: CUmemPool_attribute,
+        value: *mut ::core::ffi::c_void,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuMemPoolGetAttribute
+                .as_ref()
+                .expect("Expected function, got error."))(pool, attr, value)
         }
     }
     pub unsafe fn cuPointerGetAttributes(

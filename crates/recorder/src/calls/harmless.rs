@@ -131,7 +131,7 @@ const WITHOUT_EFFECT: &str = "
     cuLinkAddFile_v2 cuLinkComplete cuLinkCreate cuLinkCreate_v2 cuLinkDestroy cuLogsCurrent
     cuLogsDumpToFile cuLogsDumpToMemory cuLogsRegisterCallback cuLogsUnregisterCallback
     cuMemAddressFree cuMemAddressReserve cuMemAdvise cuMemAdvise_v2 cuMemCreate
-    cuMemExportToShareableHandle cuMemImportFromShareableHandle cuMemPoolCreate cuMemPoolDestroy
+    cuMemExportToShareableHandle cuMemImportFromShareableHandle cuMemPoolCreate
     cuMemPoolExportPointer cuMemPoolExportToShareableHandle cuMemPoolImportFromShareableHandle
     cuMemPoolSetAccess cuMemPoolTrimTo cuMemRelease cuMemRetainAllocationHandle cuMemSetAccess
     cuMemSetMemPool cuModuleEnumerateFunctions cuMulticastAddDevice cuMulticastBindAddr

@@ -1,11 +1,12 @@
 //! Allocations and memsets.
 
-use super::invocation::{Invocation, decoders};
+use super::invocation::{Decoder, Invocation, current_stack, decoders};
 use super::observer;
 use crate::cuda::pointers::{Attributes, attributes, context_syncs_memops};
 use crate::cuda::zones::note_range;
-use crate::cuda::{handles, mappings};
+use crate::cuda::{handles, mappings, pointers, pools};
 use crate::ffi::{c_array, c_text};
+use crate::frameworks::shortage;
 use crate::{clock, journal};
 use cupti_sys::*;
 use streamscope_format::{Action, Memory, NoticeKind, Record, Region, Work};
@@ -87,7 +88,35 @@ fn define_variable(name: &str, address: u64, bytes: u64) {
     });
 }
 
+/// None for the calls that ask for the host's memory.
+pub(super) fn on_shortage(name: &str) -> Option<Decoder> {
+    match name {
+        "cuMemAlloc_v2"
+        | "cuMemAllocManaged"
+        | "cuMemAllocAsync"
+        | "cuMemAllocFromPoolAsync"
+        | "cuMemCreate" => Some(refused),
+        "cuMemAllocPitch_v2" => Some(refused_pitched),
+        _ if name.contains("Host") => None,
+        _ => Some(|_| refused_bytes(0)),
+    }
+}
+
+fn refused_bytes(bytes: usize) -> Option<Action> {
+    shortage::record(None, bytes as u64, current_stack());
+    None
+}
+
 decoders! {
+    /// Each has the size as its second parameter.
+    fn refused(_call, p: cuMemAlloc_v2_params) {
+        refused_bytes(p.bytesize)
+    }
+
+    fn refused_pitched(_call, p: cuMemAllocPitch_v2_params) {
+        refused_bytes(p.WidthInBytes.saturating_mul(p.Height))
+    }
+
     /// The value's type differs between the variants, but not the place of anything else.
     fn set<const ELEMENT: u64, const IS_ASYNC: bool>(call, p: cuMemsetD32_v2_params) {
         let target = Region::contiguous(p.dstDevice, ELEMENT.saturating_mul(p.N as u64));
@@ -127,7 +156,7 @@ decoders! {
         pinned(call, p.p as u64, p.bytesize as u64, false)
     }
 
-    fn map(_call, p: cuMemMap_params) {
+    fn map(call, p: cuMemMap_params) {
         let (address, bytes) = (p.ptr, p.size as u64);
         note_range(address, bytes);
         if mappings::add(address, p.handle) {
@@ -135,7 +164,10 @@ decoders! {
             journal::notice(NoticeKind::Limitation, text);
         }
         let is_on_host = attributes(address).memory == Memory::Pinned;
-        Some(Action::Map { address, bytes, memory: if is_on_host { Memory::Pinned } else { Memory::Device } })
+        let memory = if is_on_host { Memory::Pinned } else { Memory::Device };
+        // This defines the device, if the mapping is the first that the program does with it.
+        handles::context_id(call.context);
+        Some(Action::Map { address, bytes, memory, device: pointers::device_of(address) })
     }
 
     /// Its two parameters are the first of `cuMemMap`.
@@ -166,12 +198,21 @@ decoders! {
     }
 
     fn alloc_async(call, p: cuMemAllocAsync_params) {
+        pools::follow(*p.dptr);
         call.enqueue(p.hStream, allocated_in_order(*p.dptr, p.bytesize, false))
     }
 
     fn alloc_from_pool(call, p: cuMemAllocFromPoolAsync_params) {
         let on_host = attributes(*p.dptr).memory == Memory::Pinned;
+        if !on_host {
+            pools::follow(*p.dptr);
+        }
         call.enqueue(p.hStream, allocated_in_order(*p.dptr, p.bytesize, on_host))
+    }
+
+    fn destroy_pool(_call, pool: CUmemoryPool) {
+        pools::forget(*pool);
+        None
     }
 
     fn free_async(call, p: cuMemFreeAsync_params) {

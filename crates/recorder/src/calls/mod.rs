@@ -159,6 +159,12 @@ pub unsafe fn exit(callback: &Callback, returned: *const c_void) {
         // SAFETY: the caller's promise.
         unsafe { decode(decoder, callback) };
     }
+    if result == cupti_sys::CUDA_ERROR_OUT_OF_MEMORY
+        && let Some(decoder) = entry_point.on_shortage
+    {
+        // SAFETY: the caller's promise.
+        unsafe { decode(decoder, callback) };
+    }
     let is_decoded = entry_point.on_entry.is_some() || entry_point.on_success.is_some();
     let was_captured = is_decoded && graphs::sites::claim_node(result == 0);
     journal::with_notebook(|notebook| {

@@ -25,6 +25,8 @@ pub struct EntryPoint {
     pub(super) on_entry: Option<Decoder>,
     /// Its action, if any, replaces that of `on_entry`.
     pub(super) on_success: Option<Decoder>,
+    /// For when it fails for lack of memory.
+    pub(super) on_shortage: Option<Decoder>,
 }
 
 /// Callback ids stay below 900 up to CUDA 13.4.
@@ -70,6 +72,7 @@ impl EntryPoint {
             may_define,
             on_entry,
             on_success,
+            on_shortage: memory::on_shortage(base).filter(|_| api == Api::Driver),
         })
     }
 }
@@ -164,6 +167,7 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuMemFree_v2" | "cuMemFreeHost" | "cuMemHostUnregister" | "cuIpcCloseMemHandle" => {
             before(memory::free)
         }
+        "cuMemPoolDestroy" => after(memory::destroy_pool),
         "cuMemAllocAsync" => after(memory::alloc_async),
         "cuMemAllocFromPoolAsync" => after(memory::alloc_from_pool),
         "cuMemFreeAsync" => before(memory::free_async),

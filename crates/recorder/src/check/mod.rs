@@ -199,6 +199,10 @@ fn drain_last_kernels() {
     } else {
         LAST_KERNELS_PATIENCE
     };
+    drain_within(patience);
+}
+
+fn drain_within(patience: Duration) {
     let workspaces = live_workspaces();
     clock::wait_until(patience, || {
         workspaces.iter().for_each(|workspace| workspace.drain());
@@ -225,6 +229,10 @@ impl BackEnd for SanitizerBackEnd {
 
     fn span_key(&self, node: CUgraphNode) -> u64 {
         node as u64
+    }
+
+    fn await_kernels(&self, limit: Duration) {
+        drain_within(limit);
     }
 
     fn exits_oddly(&self) {

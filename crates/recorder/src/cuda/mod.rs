@@ -6,5 +6,6 @@ pub mod handles;
 pub mod kernels;
 pub mod mappings;
 pub mod pointers;
+pub mod pools;
 pub mod textures;
 pub mod zones;

@@ -51,6 +51,21 @@ pub fn attributes(address: u64) -> Attributes {
     }
 }
 
+/// 0 for an address that the driver does not know.
+pub fn attribute(mut wanted: CUpointer_attribute, address: u64) -> Option<u64> {
+    let mut value = 0u64;
+    let mut output = (&raw mut value).cast();
+    // SAFETY: no attribute that we ask for is wider than the zeroed output.
+    unsafe { cu!(cuPointerGetAttributes(1, &mut wanted, &mut output, address)).ok()? };
+    Some(value)
+}
+
+/// The ordinal of the device whose memory it is.
+pub fn device_of(address: u64) -> Option<u32> {
+    let ordinal = attribute(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)?;
+    (ordinal as i32).try_into().ok()
+}
+
 pub fn context_syncs_memops() -> bool {
     // SAFETY: it only writes the flags.
     unsafe { ask!(|out| cuCtxGetFlags(out)) }.is_some_and(|flags| flags & CU_CTX_SYNC_MEMOPS != 0)

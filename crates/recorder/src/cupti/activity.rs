@@ -109,6 +109,8 @@ unsafe extern "C" fn on_buffer_done(_: CUcontext, _: u32, buffer: *mut u8, _: us
         let mut lent = guard::lock(&POOL).take_back(buffer)?;
         let mut spans = Vec::new();
         read_finished(LIBRARY.get()?, &mut lent, Some(used), &mut spans);
+        // SAFETY: CUPTI has just handed it back.
+        unsafe { super::sharing::keep(LIBRARY.get()?, buffer, used) };
         guard::lock(&POOL).recycle(lent, used);
         write(spans);
         Some(())

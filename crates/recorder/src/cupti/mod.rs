@@ -3,6 +3,7 @@
 mod activity;
 mod buffers;
 mod library;
+mod sharing;
 
 use crate::back_end::BackEnd;
 use crate::calls::{self, Callback};
@@ -227,6 +228,10 @@ impl BackEnd for CuptiBackEnd {
             })
         };
         with_clones(of_clone).unwrap_or_else(|| node_id(node))
+    }
+
+    fn stand_ins(&self, subscribe: usize) -> Vec<(&'static std::ffi::CStr, usize)> {
+        sharing::stand_ins(subscribe)
     }
 
     fn before_context_ends(&self) {

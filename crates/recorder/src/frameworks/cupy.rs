@@ -1,9 +1,9 @@
 //! Hears of the blocks of CuPy's memory pools, through a `cupy.cuda.MemoryHook`.
 
-use super::blocks;
 use super::imports::Library;
-use crate::guard;
+use super::{blocks, shortage};
 use crate::python::api::{self, Api, Method, Object};
+use crate::{guard, stacks};
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -96,11 +96,11 @@ unsafe extern "C" fn allocated(_: Object, _: Object, keywords: Object) -> Object
     // SAFETY: CuPy calls its hooks with the GIL, and with integers by name.
     unsafe {
         called(|api| {
-            let (address, bytes) = (
-                number(api, keywords, c"mem_ptr")?,
-                number(api, keywords, c"mem_size")?,
-            );
-            blocks::allocated(Framework::CuPy, address, bytes);
+            let bytes = number(api, keywords, c"mem_size")?;
+            match number(api, keywords, c"mem_ptr") {
+                Some(address) => blocks::allocated(Framework::CuPy, address, bytes),
+                None => shortage::record(Some(Framework::CuPy), bytes, stacks::capture()),
+            }
             Some(())
         })
     }

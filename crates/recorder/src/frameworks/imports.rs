@@ -30,7 +30,8 @@ impl Library {
         Self::find(&|library, _| library.holds(address))
     }
 
-    fn find(is_wanted: &dyn Fn(&Self, &CStr) -> bool) -> Option<Self> {
+    /// The first that is wanted, by what it is and by its path.
+    pub fn find(is_wanted: &dyn Fn(&Self, &CStr) -> bool) -> Option<Self> {
         type Search<'a> = (
             &'a dyn Fn(&Library, &CStr) -> bool,
             Option<(Library, CString)>,
@@ -86,7 +87,7 @@ impl Library {
         replacement: usize,
         original: &AtomicUsize,
     ) -> Option<()> {
-        let address = self.slot_of(name)?;
+        let (_, address) = self.slot_of(&|imported| imported == name)?;
         // SAFETY: a slot is an aligned word, which the library's code only loads.
         let slot = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
         let mut target = slot.load(SeqCst);
@@ -126,7 +127,12 @@ impl Library {
             })
     }
 
-    fn slot_of(&self, name: &CStr) -> Option<usize> {
+    /// The whole name of a function that it calls.
+    pub fn import_ending(&self, end: &[u8]) -> Option<&CStr> {
+        Some(self.slot_of(&|name| name.to_bytes().ends_with(end))?.0)
+    }
+
+    fn slot_of(&self, is_wanted: &dyn Fn(&CStr) -> bool) -> Option<(&CStr, usize)> {
         let dynamic = self.segments(libc::PT_DYNAMIC).next()?;
         // SAFETY: the segment is an array of tags and values.
         let entries = unsafe { c_array(dynamic.start as *const [usize; 2], dynamic.len() / 16) };
@@ -170,11 +176,12 @@ impl Library {
                     .iter()
                     .any(|kind| kind.0 == relocation.r_info as u32)
             })
-            .find(|relocation| {
+            .map(|relocation| {
                 let symbol = &*symbols.add((relocation.r_info >> 32) as usize);
-                libc::strcmp((names + symbol.st_name as usize) as *const _, name.as_ptr()) == 0
+                let name = CStr::from_ptr((names + symbol.st_name as usize) as *const _);
+                (name, self.bias + relocation.r_offset as usize)
             })
-            .map(|relocation| self.bias + relocation.r_offset as usize)
+            .find(|&(name, _)| is_wanted(name))
         }
     }
 }

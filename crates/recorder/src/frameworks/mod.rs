@@ -9,6 +9,8 @@ mod imports;
 mod module_names;
 mod nest;
 mod operators;
+mod rmm;
+pub mod shortage;
 mod targets;
 mod torch;
 
@@ -31,6 +33,7 @@ pub fn attach() {
         hard_exit::attach();
         torch::attach();
         cupy::attach();
+        rmm::attach();
         if config().back_end == BackEnd::Cupti && !config().is_light {
             operators::attach();
             request_slices();

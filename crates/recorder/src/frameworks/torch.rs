@@ -1,9 +1,9 @@
-//! Listens in on three calls between PyTorch's libraries. None of them needs the GIL.
+//! Listens in on a few calls between PyTorch's libraries. None of them needs the GIL.
 
-use super::blocks;
 use super::imports::Library;
+use super::{blocks, shortage};
 use crate::python::{self, Pass};
-use crate::{back_end, guard, journal};
+use crate::{back_end, guard, journal, stacks};
 use cupti_sys::{CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED, CUptiResult};
 use std::ffi::{CStr, c_void};
 use std::mem::transmute;
@@ -12,7 +12,6 @@ use streamscope_format::{Framework, NoticeKind};
 
 struct Hook {
     library: &'static str,
-    function: &'static CStr,
     /// What the user lacks if this PyTorch makes no such call.
     loss: Option<&'static str>,
     is_tried: AtomicBool,
@@ -20,35 +19,36 @@ struct Hook {
 }
 
 impl Hook {
-    const fn new(
-        library: &'static str,
-        function: &'static CStr,
-        loss: Option<&'static str>,
-    ) -> Self {
+    const fn new(library: &'static str, loss: Option<&'static str>) -> Self {
         Self {
             library,
-            function,
             loss,
             is_tried: AtomicBool::new(false),
             original: AtomicUsize::new(0),
         }
     }
 
+    /// Its library, the first time that it is found.
+    fn claim(&self) -> Option<Library> {
+        let library = (!self.is_tried.load(Relaxed)).then(|| Library::named(self.library))??;
+        (!self.is_tried.swap(true, Relaxed)).then_some(library)
+    }
+
+    /// `forms` has the function's name in different releases, each with its replacement.
+    ///
     /// # Safety
-    /// `replacement` has the signature of the hook's function.
-    unsafe fn install(&self, replacement: *const ()) {
-        if !self.is_tried.load(Relaxed)
-            && let Some(library) = Library::named(self.library)
-            && !self.is_tried.swap(true, Relaxed)
+    /// Each replacement has the signature that goes with its name.
+    unsafe fn install(&self, forms: &[(&CStr, *const ())]) -> Option<()> {
+        let library = self.claim()?;
+        let is_redirected = |&(name, replacement): &(&CStr, *const ())| {
             // SAFETY: the caller's promise.
-            && unsafe { library.redirect(self.function, replacement as usize, &self.original) }.is_none()
-            && let Some(loss) = self.loss
-        {
-            journal::notice(
-                NoticeKind::Limitation,
-                format!("this build of PyTorch is not understood: {loss}"),
-            );
+            unsafe { library.redirect(name, replacement as usize, &self.original) }.is_some()
+        };
+        if !forms.iter().any(is_redirected) {
+            let text = format!("this build of PyTorch is not understood: {}", self.loss?);
+            journal::notice(NoticeKind::Limitation, text);
         }
+        Some(())
     }
 
     fn original(&self) -> usize {
@@ -60,25 +60,56 @@ impl Hook {
 /// of every block, whether or not that is running.
 static REPORT_MEMORY: Hook = Hook::new(
     "/libc10_cuda.so",
-    c"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
     Some("its allocator's blocks are not seen, so a block reused too early shows as a race"),
 );
+/// `c10::reportOutOfMemoryToProfiler`. Without it, the driver's refusal is still seen.
+static REPORT_SHORTAGE: Hook = Hook::new("/libc10_cuda.so", None);
 /// `torch::autograd::Engine::execute`, which returns when a backward pass is over.
 static EXECUTE: Hook = Hook::new(
     "/libtorch_python.so",
-    c"_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_",
     Some("the work of backward passes has no Python line"),
 );
 /// The first thing that `torch.profiler` asks of CUPTI.
-static SUBSCRIBE: Hook = Hook::new("/libtorch_cpu.so", c"cuptiSubscribe", None);
+static SUBSCRIBE: Hook = Hook::new("/libtorch_cpu.so", None);
 
 pub fn attach() {
-    // SAFETY: each has the signature that its hook's name spells out, or that CUPTI declares.
+    // SAFETY: each has the signature that its name spells out.
     unsafe {
-        REPORT_MEMORY.install(report_memory as *const ());
-        EXECUTE.install(execute as *const ());
-        SUBSCRIBE.install(subscribe as *const ());
+        REPORT_MEMORY.install(&[(
+            c"_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
+            report_memory as *const (),
+        )]);
+        REPORT_SHORTAGE.install(&[(
+            c"_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
+            report_shortage as *const (),
+        )]);
+        EXECUTE.install(&[
+            (
+                c"_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_",
+                execute::<()> as *const (),
+            ),
+            (
+                c"_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_EEbbbS7_b",
+                execute::<bool> as *const (),
+            ),
+        ]);
     }
+    stand_before_cupti();
+}
+
+/// The back end serves `torch.profiler` if it can, and otherwise that is turned away.
+fn stand_before_cupti() -> Option<()> {
+    const NAME: &CStr = c"cuptiSubscribe";
+    let (back_end, library) = back_end::get().zip(SUBSCRIBE.claim())?;
+    let mut stand_ins = back_end.stand_ins(library.symbol(NAME)?);
+    if stand_ins.is_empty() {
+        stand_ins.push((NAME, turn_away as *const () as usize));
+    }
+    for (name, function) in stand_ins {
+        // SAFETY: each reads its arguments, if any, as CUPTI declares them.
+        unsafe { library.redirect(name, function, &SUBSCRIBE.original) };
+    }
+    Some(())
 }
 
 #[repr(C)]
@@ -110,12 +141,27 @@ unsafe extern "C-unwind" fn report_memory(
     }
 }
 
+/// The allocator has emptied its cache and tried again, or has met the program's own limit.
+unsafe extern "C-unwind" fn report_shortage(
+    bytes: i64,
+    allocated: usize,
+    reserved: usize,
+    device: Device,
+) {
+    guard::shield(|| shortage::record(Some(Framework::PyTorch), bytes as u64, stacks::capture()));
+    type Original = unsafe extern "C-unwind" fn(i64, usize, usize, Device);
+    // SAFETY: it is the call that the library meant to make.
+    unsafe {
+        transmute::<usize, Original>(REPORT_SHORTAGE.original())(bytes, allocated, reserved, device)
+    }
+}
+
 /// A `std::vector`, which is returned through memory in both languages and may be moved bytewise.
 #[repr(C)]
 struct Vector([*mut c_void; 3]);
 
-/// A failing pass throws through this function.
-unsafe extern "C-unwind" fn execute(
+/// A failing pass throws through this function. `Last` is the parameter that later releases add.
+unsafe extern "C-unwind" fn execute<Last>(
     engine: *mut c_void,
     roots: *const Vector,
     inputs: *const Vector,
@@ -123,9 +169,10 @@ unsafe extern "C-unwind" fn execute(
     create_graph: bool,
     accumulate: bool,
     outputs: *const Vector,
+    last: Last,
 ) -> Vector {
     let _pass = guard::shield(|| Pass::begin(python::capture));
-    type Original = unsafe extern "C-unwind" fn(
+    type Original<Last> = unsafe extern "C-unwind" fn(
         *mut c_void,
         *const Vector,
         *const Vector,
@@ -133,10 +180,11 @@ unsafe extern "C-unwind" fn execute(
         bool,
         bool,
         *const Vector,
+        Last,
     ) -> Vector;
     // SAFETY: it is the call that the library meant to make.
     unsafe {
-        transmute::<usize, Original>(EXECUTE.original())(
+        transmute::<usize, Original<Last>>(EXECUTE.original())(
             engine,
             roots,
             inputs,
@@ -144,23 +192,15 @@ unsafe extern "C-unwind" fn execute(
             create_graph,
             accumulate,
             outputs,
+            last,
         )
     }
 }
 
-/// Refuses as CUPTI itself does under `record`. Under `check` it might accept and then fail silently.
-unsafe extern "C" fn subscribe(
-    subscriber: *mut c_void,
-    callback: *mut c_void,
-    data: *mut c_void,
-) -> CUptiResult {
-    if back_end::get().is_some() {
-        let text = "torch.profiler was turned away from CUPTI, which serves one tool at a time: this \
-            trace is whole, and the profiler's has no GPU events";
-        guard::shield(|| journal::notice(NoticeKind::Limitation, text));
-        return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    }
-    type Original = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_void) -> CUptiResult;
-    // SAFETY: it is the call that the library meant to make.
-    unsafe { transmute::<usize, Original>(SUBSCRIBE.original())(subscriber, callback, data) }
+/// The Sanitizer API might let CUPTI start, and then fail silently.
+extern "C" fn turn_away() -> CUptiResult {
+    let text = "torch.profiler was turned away, as it can run only beside `record` with the CUPTI \
+        that PyTorch loads: this trace is whole, and the profiler's has no GPU events";
+    guard::shield(|| journal::notice(NoticeKind::Limitation, text));
+    CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
 }

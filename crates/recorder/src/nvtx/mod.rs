@@ -54,6 +54,10 @@ pub fn end_slice(key: u64) {
     ranges::end(key, Vec::new());
 }
 
+pub fn mark_named(name: &str) {
+    ranges::mark(0, Label::new(name), Vec::new());
+}
+
 /// NVTX calls this on its first use in a library, when `NVTX_INJECTION64_PATH` names ours.
 ///
 /// # Safety

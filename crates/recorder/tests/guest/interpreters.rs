@@ -34,6 +34,13 @@ static STAND_INS: LazyLock<PathBuf> = LazyLock::new(|| {
         "libtorch_python.so",
         &["-lc10", "-fno-plt", "-Wl,-z,relro,-z,now"],
     );
+    build(
+        "bindings.cpp",
+        "libtorch_python.so.later",
+        &["-lc10", "-DLAST=,true"],
+    );
+    build("rmm.cpp", "librmm.so", &["-std=c++17"]);
+    build("rmm.cpp", "rmm_user.so", &["-std=c++17", "-DUSER", "-lrmm"]);
     folder
 });
 

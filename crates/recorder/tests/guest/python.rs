@@ -56,11 +56,23 @@ fn stacks_are_the_interpreters_own() {
 #[test]
 fn autograd_threads_get_the_site_of_their_backward_pass() {
     check("backward.py", &[]);
+    check("backward.py", &[("RELEASE", ".later")]);
 }
 
 #[test]
 fn cupy_pools_are_heard_on_every_thread() {
     check("cupy_pool.py", &[]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn rmm_pools_are_heard_in_the_libraries_that_make_them() {
+    check("rmm_pool.py", &[]);
+}
+
+#[test]
+fn threads_that_share_a_function_get_its_lines() {
+    check("parallel.py", &[]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Memory, and what touches it. Addresses belong to their process.
 
-use super::{Framework, Memory, NameId, ProcessId, Region, StackId};
+use super::{DeviceId, Framework, Memory, NameId, ProcessId, Region, StackId};
 
 /// Bytes that an operation touches, and how we know.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,9 +47,13 @@ pub struct Allocation {
     pub allocator: Allocator,
     pub allocated: Moment,
     pub freed: Option<Moment>,
+    /// Whose memory it takes up. None for the host's, and for another process's.
+    pub device: Option<DeviceId>,
+    /// A framework has handed out blocks of it, so it is reserved rather than in use.
+    pub holds_blocks: bool,
 }
 
-renumber!(Allocation: process, allocator, allocated, freed);
+renumber!(Allocation: process, allocator, allocated, freed, device);
 
 impl Allocation {
     pub fn end(&self) -> u64 {

@@ -28,7 +28,7 @@ pub use run::*;
 pub use stacks::*;
 pub use streamscope_format::{
     Api, Condition, Ending, Framework, INPUT_SHAPES, Memory, NoticeKind, Region, SliceKind,
-    SourceOrder, StreamKind, ThreadState, Trigger,
+    SourceOrder, StreamKind, ThreadState, Trigger, out_of_memory, pooled_bytes_counter,
 };
 pub use streamscope_format::{Primitive, Sharing, WaitEnd};
 pub use tracks::*;

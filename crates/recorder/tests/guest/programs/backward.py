@@ -1,9 +1,10 @@
 import ctypes
+import os
 import threading
 
 from probe import addresses, allocate, allocator, expect, libraries, recorder, stack
 
-bindings = ctypes.CDLL(f"{libraries}/libtorch_python.so")
+bindings = ctypes.CDLL(f"{libraries}/libtorch_python.so{os.environ.get('RELEASE', '')}")
 recorder.InitializeInjection()
 
 

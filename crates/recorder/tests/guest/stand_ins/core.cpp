@@ -28,3 +28,11 @@ std::vector<at::Tensor> torch::autograd::Engine::execute(const std::vector<Edge>
   }).join();
   return inputs;
 }
+
+std::vector<at::Tensor> torch::autograd::Engine::execute(const std::vector<Edge>& roots,
+                                                         const std::vector<at::Tensor>& inputs, bool keep_graph,
+                                                         bool create_graph, bool accumulate,
+                                                         const std::vector<Edge>& outputs, bool last) {
+  if (!last) abort();
+  return execute(roots, inputs, keep_graph, create_graph, accumulate, outputs);
+}

@@ -24,5 +24,9 @@ struct Engine {
   std::vector<at::Tensor> execute(const std::vector<Edge>& roots, const std::vector<at::Tensor>& inputs,
                                   bool keep_graph, bool create_graph, bool accumulate,
                                   const std::vector<Edge>& outputs);
+  // As in PyTorch 2.16.
+  std::vector<at::Tensor> execute(const std::vector<Edge>& roots, const std::vector<at::Tensor>& inputs,
+                                  bool keep_graph, bool create_graph, bool accumulate,
+                                  const std::vector<Edge>& outputs, bool last);
 };
 }  // namespace torch::autograd

@@ -1,5 +1,6 @@
 //! What a call did.
 
+use super::memory::place;
 use super::{Caller, Deferred, ProcessLoader, Resolved};
 use crate::*;
 use streamscope_format::{self as wire, Action};
@@ -134,6 +135,14 @@ impl ProcessLoader<'_> {
                     self.add_allocation(trace, region, memory, Allocator::Driver, caller.moment());
                 if let Some(context) = self.definitions.known_context(context) {
                     self.memory.assign(context, id);
+                    let name = trace.name(caller.call.name);
+                    if !["Ipc", "Import", "External"]
+                        .iter()
+                        .any(|part| name.contains(part))
+                    {
+                        let device = trace.contexts[context].device;
+                        place(trace, id, Some(device));
+                    }
                 }
                 self.defer(caller.call.end_ns, Deferred::Allocation(id));
                 HostEventKind::Alloc(id)
@@ -142,10 +151,13 @@ impl ProcessLoader<'_> {
                 address,
                 bytes,
                 memory,
+                device,
             } => {
                 let region = Region::contiguous(address, bytes);
                 let id =
                     self.add_allocation(trace, region, memory, Allocator::Mapping, caller.moment());
+                let device = self.definitions.known_device(trace, device);
+                place(trace, id, device);
                 self.defer(caller.call.end_ns, Deferred::Allocation(id));
                 HostEventKind::Alloc(id)
             }
@@ -208,6 +220,8 @@ impl ProcessLoader<'_> {
             allocator,
             allocated,
             freed: None,
+            device: None,
+            holds_blocks: false,
         })
     }
 }

@@ -159,6 +159,14 @@ impl<'a> Definitions<'a> {
         *self.last_context.insert(context)
     }
 
+    /// With no ordinal, that of the latest context.
+    pub fn known_device(&self, trace: &Trace, ordinal: Option<u32>) -> Option<DeviceId> {
+        match ordinal {
+            Some(ordinal) => self.devices.get(&ordinal).copied(),
+            None => Some(trace.contexts[self.last_context?].device),
+        }
+    }
+
     pub fn known_context(&self, id: u32) -> Option<ContextId> {
         self.contexts.get(id).copied()
     }

@@ -165,6 +165,7 @@ impl ProcessLoader<'_> {
                 );
                 let block = self.add_allocation(trace, region, memory, allocator, moment);
                 self.memory.occupy(trace, block);
+                self.memory.mark_holders(trace, block);
                 HostEventKind::Alloc(block)
             }
             Record::BlockFree { address, .. } => {

@@ -49,7 +49,23 @@ fn extent(allocation: &Allocation) -> (u64, u64) {
     (allocation.address, allocation.end().max(least_end))
 }
 
+/// Says whose memory an allocation takes up, unless that is the host's.
+pub fn place(trace: &mut Trace, id: AllocationId, device: Option<DeviceId>) {
+    let allocation = &mut trace.allocations[id];
+    allocation.device = device.filter(|_| !allocation.memory.is_host());
+}
+
 impl AddressSpace {
+    /// Ties a framework's block to CUDA's allocations under it. Of mappings there may be several.
+    pub fn mark_holders(&self, trace: &mut Trace, block: AllocationId) {
+        let (start, end) = extent(&trace.allocations[block]);
+        let before_end = self.live.0.range(..end).rev().map(|(_, &range)| range);
+        for (_, holder) in before_end.take_while(|&(holder_end, _)| holder_end > start) {
+            trace.allocations[holder].holds_blocks = true;
+            trace.allocations[block].device = trace.allocations[holder].device;
+        }
+    }
+
     pub fn holds(&self, address: u64) -> bool {
         self.live.holds(address) || self.freed.holds(address) || self.blocks.holds(address)
     }

@@ -172,6 +172,8 @@ impl ProcessLoader<'_> {
                 let (region, allocator) =
                     (Region::contiguous(address, bytes), Allocator::StreamOrdered);
                 let id = self.add_allocation(trace, region, memory, allocator, moment);
+                let device = trace.contexts[trace.streams[stream].context].device;
+                super::memory::place(trace, id, Some(device));
                 self.defer(caller.call.end_ns, Deferred::Allocation(id));
                 (None, WorkKind::Alloc(id))
             }
