@@ -4,6 +4,7 @@ mod authorship;
 pub mod hazards;
 pub mod idle;
 mod launchers;
+pub mod memory;
 pub mod order;
 pub mod replay;
 pub mod stats;
@@ -43,6 +44,7 @@ pub struct Analysis {
     pub waits: waits::Waits,
     pub links: order::Links,
     pub launchers: Launchers,
+    pub memory: Vec<memory::Usage>,
     /// Unless no work ran on a device at its own pace.
     pub pace: Option<idle::Pace>,
 }
@@ -69,6 +71,7 @@ fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>
             let phases = steps::Phases::new(trace, focus, &steps);
             let (waits, schedule) = waits::find_in(trace, graph, &phases);
             let launchers = Launchers::of(trace);
+            let memory = memory::find(trace, focus, &steps);
             let pace = questions.and_then(|asked| {
                 idle::explain(&schedule, &waits, &launchers, steps, focus, asked)
             });
@@ -77,6 +80,7 @@ fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>
                 pace,
                 links: order::Links::of(graph),
                 launchers,
+                memory,
                 hazards: hazards::Hazards::default(),
                 waits,
             }

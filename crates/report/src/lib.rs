@@ -7,6 +7,7 @@ mod dialect;
 pub mod explain;
 mod findings;
 mod json;
+mod memory;
 mod opportunities;
 mod pace;
 pub mod phrases;

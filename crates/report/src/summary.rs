@@ -91,6 +91,9 @@ impl Report<'_> {
             let [stuck, running] = ops.map(|op| describe(self.trace, op));
             return format!("make {running} return: {stuck} cannot start until it does");
         }
+        if let Some(advice) = self.advice_on_memory() {
+            return advice;
+        }
         if run_facts::bad_ending(self.trace).is_some() && !self.has_true_timings() {
             return "find out why the program ended early: later work was not checked".into();
         }

@@ -42,6 +42,7 @@ pub fn render(report: &Report, all: bool) -> String {
     }
     page.list("How the run ended", report.ending_lines(), MAX_ENDING_LINES);
     page.findings();
+    page.memory(true);
     page.opportunities();
     page.step();
     if all || report.stepped().is_none() {
@@ -50,6 +51,7 @@ pub fn render(report: &Report, all: bool) -> String {
     } else {
         page.folded_stalls();
     }
+    page.memory(false);
     page.coverage();
     page.paragraphs.join("\n\n") + "\n"
 }
@@ -97,10 +99,11 @@ impl Page<'_> {
         let answers = [
             ("Hazards", self.report.verdict()),
             ("Time", self.report.time_spent()),
-            ("Do first", self.report.first_step()),
         ];
         let answers = answers
             .into_iter()
+            .chain(self.report.memory_sentence().map(|text| ("Memory", text)))
+            .chain([("Do first", self.report.first_step())])
             .chain(what_if.map(|text| ("What if", text)));
         let lines =
             answers.map(|(key, text)| format!("{BOLD}{key:10}{BOLD:#}{}", printable(&text)));
@@ -124,6 +127,15 @@ impl Page<'_> {
         }
         let heading = "Inside libraries, where you have nothing to change (--all shows them)";
         self.paragraphs.extend(folded(heading, &foreign));
+    }
+
+    /// Faults come before the opportunities, and the peak after all that is about time.
+    fn memory(&mut self, faults: bool) {
+        let diagnostics = match faults {
+            true => self.report.memory_faults(self.all),
+            false => self.report.memory_peaks(self.all),
+        };
+        (self.paragraphs).extend(diagnostics.iter().map(|d| d.render(self.report)));
     }
 
     fn opportunities(&mut self) {

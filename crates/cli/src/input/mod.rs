@@ -43,7 +43,9 @@ pub fn open(paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> anyhow::Resul
         traces.push(trace.with_context(|| cannot_read(path))?);
         done += bytes as f64;
     }
-    Ok(Trace::merge(traces))
+    let mut trace = Trace::merge(traces);
+    streamscope_analysis::memory::add_counters(&mut trace);
+    Ok(trace)
 }
 
 /// The start of the run, if the files are large recordings.

@@ -8,6 +8,7 @@ mod every_call;
 mod guest;
 mod launching;
 mod libraries;
+mod memory;
 mod operators;
 mod sampling;
 mod survival;

@@ -1,5 +1,6 @@
 //! The JSON report. Every field here is a promise, and is listed in `docs/report.md`.
 
+mod memory;
 mod pace;
 
 use crate::stalls::Worded;
@@ -21,6 +22,7 @@ pub struct Document<'a> {
     critical_path: CriticalPath<'a>,
     #[serde(flatten)]
     pace: pace::Fields<'a>,
+    memory: Vec<memory::Memory<'a>>,
     coverage: Coverage,
 }
 
@@ -181,6 +183,7 @@ pub fn document<'a>(report: &'a Report) -> Document<'a> {
             operations: works.map(share).collect(),
         },
         pace: pace::fields(report),
+        memory: memory::all(report),
         coverage: coverage(report),
     }
 }
