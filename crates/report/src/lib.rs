@@ -1,6 +1,7 @@
 //! Puts the analysis' verdicts into words, once, for the text report, JSON, SARIF, the viewer and
 //! the exporters. It judges nothing and does no I/O.
 
+mod answers;
 mod coverage;
 mod diagnostic;
 mod dialect;
@@ -21,8 +22,9 @@ mod suppressions;
 mod tests;
 mod text;
 
+pub use answers::{Answers, use_phrase};
 pub use findings::{FindingWords, Participant};
-pub use opportunities::OpportunityWords;
+pub use opportunities::{OpportunityWords, prediction};
 pub use run_facts::{cause_of_saving, caveats, ending, ending_phrase, is_incomplete, untimed_ops};
 pub use stalls::StallWords;
 pub use suppressions::Suppressions;

@@ -79,7 +79,7 @@ pub(crate) fn with_verb(count: u64, one: &str, many: &str) -> String {
 }
 
 /// `83%`, `0.4%`, `<0.1%`.
-pub(crate) fn percent(part: i64, whole: i64) -> String {
+pub fn percent(part: i64, whole: i64) -> String {
     match 100.0 * part as f64 / whole.max(1) as f64 {
         0.0 => "0%".into(),
         ..0.1 => "<0.1%".into(),

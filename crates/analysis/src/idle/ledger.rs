@@ -1,6 +1,7 @@
 //! Gives every nanosecond of a GPU's steps to one use.
 
 use super::activity::{Activity, Doing, Piece, common};
+use super::stretches::Stretches;
 use super::{Idle, Ledger, Use};
 use crate::stats::{BusyTime, device_of, runs_on_device};
 use crate::steps::Steps;
@@ -8,7 +9,7 @@ use crate::timed::Schedule;
 use crate::waits::Cause;
 use std::cmp::Reverse;
 use std::ops::Range;
-use streamscope_trace::{DeviceId, Gpu, OpId, Table, ThreadId, Timing, Trace, WorkKind};
+use streamscope_trace::{DeviceId, Gpu, OpId, StackId, Table, ThreadId, Timing, Trace, WorkKind};
 
 /// The device takes up to this long to start work that is ready.
 const LATENCY_NS: i64 = 20_000;
@@ -27,10 +28,20 @@ struct Sums<'s> {
     steps: &'s Steps,
     slow_from_ns: i64,
     lines: Vec<(Use, [i64; 2])>,
+    /// Hears each part too, in order of time.
+    stretches: Option<&'s mut Stretches>,
 }
 
 impl Sums<'_> {
     fn add(&mut self, used: Use, span: Range<i64>) {
+        self.add_at(used, span, None);
+    }
+
+    /// `place` is the thread that is to blame, and where it was.
+    fn add_at(&mut self, used: Use, span: Range<i64>, place: Option<(ThreadId, Option<StackId>)>) {
+        if let Some(stretches) = &mut self.stretches {
+            stretches.add(used, span.clone(), place);
+        }
         let (ends, mut span) = (&self.steps.done_ns, common(&span, &self.steps.period()));
         while !span.is_empty() {
             let step = ends.partition_point(|&end_ns| end_ns <= span.start);
@@ -109,6 +120,7 @@ pub fn of(
     devices: &Devices,
     device: DeviceId,
     steps: &Steps,
+    stretches: Option<&mut Stretches>,
 ) -> Ledger {
     let (trace, period) = (devices.trace, steps.period());
     let mut sweep = Sweep {
@@ -118,6 +130,7 @@ pub fn of(
             steps,
             slow_from_ns: steps.slow_from_ns(),
             lines: Vec::new(),
+            stretches,
         },
         others: devices.busy(devices.shared_with(device), &period, |_| true),
     };
@@ -208,7 +221,10 @@ impl Sweep<'_> {
         self.activity.pieces(thread, span, &mut pieces);
         for Piece { span, doing } in pieces {
             match doing {
-                Doing::Own { cause, .. } => self.sums.add(Use::Idle(cause), span),
+                Doing::Own { cause, stack, .. } => {
+                    self.sums
+                        .add_at(Use::Idle(cause), span, Some((thread, stack)));
+                }
                 Doing::WaitingFor(other) if depth > 0 => self.on_host(other, span, depth - 1),
                 Doing::WaitingFor(_) => self.sums.add(Use::Unexplained, span),
             }

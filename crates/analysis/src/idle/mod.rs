@@ -5,15 +5,22 @@
 //! [`predict`] replay the graph without each group.
 
 mod activity;
+mod forecast;
 mod ledger;
 mod lines;
 mod opportunities;
 mod predict;
+mod stretches;
+mod study;
 #[cfg(test)]
 mod tests;
 mod what_if;
 
+pub use forecast::{Forecast, Moved, Original, Target, Wish};
+pub use ledger::use_of;
 pub use lines::Hot;
+pub use stretches::Stretch;
+pub use study::Study;
 pub use what_if::{Answer, Meaning, Question};
 
 use crate::Launchers;
@@ -126,6 +133,8 @@ pub struct Opportunity {
     /// The part of that in which the GPU ran nothing.
     pub idle_ns: i64,
     pub predicted_step_ns: i64,
+    /// What was replayed, so that it can be drawn.
+    change: Change,
 }
 
 /// The steps that differ from the median one.
@@ -216,6 +225,7 @@ pub(crate) fn explain(
                 &devices,
                 id,
                 &all_steps[own],
+                None,
             ));
         }
     }

@@ -268,6 +268,7 @@ pub fn rank(
             thread_ns: predictor.per_step(group.thread_ns),
             idle_ns: predictor.per_step(group.idle_ns),
             predicted_step_ns,
+            change: group.change.clone(),
         };
         found.push((opportunity, group.change));
     }

@@ -4,7 +4,7 @@ use super::activity::{Activity, Doing, Piece, common};
 use super::ledger::{Devices, use_of};
 use super::{Idle, Use};
 use crate::order::{Edge, EdgeKind, Node, submitted_before, submitted_ns};
-use crate::replay::{DEVICE_LATENCY_NS, Edits, Period, Replay};
+use crate::replay::{DEVICE_LATENCY_NS, Edits, Period, Replay, Replayed};
 use crate::steps::Steps;
 use crate::timed::Schedule;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,7 +19,7 @@ const GRAPH_LATENCY_NS: i64 = 100;
 const FILLS_DEVICE: u64 = 128;
 
 /// How a predicted run differs from the real one.
-#[derive(Clone, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Change {
     /// Stretches of threads, each with what is left of its time.
     pub host: Vec<(ThreadId, Range<i64>, f64)>,
@@ -230,8 +230,12 @@ impl<'a> Predictor<'a> {
         (ns as f64 / self.steps) as i64
     }
 
-    /// The mean step of the program with `change`, and without the recorder.
-    pub fn step_ns(&self, change: &Change) -> i64 {
+    /// When the work would run with `change`, and without the recorder. Moves `moments` likewise.
+    pub fn replayed(&self, change: &Change, moments: &mut [(ThreadId, i64)]) -> Replayed {
+        self.replay.run_moving(&self.applied(change), moments)
+    }
+
+    fn applied<'c>(&self, change: &'c Change) -> Applied<'c> {
         let mut stretches: FxHashMap<ThreadId, Vec<(Range<i64>, f64)>> = FxHashMap::default();
         for source in [&self.unrecorded, change] {
             let mut previous = None;
@@ -251,10 +255,15 @@ impl<'a> Predictor<'a> {
             }
         }
         let warps = stretches.into_iter().map(|(t, own)| (t, Warp::new(own)));
-        let edits = Applied {
+        Applied {
             change,
             warps: warps.collect(),
-        };
+        }
+    }
+
+    /// The mean step of the program with `change`, and without the recorder.
+    pub fn step_ns(&self, change: &Change) -> i64 {
+        let edits = self.applied(change);
         let length_ns = self.device.end - self.device.start + self.replay.run(&edits).delay_ns;
         self.per_step(length_ns.max(self.floor_ns(&edits)).max(0))
     }

@@ -33,7 +33,7 @@ fn sample(s: &mut Scenario, thread: ThreadId, stack: Option<StackId>, state: Thr
     });
 }
 
-fn spend(s: &mut Scenario, line: u32, callee: &str, state: ThreadState, ms: i64) {
+pub(super) fn spend(s: &mut Scenario, line: u32, callee: &str, state: ThreadState, ms: i64) {
     let (thread, stack) = (s.thread, stack(s, line, Some(callee)));
     sample(s, thread, stack, state);
     s.now_ns += ms * MS;
@@ -46,7 +46,7 @@ fn inside(s: &mut Scenario, kind: SliceKind, body: impl FnOnce(&mut Scenario)) {
 }
 
 /// Forty steps, each of 10 ms on the device and then `rest` on the host.
-fn training(mut rest: impl FnMut(&mut Scenario, usize)) -> Trace {
+pub(super) fn training(mut rest: impl FnMut(&mut Scenario, usize)) -> Trace {
     let mut s = Scenario::default();
     let stream = s.legacy;
     for step in 0..41 {
@@ -58,7 +58,7 @@ fn training(mut rest: impl FnMut(&mut Scenario, usize)) -> Trace {
     s.finish()
 }
 
-fn ms(ns: i64) -> i64 {
+pub(super) fn ms(ns: i64) -> i64 {
     (ns + MS / 2) / MS
 }
 

@@ -46,7 +46,7 @@ fn is_named(trace: &Trace, frame: &Frame, name: &str) -> bool {
     is_line || qualifier.is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', ':', ' ']))
 }
 
-fn as_work(predictor: &Predictor, name: &str) -> Vec<OpId> {
+pub fn as_work(predictor: &Predictor, name: &str) -> Vec<OpId> {
     let is_it = |&op: &OpId| {
         let own = predictor.trace.name(predictor.trace.work(op).name);
         own == name || own.split('<').next() == Some(name)
@@ -57,7 +57,7 @@ fn as_work(predictor: &Predictor, name: &str) -> Vec<OpId> {
 type Stretches = Vec<(ThreadId, Range<i64>)>;
 
 /// A range around `backward()` holds what autograd's thread does meanwhile, so all threads count.
-fn as_slice(predictor: &Predictor, name: &str) -> (Stretches, Vec<OpId>) {
+pub fn as_slice(predictor: &Predictor, name: &str) -> (Stretches, Vec<OpId>) {
     let trace = predictor.trace;
     let mut threads = Vec::from_iter(predictor.pieces.iter().map(|&(thread, _)| thread));
     threads.dedup();
@@ -77,7 +77,7 @@ fn as_slice(predictor: &Predictor, name: &str) -> (Stretches, Vec<OpId>) {
     (host, ops)
 }
 
-fn as_code(predictor: &Predictor, activity: &Activity, name: &str) -> (Stretches, Vec<OpId>) {
+pub fn as_code(predictor: &Predictor, activity: &Activity, name: &str) -> (Stretches, Vec<OpId>) {
     let trace = predictor.trace;
     let mut known = FxHashMap::default();
     let mut is_under = |stack: Option<StackId>| {

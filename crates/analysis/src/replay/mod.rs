@@ -191,6 +191,11 @@ impl<'a> Replay<'a> {
 
     /// Takes time in proportion to the period.
     pub fn run(&self, edits: &impl Edits) -> Replayed {
+        self.run_moving(edits, &mut [])
+    }
+
+    /// Also gives each of `moments`, a time on a thread, the time that it has in the replay.
+    pub fn run_moving(&self, edits: &impl Edits, moments: &mut [(ThreadId, i64)]) -> Replayed {
         let Finishes { trace, graph, .. } = self.schedule.finishes;
         let mut pass = Pass {
             replay: self,
@@ -215,6 +220,9 @@ impl<'a> Replay<'a> {
             pass.nodes.push(end_ns);
         }
         waits.for_each(|wait| pass.host_wait(wait));
+        for (thread, time_ns) in moments {
+            *time_ns = pass.threads.time(*thread, *time_ns);
+        }
         let delay_ns = pass.delay_ns();
         let ops = pass.ops.into_iter().zip(&trace.ops.raw[self.ops.clone()]);
         Replayed {

@@ -140,6 +140,16 @@ impl Steps {
         *lengths.select_nth_unstable((self.count() - 1) / 2).1
     }
 
+    /// The position of a step of the median length: of those within a hundredth of it, the one
+    /// nearest the middle.
+    pub fn typical(&self) -> usize {
+        let median_ns = self.median_ns();
+        let all = self.lengths_ns().enumerate();
+        let alike = all.filter(|(_, ns)| (ns - median_ns).abs() <= median_ns / 100);
+        let nearest = alike.min_by_key(|(position, _)| position.abs_diff(self.count() / 2));
+        nearest.map_or(0, |(position, _)| position)
+    }
+
     /// A step longer than this stands out.
     pub fn slow_from_ns(&self) -> i64 {
         self.median_ns().saturating_mul(SLOW_PERCENT) / 100

@@ -1,0 +1,52 @@
+//! The report's opening answers and the ledger's words, for pages that lay them out themselves.
+
+use crate::Report;
+use streamscope_analysis::Analysis;
+use streamscope_analysis::idle::{Idle, Use};
+
+/// The three sentences that open a report.
+#[derive(Debug, Clone, Default)]
+pub struct Answers {
+    pub hazards: String,
+    pub time: String,
+    pub do_first: String,
+}
+
+impl Report<'_> {
+    pub fn answers(&self) -> Answers {
+        Answers {
+            hazards: self.verdict(),
+            time: self.time_spent(),
+            do_first: self.first_step(),
+        }
+    }
+
+    pub fn into_analysis(self) -> Analysis {
+        self.analysis
+    }
+}
+
+/// What the GPU was doing, or why it was not: it follows "The GPU".
+pub fn use_phrase(used: Use) -> &'static str {
+    let Use::Idle(cause) = used else {
+        return match used {
+            Use::Compute => "ran kernels",
+            Use::Communication => "communicated, with no compute beside it",
+            Use::Copies => "ran copies or memsets, with no kernel beside them",
+            Use::OtherProcess => "ran another process's work",
+            _ => "was idle although work was ready, for a reason that the trace does not show",
+        };
+    };
+    match cause {
+        Idle::DataLoading => "was idle while the thread that feeds it got the next batch",
+        Idle::HostCode => "was idle while the thread that feeds it ran the program's own code",
+        Idle::GarbageCollection => "was idle while Python collected garbage",
+        Idle::Gil => "was idle while the thread that feeds it waited for the GIL",
+        Idle::HostWait => "was idle while the thread that feeds it slept or polled",
+        Idle::Compilation => "was idle while the framework compiled or tuned code",
+        Idle::LaunchBound => "was idle between kernels that take less time to run than to launch",
+        Idle::Stall(_) => "was idle while its next work, or the call that submits it, was held up",
+        #[allow(unreachable_patterns)]
+        _ => "waited in a collective that another rank had not reached",
+    }
+}
