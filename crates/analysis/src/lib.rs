@@ -1,10 +1,13 @@
 //! Order, hazards, stalls and statistics: pure functions of a trace.
 
 mod authorship;
+pub mod compare;
+pub mod gpu_state;
 pub mod hazards;
 pub mod idle;
 mod launchers;
 pub mod memory;
+pub mod occupancy;
 pub mod order;
 pub mod replay;
 pub mod stats;

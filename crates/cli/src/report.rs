@@ -9,16 +9,23 @@ use std::process::ExitCode;
 use streamscope_analysis::hazards::Severity;
 use streamscope_analysis::idle::{Meaning, Question};
 use streamscope_analysis::{Analysis, analyse, analyse_with};
-use streamscope_report::{Report, Suppressions, explain};
+use streamscope_report::{Report, Suppressions, Topic, explain};
 use streamscope_trace::Trace;
 use streamscope_trace::units::{printable, printable_json};
+use streamscope_viewer::picture::{self, Scope};
 
 const EXAMPLES: &str = "\
 Examples:
   streamscope report run.sscope
   streamscope report run.sscope --format sarif --fail-on error > run.sarif
   streamscope report run.sscope --what-if attention=2x --what-if log_metrics=gone
+  streamscope report --baseline main.sscope run.sscope --fail-on warning,slower --threshold 10%
+  streamscope report run.sscope --format html > run.html
   streamscope report --explain pageable-copy";
+
+const DEFAULT_THRESHOLD: f64 = 0.05;
+/// As wide as the HTML page has room for.
+const PICTURE_WIDTH: u32 = 1200;
 
 /// The arguments of `report`.
 #[derive(clap::Args)]
@@ -27,12 +34,18 @@ pub struct Args {
     /// Traces of one run: .sscope files, or Chrome JSON from PyTorch's profiler
     #[arg(value_name = "FILE", required_unless_present = "explain")]
     files: Vec<PathBuf>,
-    /// Text for people, JSON for scripts, SARIF for code scanning
+    /// Text for people, JSON for scripts, SARIF for code scanning, HTML to send
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
-    /// Exit with 1 if there is a finding of this severity or a higher one, and with 2 if records were lost or not all was checked
-    #[arg(long, value_enum, value_name = "SEVERITY")]
-    fail_on: Option<Threshold>,
+    /// Say what is new since this trace (repeat it for a run with several files)
+    #[arg(long, value_name = "OLD")]
+    baseline: Vec<PathBuf>,
+    /// Exit with 1 on any of these, and with 2 if it cannot be told. With --baseline, only what is new counts
+    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
+    fail_on: Vec<Failure>,
+    /// For --fail-on slower and opportunity: by how much of the baseline's step [default: 5%]
+    #[arg(long, value_name = "PERCENT", value_parser = share, requires = "baseline", requires = "fail_on")]
+    threshold: Option<f64>,
     /// Print the manual's section on a rule, or on a cause of stalls or idle time
     #[arg(long, value_name = "RULE", conflicts_with = "files")]
     explain: Option<String>,
@@ -62,23 +75,38 @@ enum Format {
     Text,
     Json,
     Sarif,
+    Html,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Threshold {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Failure {
+    /// A finding of this severity
     Error,
+    /// A finding of this severity or a higher one
     Warning,
+    /// Any finding
     Note,
+    /// A step is slower than in the baseline, beyond the noise and the threshold
+    Slower,
+    /// An opportunity is new or has grown, beyond the noise and the threshold
+    Opportunity,
 }
 
-impl From<Threshold> for Severity {
-    fn from(threshold: Threshold) -> Self {
-        match threshold {
-            Threshold::Error => Self::Error,
-            Threshold::Warning => Self::Warning,
-            Threshold::Note => Self::Note,
+impl Failure {
+    fn severity(self) -> Option<Severity> {
+        match self {
+            Self::Error => Some(Severity::Error),
+            Self::Warning => Some(Severity::Warning),
+            Self::Note => Some(Severity::Note),
+            Self::Slower | Self::Opportunity => None,
         }
     }
+}
+
+fn share(text: &str) -> anyhow::Result<f64> {
+    let percent = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    let percent = percent.filter(|percent| (0.0..=f64::MAX).contains(percent));
+    Ok(percent.context("give a percentage, such as 5%")? / 100.0)
 }
 
 fn read_suppressions(path: PathBuf) -> Result<Suppressions, String> {
@@ -135,23 +163,70 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         print(explain::section(rule).map_err(anyhow::Error::msg)?)?;
         return Ok(ExitCode::SUCCESS);
     }
+    let judges_time = args.fail_on.iter().any(|own| own.severity().is_none());
+    anyhow::ensure!(
+        !judges_time || !args.baseline.is_empty(),
+        "--fail-on slower and opportunity need a --baseline to compare with"
+    );
+    anyhow::ensure!(
+        judges_time || args.threshold.is_none(),
+        "--threshold is for --fail-on slower and opportunity"
+    );
     let trace = crate::input::open_with_bar(&args.files)?;
-    let report = report_on(&trace, analysis_for(&trace, args)?, &args.options);
+    let mut report = report_on(&trace, analysis_for(&trace, args)?, &args.options);
+    if !args.baseline.is_empty() {
+        let (baseline, focus) = (
+            crate::input::open_with_bar(&args.baseline)?,
+            args.focus.focus(),
+        );
+        let analysis = analyse_with(&baseline, &focus, &[]);
+        let is_in_focus = analysis.pace.is_some() || focus.is_whole();
+        anyhow::ensure!(is_in_focus, "in the baseline, {NOTHING_IN_FOCUS}");
+        report.compare_with((&baseline, &analysis));
+    }
     match args.format {
         Format::Text => print(&report.text(args.options.all))?,
         Format::Json => print_json(&report.json())?,
         Format::Sarif => print_json(&report.sarif())?,
+        Format::Html => write_unless_closed(std::io::stdout(), &page(&trace, &report, args))?,
     }
-    match args.fail_on {
-        Some(threshold) => gate(&report, threshold.into()).map(ExitCode::from),
-        None => Ok(ExitCode::SUCCESS),
-    }
+    let severity = args.fail_on.iter().filter_map(|own| own.severity()).min();
+    let by_findings = severity.map_or(Ok(0), |severity| gate(&report, severity))?;
+    let by_time = judges_time && has_regressed(&report, args)?;
+    Ok(ExitCode::from(by_findings.max(by_time.into())))
+}
+
+fn page(trace: &Trace, report: &Report, args: &Args) -> String {
+    report.html(args.options.all, &|topic| {
+        let options = picture::Options {
+            width: PICTURE_WIDTH,
+            scope: match topic {
+                Topic::Finding(index) => Scope::Finding(index),
+                Topic::Stall(index) => Scope::Stall(index),
+                Topic::Opportunity(_) | Topic::Step => return None,
+            },
+            ..picture::Options::default()
+        };
+        picture::svg(trace, report.analysis(), &options).ok()
+    })
+}
+
+/// It needs timings and no addresses, so it judges an import too.
+fn has_regressed(report: &Report, args: &Args) -> anyhow::Result<bool> {
+    let pace = report.comparison().context("there is no baseline")?.pace();
+    let pace = pace.map_err(|why| anyhow::anyhow!("cannot judge the time of a step: {why}"))?;
+    let share = args.threshold.unwrap_or(DEFAULT_THRESHOLD);
+    Ok(args.fail_on.iter().any(|own| match own {
+        Failure::Slower => pace.is_slower_by(share),
+        Failure::Opportunity => pace.has_opportunity_of(share),
+        Failure::Error | Failure::Warning | Failure::Note => false,
+    }))
 }
 
 /// The exit code of a judgement. An error comes before a finding: passing or failing is a verdict
 /// on the whole run, and mending the findings would not make an incomplete one pass.
 fn gate(report: &Report, threshold: Severity) -> anyhow::Result<u8> {
-    let fails = report.highest_severity() >= Some(threshold);
+    let fails = report.highest_new_severity() >= Some(threshold);
     match report.incompleteness() {
         Some(why) if fails => anyhow::bail!("the findings stand, but there may be more: {why}"),
         Some(why) => anyhow::bail!("cannot pass a run that was not seen whole: {why}"),

@@ -9,6 +9,7 @@
 
 mod call;
 mod chunk;
+mod gpu;
 mod header;
 mod record;
 mod section;
@@ -23,6 +24,7 @@ pub mod switch;
 
 pub use call::*;
 pub use chunk::{Chunk, ChunkKind, ChunkWriter, Chunks, Damage, MAX_CHUNK_BYTES};
+pub use gpu::*;
 pub use header::{FileHeader, HeaderError, VERSION};
 pub use record::*;
 pub use section::{DecodeError, EncodedAction, Section, SectionWriter, Sections, Visitor};

@@ -202,6 +202,19 @@ pub enum Record {
     /// The process's hand-offs and lock waits are recorded.
     LocksWatched,
     Contact(Contact),
+
+    /// Follows the [`Record::Device`] of this ordinal.
+    Multiprocessors {
+        ordinal: u32,
+        each: crate::Multiprocessors,
+    },
+    /// What launches of the kernel with this mangled name take, from now on.
+    KernelNeeds {
+        name: u32,
+        block: crate::BlockNeeds,
+    },
+    /// Written by the launcher, for every GPU of its host that is in use.
+    GpuState(Box<crate::GpuState>),
 }
 
 /// When work ran on the device.

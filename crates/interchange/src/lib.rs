@@ -5,6 +5,7 @@ pub mod parquet;
 pub mod perfetto;
 
 mod dialect;
+mod imported;
 mod source;
 mod timeline;
 

@@ -20,7 +20,6 @@ pub struct Source<'a> {
 pub struct Selection {
     pub from_ns: Option<i64>,
     pub to_ns: Option<i64>,
-    /// A process without a rank counts as rank 0.
     pub rank: Option<u32>,
 }
 
@@ -56,21 +55,18 @@ impl Source<'_> {
         }
     }
 
-    pub(crate) fn rank_of(&self, process: ProcessId) -> u32 {
-        self.trace.processes[process].rank.unwrap_or(0)
+    pub(crate) fn has_process(&self, process: ProcessId) -> bool {
+        self.trace.is_of_rank(process, self.selection.rank)
     }
 
-    pub(crate) fn has_process(&self, process: ProcessId) -> bool {
-        self.selection
-            .rank
-            .is_none_or(|rank| rank == self.rank_of(process))
+    pub(crate) fn touches(&self, start_ns: i64, end_ns: i64) -> bool {
+        let Selection { from_ns, to_ns, .. } = self.selection;
+        from_ns.is_none_or(|from_ns| end_ns >= from_ns)
+            && to_ns.is_none_or(|to_ns| start_ns <= to_ns)
     }
 
     pub(crate) fn has(&self, place: Place) -> bool {
-        let Selection { from_ns, to_ns, .. } = self.selection;
-        from_ns.is_none_or(|from_ns| place.end_ns >= from_ns)
-            && to_ns.is_none_or(|to_ns| place.start_ns <= to_ns)
-            && self.has_process(self.process_of(place.owner))
+        self.touches(place.start_ns, place.end_ns) && self.has_process(self.process_of(place.owner))
     }
 
     pub(crate) fn place_of(&self, subject: Subject) -> Place {

@@ -135,10 +135,7 @@ unsafe fn launch(
         return Ok(());
     }
     let grid = sanitizer::announce_launch(stream, kernel.name, launch, place);
-    let span = Span::open(
-        CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-        place.map_or(0, |place| place.node),
-    );
+    let span = Span::of_kernel(kernel.name, launch, place.map_or(0, |place| place.node));
     Lane::of(stream).submit(vec![], kernel.body.is_some(), move || {
         span.time(|| patch::measure(grid, body))
     });

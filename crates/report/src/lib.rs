@@ -2,11 +2,14 @@
 //! the exporters. It judges nothing and does no I/O.
 
 mod answers;
+mod baseline;
 mod coverage;
+pub mod device;
 mod diagnostic;
 mod dialect;
 pub mod explain;
 mod findings;
+mod html;
 mod json;
 mod memory;
 mod opportunities;
@@ -23,7 +26,9 @@ mod tests;
 mod text;
 
 pub use answers::{Answers, use_phrase};
+pub use baseline::{ChangeWords, Comparison};
 pub use findings::{FindingWords, Participant};
+pub use json::LaunchFields;
 pub use opportunities::{OpportunityWords, prediction};
 pub use run_facts::{cause_of_saving, caveats, ending, ending_phrase, is_incomplete, untimed_ops};
 pub use stalls::StallWords;
@@ -63,6 +68,9 @@ impl Words {
             limits: coverage::sentences(trace, coverage),
             headline: coverage::headline(coverage, hazards, notes, stalls.len()),
         };
+        (0..)
+            .zip(&mut words.findings)
+            .for_each(|(index, own)| own.index = index);
         if let Some(pace) = &analysis.pace {
             let all = pace.opportunities.iter();
             let all = all.map(|one| opportunities::word(trace, &dialects, &words, pace, one));
@@ -70,6 +78,15 @@ impl Words {
         }
         words
     }
+}
+
+/// What a part of the report is about, and its picture shows. Indexes are into the analysis' own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Topic {
+    Finding(usize),
+    Opportunity(usize),
+    Stall(usize),
+    Step,
 }
 
 /// What every format is rendered from.
@@ -80,6 +97,8 @@ pub struct Report<'a> {
     words: Words,
     suppressed: Suppressed,
     folder: PathBuf,
+    device: device::Device,
+    comparison: Option<Comparison>,
 }
 
 impl<'a> Report<'a> {
@@ -91,8 +110,11 @@ impl<'a> Report<'a> {
         folder: PathBuf,
     ) -> Self {
         let mut words = Words::new(trace, &analysis);
+        let pace = analysis.pace.as_ref();
         Self {
             trace,
+            device: pace.map_or_else(Default::default, |pace| device::Device::of(trace, pace)),
+            comparison: None,
             suppressed: suppressions.apply(trace, &mut words.findings),
             words,
             analysis,
@@ -102,7 +124,11 @@ impl<'a> Report<'a> {
 
     /// With colour codes. `all` unfolds what is otherwise only counted.
     pub fn text(&self, all: bool) -> String {
-        text::render(self, all)
+        text::Page::new(self, all, false).paragraphs.join("\n\n") + "\n"
+    }
+
+    pub fn analysis(&self) -> &Analysis {
+        &self.analysis
     }
 
     pub fn json(&self) -> impl serde::Serialize {

@@ -64,8 +64,9 @@ impl Report<'_> {
             _ if is_busy => {
                 let (work, ns) = pace.operators.first().or(pace.works.first())?;
                 let (work, share) = (name(self.trace, *work), percent(*ns, pace.steps.mean_ns()));
+                let grid = self.small_grid_clause().unwrap_or_default();
                 format!(
-                    "the GPU sets the pace, so speed up what fills it: `{work}` takes {share} of the time"
+                    "the GPU sets the pace, so speed up what fills it: `{work}` takes {share} of the time{grid}"
                 )
             }
             Use::OtherProcess => format!(
@@ -83,7 +84,11 @@ impl Report<'_> {
 
     fn why_unexplained(&self, ledger: &Ledger) -> &'static str {
         let process = self.trace.devices[ledger.device].process;
+        let state = self.device.state.as_ref();
         match self.trace.capabilities(process).complete_order {
+            true if state.is_some_and(|state| state.other_processes.is_some()) => {
+                "another process was on the GPU"
+            }
             true => "a process that was not recorded may have held the GPU",
             false => "the file does not hold the waits between streams",
         }

@@ -22,6 +22,12 @@ pub fn document(report: &Report) -> Value {
     let suppressed = (report.suppressed.findings.iter()).map(|(finding, why)| (finding, Some(why)));
     let (findings, suppressions): (Vec<_>, Vec<_>) = shown.chain(suppressed).unzip();
     let mut results = Vec::from_iter(findings.iter().map(|finding| result(report, finding)));
+    if report.comparison().is_some() {
+        for (result, finding) in results.iter_mut().zip(&findings) {
+            let is_new = report.is_new(finding);
+            result["baselineState"] = json!(if is_new { "new" } else { "unchanged" });
+        }
+    }
     let extras = fingerprints(report, &findings)
         .into_iter()
         .zip(suppressions);

@@ -148,7 +148,8 @@ impl Report<'_> {
                 words.title
             )
         });
-        let on_device = self.advice_on_device(pace).filter(|_| !is_large);
+        let on_device = (self.advice_on_state(pace)).or_else(|| self.advice_on_device(pace));
+        let on_device = on_device.filter(|_| !is_large);
         (on_device.or(advice)).or(self.stepped().map(|_| "nothing stands out".into()))
     }
 

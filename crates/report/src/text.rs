@@ -4,9 +4,10 @@ use super::diagnostic::{Diagnostic, Label};
 use crate::opportunities::prediction;
 use crate::phrases::{self, counted, percent};
 use crate::stalls::Worded;
-use crate::{FindingWords, OpportunityWords, Report};
+use crate::{FindingWords, OpportunityWords, Report, Topic};
 use annotate_snippets::Level;
 use annotate_snippets::renderer::{DEFAULT_EMPHASIS_STYLE as BOLD, DEFAULT_ERROR_STYLE as RED};
+use std::collections::HashMap;
 use streamscope_analysis::hazards::Severity;
 use streamscope_analysis::idle::Opportunity;
 use streamscope_analysis::steps::Source;
@@ -22,19 +23,46 @@ const MIN_STALL_NS: i64 = 1_000_000;
 const MAX_ENDING_LINES: usize = 12;
 const MAX_PATH_WORKS: usize = 3;
 
-struct Page<'a> {
-    report: &'a Report<'a>,
-    all: bool,
-    paragraphs: Vec<String>,
+/// The report in paragraphs.
+pub struct Page<'a> {
+    pub report: &'a Report<'a>,
+    pub all: bool,
+    /// No finding of the user's own is folded away.
+    has_every_finding: bool,
+    pub paragraphs: Vec<String>,
+    /// By position, of those that are more than text to an HTML page.
+    pub roles: HashMap<usize, Role>,
 }
 
-pub fn render(report: &Report, all: bool) -> String {
-    let mut page = Page {
-        report,
-        all,
-        paragraphs: Vec::new(),
-    };
-    page.failures();
+/// What a paragraph is.
+pub enum Role {
+    Answers,
+    About(Topic),
+}
+
+impl<'a> Page<'a> {
+    pub fn new(report: &'a Report<'a>, all: bool, has_every_finding: bool) -> Self {
+        let mut page = Self {
+            report,
+            all,
+            has_every_finding,
+            paragraphs: Vec::new(),
+            roles: HashMap::new(),
+        };
+        page.failures();
+        if let Some(comparison) = report.comparison() {
+            page.comparison(comparison);
+        }
+        if all || report.comparison().is_none() {
+            whole_run(&mut page);
+        }
+        page.coverage();
+        page
+    }
+}
+
+fn whole_run(page: &mut Page) {
+    let (report, all) = (page.report, page.all);
     if report.is_empty() {
         page.nothing_recorded();
     } else {
@@ -45,6 +73,7 @@ pub fn render(report: &Report, all: bool) -> String {
     page.memory(true);
     page.opportunities();
     page.step();
+    page.kernels();
     if all || report.stepped().is_none() {
         page.stalls();
         page.critical_path();
@@ -52,8 +81,6 @@ pub fn render(report: &Report, all: bool) -> String {
         page.folded_stalls();
     }
     page.memory(false);
-    page.coverage();
-    page.paragraphs.join("\n\n") + "\n"
 }
 
 impl Page<'_> {
@@ -61,7 +88,12 @@ impl Page<'_> {
         if self.all { usize::MAX } else { short }
     }
 
-    fn list(&mut self, heading: &str, lines: Vec<String>, short: usize) {
+    pub fn diagnostic(&mut self, topic: Topic, diagnostic: &Diagnostic) {
+        self.roles.insert(self.paragraphs.len(), Role::About(topic));
+        self.paragraphs.push(diagnostic.render(self.report));
+    }
+
+    pub fn list(&mut self, heading: &str, lines: Vec<String>, short: usize) {
         if lines.is_empty() {
             return;
         }
@@ -105,24 +137,39 @@ impl Page<'_> {
             .chain(self.report.memory_sentence().map(|text| ("Memory", text)))
             .chain([("Do first", self.report.first_step())])
             .chain(what_if.map(|text| ("What if", text)));
+        self.answers(answers);
+    }
+
+    pub fn answers<'k>(&mut self, answers: impl IntoIterator<Item = (&'k str, String)>) {
+        self.roles.insert(self.paragraphs.len(), Role::Answers);
+        let answers = answers.into_iter();
         let lines =
             answers.map(|(key, text)| format!("{BOLD}{key:10}{BOLD:#}{}", printable(&text)));
         self.paragraphs.push(Vec::from_iter(lines).join("\n"));
     }
 
-    fn findings(&mut self) {
-        let (foreign, own): (Vec<_>, Vec<_>) =
-            (self.report.findings().iter()).partition(|f| f.in_library && !self.all);
+    pub fn findings(&mut self) {
+        let (report, all) = (self.report, self.all);
+        let limit = |short| {
+            if all || self.has_every_finding {
+                usize::MAX
+            } else {
+                short
+            }
+        };
+        let findings = report.findings().iter().filter(|f| all || report.is_new(f));
+        let (foreign, own): (Vec<_>, Vec<_>) = findings.partition(|f| f.in_library && !all);
         let (notes, hazards): (Vec<_>, Vec<_>) =
             own.into_iter().partition(|f| f.severity == Severity::Note);
-        let shown_hazards = hazards.len().min(self.limit(MAX_HAZARDS));
-        let shown_notes = match notes.len() <= self.limit(MAX_NOTES) {
+        let shown_hazards = hazards.len().min(limit(MAX_HAZARDS));
+        let shown_notes = match notes.len() <= limit(MAX_NOTES) {
             true => notes.len(),
             false => 0,
         };
         for (findings, shown) in [(hazards, shown_hazards), (notes, shown_notes)] {
-            let diagnostics = findings[..shown].iter().map(|f| finding_diagnostic(f));
-            (self.paragraphs).extend(diagnostics.map(|d| d.render(self.report)));
+            for finding in &findings[..shown] {
+                self.diagnostic(Topic::Finding(finding.index), &finding_diagnostic(finding));
+            }
             (self.paragraphs).extend(folded("Not shown without --all", &findings[shown..]));
         }
         let heading = "Inside libraries, where you have nothing to change (--all shows them)";
@@ -150,11 +197,12 @@ impl Page<'_> {
                 || self.all
                 || opportunity.stall.is_none() && opportunity.is_sampled && gain_ns >= MIN_STALL_NS
         };
-        let shown = report.opportunities().filter(is_shown);
+        let shown = report.opportunities().enumerate();
+        let shown = shown.filter(|(_, own)| is_shown(own));
         let shown: Vec<_> = shown.take(self.limit(MAX_OPPORTUNITIES)).collect();
-        for &(opportunity, words) in &shown {
+        for &(index, (opportunity, words)) in &shown {
             let diagnostic = opportunity_diagnostic(opportunity, words);
-            self.paragraphs.push(diagnostic.render(report));
+            self.diagnostic(Topic::Opportunity(index), &diagnostic);
         }
         if let Some((count, step_ns)) = pace.together.filter(|&(count, _)| count <= shown.len()) {
             let outcome = prediction(pace, "could", step_ns);
@@ -181,7 +229,19 @@ impl Page<'_> {
             Source::Whole => "all".into(),
         };
         let heading = format!("{}: time in {}", report.device_of(pace), printable(&when));
-        self.list(&heading, report.step_lines(pace, self.all), usize::MAX);
+        let lines = [report.step_lines(pace, self.all), report.state_lines()].concat();
+        if !lines.is_empty() {
+            let role = Role::About(Topic::Step);
+            self.roles.insert(self.paragraphs.len(), role);
+        }
+        self.list(&heading, lines, usize::MAX);
+    }
+
+    fn kernels(&mut self) {
+        if let Some(pace) = self.report.pace() {
+            let lines = self.report.kernel_lines(pace, self.all);
+            self.list("The largest kernels", lines, usize::MAX);
+        }
     }
 
     fn folded_stalls(&mut self) {
@@ -224,7 +284,8 @@ impl Page<'_> {
         shown.sort_by_key(|(stall, _)| -stall.lost_ns);
         for &stall in &shown {
             let diagnostic = stall_diagnostic(self.report, stall);
-            self.paragraphs.push(diagnostic.render(self.report));
+            let index = stalls.iter().position(|own| std::ptr::eq(own, stall.0));
+            self.diagnostic(Topic::Stall(index.unwrap_or_default()), &diagnostic);
         }
         if shown.len() < stalls.len() {
             let all_ns: i64 = stalls.iter().map(|stall| stall.lost_ns).sum();
@@ -360,7 +421,7 @@ fn finding_diagnostic(finding: &FindingWords) -> Diagnostic<'_> {
     }
 }
 
-fn opportunity_diagnostic<'a>(
+pub fn opportunity_diagnostic<'a>(
     opportunity: &Opportunity,
     words: &'a OpportunityWords,
 ) -> Diagnostic<'a> {

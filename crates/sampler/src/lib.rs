@@ -9,9 +9,11 @@
 //! | Whether a thread has run, and where it sleeps | `/proc` (`probe`) |
 //! | Python's frames and the GIL | The interpreter's memory (`python`) |
 //! | The registers of a thread that is running | The kernel's sampling timer, if we may use it (`native::timer`) |
+//! | The GPUs' clocks, power and processes | NVML (`gpus`) |
 #![cfg(target_os = "linux")]
 
 mod clock;
+mod gpus;
 mod image;
 mod limits;
 mod memory;
@@ -33,6 +35,7 @@ use std::thread::JoinHandle;
 pub struct Sampler {
     is_done: Arc<AtomicBool>,
     thread: std::io::Result<JoinHandle<Vec<String>>>,
+    gpus: Option<gpus::Watcher>,
 }
 
 impl Sampler {
@@ -43,6 +46,7 @@ impl Sampler {
         let thread = std::thread::Builder::new().name("sscope-sample".into());
         Self {
             is_done,
+            gpus: gpus::Watcher::start(&options).ok(),
             thread: thread.spawn(move || rounds::run(options, &flag)),
         }
     }
@@ -50,6 +54,7 @@ impl Sampler {
     /// Writes the last samples, and says what could not be seen.
     pub fn finish(self) -> Vec<String> {
         self.is_done.store(true, Relaxed);
+        self.gpus.into_iter().for_each(gpus::Watcher::finish);
         match self.thread {
             Ok(thread) => {
                 thread.thread().unpark();

@@ -22,7 +22,7 @@ pub struct TraceFile {
 }
 
 impl TraceFile {
-    fn append(&mut self, chunk: &[u8]) -> io::Result<()> {
+    pub fn append(&mut self, chunk: &[u8]) -> io::Result<()> {
         let length = self.file.metadata()?.len() + chunk.len() as u64;
         match self.max_bytes.filter(|&max| length > max) {
             Some(max) => Err(io::Error::other(format!(

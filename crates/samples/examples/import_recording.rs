@@ -5,7 +5,7 @@
 //! It prints the paths that remain, for a last look.
 
 use anyhow::Context;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 use streamscope_format::Record;
@@ -51,14 +51,18 @@ fn texts(record: &mut Record) -> Vec<&mut String> {
 
 fn main() -> anyhow::Result<()> {
     let mut remaining = BTreeSet::new();
+    let mut gpus = HashMap::new();
+    let mut neutral_uuid = |uuid: [u8; 16]| {
+        let next = gpus.len() as u8 + 1;
+        [*gpus.entry(uuid).or_insert(next); 16]
+    };
     let mut scrub = |mut record| {
         match &mut record {
             Record::Process(process) => process.host = "gpu-host".into(),
             Record::Device {
-                ordinal,
-                uuid: Some(uuid),
-                ..
-            } => *uuid = [*ordinal as u8 + 1; 16],
+                uuid: Some(uuid), ..
+            } => *uuid = neutral_uuid(*uuid),
+            Record::GpuState(state) => state.uuid = neutral_uuid(state.uuid),
             _ => {}
         }
         for text in texts(&mut record) {

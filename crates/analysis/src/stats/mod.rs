@@ -67,6 +67,8 @@ pub struct Row {
     pub volume: Option<Volume>,
     /// Of what nests, such as functions.
     pub inside: Option<Inside>,
+    /// Of ranges on the device: the time of the operations that they launched, without the gaps.
+    pub work_ns: Option<i64>,
 }
 
 /// What happened inside the spans of a row.
@@ -177,13 +179,12 @@ pub fn steps(all_steps: &[Steps], with_start_up: bool) -> Vec<Row> {
 pub struct Part {
     /// What overlaps it is cut to it.
     pub window: Option<Range<i64>>,
-    /// A process without a rank counts as rank 0.
     pub rank: Option<u32>,
 }
 
 impl Part {
     fn has(&self, trace: &Trace, process: ProcessId) -> bool {
-        (self.rank).is_none_or(|rank| rank == trace.processes[process].rank.unwrap_or(0))
+        trace.is_of_rank(process, self.rank)
     }
 
     fn has_thread(&self, trace: &Trace, thread: ThreadId) -> bool {
@@ -191,11 +192,11 @@ impl Part {
     }
 
     /// Whether `op` has times and is counted.
-    fn has_op(&self, trace: &Trace, op: &Op) -> bool {
+    pub(crate) fn has_op(&self, trace: &Trace, op: &Op) -> bool {
         op.timing != Timing::Untimed && self.has(trace, trace.process_of(op.stream))
     }
 
-    fn clip(&self, start_ns: i64, end_ns: i64) -> Option<Range<i64>> {
+    pub(crate) fn clip(&self, start_ns: i64, end_ns: i64) -> Option<Range<i64>> {
         let end_ns = end_ns.max(start_ns);
         let Some(window) = &self.window else {
             return Some(start_ns..end_ns);
@@ -301,7 +302,7 @@ fn device_name(trace: &Trace, device: DeviceId) -> String {
     }
 }
 
-fn stream_name(trace: &Trace, stream: StreamId) -> String {
+pub(crate) fn stream_name(trace: &Trace, stream: StreamId) -> String {
     let label = trace.stream_label(stream);
     match trace.devices.len() {
         1 => label,
@@ -333,7 +334,10 @@ fn add_ranges(trace: &Trace, part: &Part, stats: &mut Stats) {
             (all.0.min(part.start_ns), all.1.max(part.end_ns))
         });
         if let Some(span) = part.clip(start_ns, end_ns) {
-            on_device.add((range.domain, range.name), span);
+            let work_ns: i64 = parts.iter().map(|part| part.work_ns).sum();
+            let inside = (span.end - span.start) as f64 / (end_ns - start_ns).max(1) as f64;
+            let group = on_device.add((range.domain, range.name), span);
+            *group.work_ns.get_or_insert(0) += (inside * work_ns as f64).round() as i64;
         }
     }
     let names = |(domain, name): (Option<NameId>, NameId)| match domain {
@@ -352,6 +356,7 @@ struct Group {
     durations_ns: Vec<i64>,
     inside: Option<Inside>,
     volume: Option<Volume>,
+    work_ns: Option<i64>,
 }
 
 impl Group {
@@ -380,21 +385,32 @@ impl<Key: Hash + Ord + Copy> Groups<Key> {
     /// `names` gives a row's name and full name.
     fn into_rows(self, names: impl Fn(Key) -> (String, Option<String>)) -> Vec<Row> {
         let mut groups: Vec<_> = (self.0.into_iter())
-            .map(|(key, g)| (key, Summary::of(g.durations_ns), g.volume, g.inside))
+            .map(|(key, g)| {
+                (
+                    key,
+                    Summary::of(g.durations_ns),
+                    g.volume,
+                    g.inside,
+                    g.work_ns,
+                )
+            })
             .collect();
         groups.sort_by_key(|&(key, time, ..)| (std::cmp::Reverse(time.total_ns), key));
         let total_ns: f64 = groups.iter().map(|group| group.1.total_ns as f64).sum();
-        let rows = groups.into_iter().map(|(key, time, volume, inside)| {
-            let (name, full_name) = names(key);
-            Row {
-                name,
-                full_name,
-                share: time.total_ns as f64 / total_ns.max(1.0),
-                time,
-                volume,
-                inside,
-            }
-        });
+        let rows = groups
+            .into_iter()
+            .map(|(key, time, volume, inside, work_ns)| {
+                let (name, full_name) = names(key);
+                Row {
+                    name,
+                    full_name,
+                    share: time.total_ns as f64 / total_ns.max(1.0),
+                    time,
+                    volume,
+                    inside,
+                    work_ns,
+                }
+            });
         rows.collect()
     }
 }

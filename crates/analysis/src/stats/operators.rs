@@ -98,6 +98,7 @@ pub(super) fn rows(trace: &Trace, launchers: &Launchers, part: &Part, by: By) ->
             share: group.device_ns as f64 / period_ns,
             time: Summary::of(group.durations_ns),
             volume: None,
+            work_ns: None,
             inside: Some(Inside {
                 self_ns,
                 device_ns: group.device_ns,

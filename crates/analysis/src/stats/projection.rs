@@ -16,6 +16,8 @@ pub struct ProjectedRange {
     /// The end of the last.
     pub end_ns: i64,
     pub operations: u64,
+    /// The sum of their durations, which leaves out the gaps between them.
+    pub work_ns: i64,
 }
 
 /// A range has launched the timed operations whose calls began inside it, on its thread, those of
@@ -45,7 +47,10 @@ pub fn project_ranges(trace: &Trace) -> Vec<ProjectedRange> {
         open.close_until(call.start_ns, &mut projected);
         if let Some(mut innermost) = open.launched.last_entry() {
             let launched = innermost.get_mut();
-            launched.add(op.stream, (op.start_ns, op.end_ns, 1));
+            launched.add(
+                op.stream,
+                (op.start_ns, op.end_ns, 1, op.end_ns - op.start_ns),
+            );
         }
     }
     for open in &mut threads {
@@ -63,14 +68,19 @@ struct OpenRanges {
     ends: BinaryHeap<Reverse<(i64, Reverse<SliceId>)>>,
 }
 
-/// The first start, last end and number of operations on each stream.
+/// The first start, last end, number and duration of the operations on each stream.
 #[derive(Default)]
-struct Launched(FxHashMap<StreamId, (i64, i64, u64)>);
+struct Launched(FxHashMap<StreamId, (i64, i64, u64, i64)>);
 
 impl Launched {
-    fn add(&mut self, stream: StreamId, (start_ns, end_ns, count): (i64, i64, u64)) {
-        let all = self.0.entry(stream).or_insert((start_ns, end_ns, 0));
-        *all = (all.0.min(start_ns), all.1.max(end_ns), all.2 + count);
+    fn add(&mut self, stream: StreamId, (start_ns, end_ns, count, ns): (i64, i64, u64, i64)) {
+        let all = self.0.entry(stream).or_insert((start_ns, end_ns, 0, 0));
+        *all = (
+            all.0.min(start_ns),
+            all.1.max(end_ns),
+            all.2 + count,
+            all.3 + ns,
+        );
     }
 
     fn add_all(&mut self, other: &Self) {
@@ -101,6 +111,7 @@ impl OpenRanges {
                 start_ns: extent.0,
                 end_ns: extent.1,
                 operations: extent.2,
+                work_ns: extent.3,
             }));
         }
     }

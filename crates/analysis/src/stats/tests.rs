@@ -128,6 +128,7 @@ proptest! {
                     start_ns: ops[0].start_ns,
                     end_ns: last.end_ns,
                     operations: ops.len() as u64,
+                    work_ns: ops.iter().map(|op| op.end_ns - op.start_ns).sum(),
                 }));
             }
         }

@@ -18,7 +18,6 @@ const FEWEST_FOR_WARM_UP: usize = 4;
 /// The part of a run that the user asks about. By default it is the steady state.
 #[derive(Debug, Clone, Default)]
 pub struct Focus {
-    /// A process without a rank counts as rank 0.
     pub rank: Option<u32>,
     /// The ranges of this name are the steps.
     pub range: Option<String>,
@@ -29,7 +28,7 @@ pub struct Focus {
 
 impl Focus {
     pub fn has(&self, trace: &Trace, process: ProcessId) -> bool {
-        (self.rank).is_none_or(|rank| rank == trace.processes[process].rank.unwrap_or(0))
+        trace.is_of_rank(process, self.rank)
     }
 
     pub fn is_whole(&self) -> bool {

@@ -183,10 +183,7 @@ fn check_selection(trace: &Trace, selection: Selection) -> anyhow::Result<()> {
         );
     }
     if let Some(rank) = selection.rank {
-        let mut ranks = trace
-            .processes
-            .iter()
-            .map(|process| process.rank.unwrap_or(0));
+        let mut ranks = trace.processes.keys().map(|process| trace.rank_of(process));
         ensure!(
             ranks.any(|other| other == rank),
             "the trace has no rank {rank}"

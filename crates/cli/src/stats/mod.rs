@@ -8,9 +8,12 @@ mod text;
 
 use crate::focus::FocusArgs;
 use crate::report::{print, print_json};
+use changes::Run;
 use rows::Document;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use streamscope_analysis::steps::Focus;
+use streamscope_trace::Trace;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,10 +55,12 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let mut document = load(&args.files, args)?;
-    if !args.baseline.is_empty() {
-        document.compare_with(load(&args.baseline, args)?);
-    }
+    let document = match args.baseline.is_empty() {
+        true => load(&args.files, args, Document::new)?,
+        false => {
+            load(&args.files, args, Run::new)?.compare_with(load(&args.baseline, args, Run::new)?)
+        }
+    };
     for warning in &document.warnings {
         crate::console::warning(warning);
     }
@@ -67,7 +72,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn load(files: &[PathBuf], args: &Args) -> anyhow::Result<Document> {
+fn load<T>(
+    files: &[PathBuf],
+    args: &Args,
+    sum_up: fn(&Trace, &Focus, bool) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     let trace = crate::input::open_with_bar(files)?;
-    Document::new(&trace, &args.focus.focus(), args.by_shape)
+    sum_up(&trace, &args.focus.focus(), args.by_shape)
 }

@@ -1,14 +1,16 @@
 //! Statistics as JSON and CSV. Every field here is a promise, and is listed in `docs/stats.md`.
 
+use super::changes::Compared;
 use crate::focus::NOTHING_IN_FOCUS;
 use serde::Serialize;
 use serde::ser::Serializer;
 use std::collections::HashMap;
+use streamscope_analysis::occupancy;
 use streamscope_analysis::stats::{self, DeviceUse, Part};
 use streamscope_analysis::steps::{self, Focus, Steps};
-use streamscope_report::{is_incomplete, untimed_ops};
+use streamscope_report::{LaunchFields, is_incomplete, untimed_ops};
 use streamscope_trace::units::{printable, printable_whole};
-use streamscope_trace::{NoticeKind, Trace};
+use streamscope_trace::{NoticeKind, Trace, WorkKind};
 
 const SCHEMA: u32 = 1;
 pub const OPERATORS: &str = "operators";
@@ -56,8 +58,14 @@ pub struct Row {
     pub volume: Option<Volume>,
     #[serde(flatten)]
     pub inside: Option<Inside>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work_ns: Option<i64>,
+    #[serde(flatten)]
+    pub launch: Option<LaunchFields>,
     #[serde(flatten)]
     pub change: Option<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compared: Option<Compared>,
 }
 
 /// What a row of copies or memsets moved.
@@ -107,6 +115,7 @@ impl Document {
         };
         let chosen = part(extent.clone().filter(|_| focus.is_in_time()));
         let (mut tables, devices) = tables_of(trace, &chosen, by_shape);
+        tables[0].add_launches(trace, &chosen);
         let step_rows = stats::steps(&steps, !focus.is_in_time());
         if !focus.is_in_time() && !step_rows.is_empty() {
             let (steady, _) = tables_of(trace, &part(extent), by_shape);
@@ -132,6 +141,20 @@ impl Table {
         Self { id, title, rows }
     }
 
+    /// For the table of kernels.
+    fn add_launches(&mut self, trace: &Trace, part: &Part) {
+        let all = occupancy::of_part(trace, part).into_iter();
+        let all = all.filter_map(|own| match &trace.work(own.op).kind {
+            WorkKind::Kernel(kernel) => Some((trace.name(kernel.full_name), own)),
+            _ => None,
+        });
+        let all = HashMap::<_, _>::from_iter(all);
+        for row in &mut self.rows {
+            let own = row.full_name.as_deref().and_then(|name| all.get(name));
+            row.launch = own.map(|own| LaunchFields::new(trace, own));
+        }
+    }
+
     /// Gives each row its part in the steps. A share of time becomes one of theirs.
     fn set_apart(&mut self, steady: &Self) {
         let rows = steady.rows.iter();
@@ -148,7 +171,7 @@ impl Table {
     }
 }
 
-fn tables_of(trace: &Trace, part: &Part, by_shape: bool) -> (Vec<Table>, Vec<Device>) {
+pub fn tables_of(trace: &Trace, part: &Part, by_shape: bool) -> (Vec<Table>, Vec<Device>) {
     let mut stats = stats::of_part(trace, part);
     if by_shape {
         stats.operators = stats::operators_by_shape(trace, part);
@@ -209,7 +232,10 @@ impl From<stats::Row> for Row {
             max_ns: row.time.max_ns,
             stddev_ns: row.time.stddev_ns,
             in_steps_ns: None,
+            work_ns: row.work_ns,
+            launch: None,
             change: None,
+            compared: None,
         }
     }
 }
@@ -262,6 +288,12 @@ struct CsvRow {
     full_name: Option<String>,
     self_ns: Option<i64>,
     device_ns: Option<i64>,
+    work_ns: Option<i64>,
+    occupancy: Option<f64>,
+    occupancy_limit: Option<&'static str>,
+    grid_too_small: Option<bool>,
+    compared_baseline_ns: Option<i64>,
+    compared_ns: Option<i64>,
 }
 
 /// All tables in one, told apart by the first column.
@@ -314,6 +346,12 @@ fn csv_row(table: &'static str, row: &Row) -> CsvRow {
         full_name: row.full_name.as_deref().map(spreadsheet_text),
         self_ns: row.inside.map(|inside| inside.self_ns),
         device_ns: row.inside.map(|inside| inside.device_ns),
+        work_ns: row.work_ns,
+        occupancy: row.launch.as_ref().and_then(|own| own.occupancy),
+        occupancy_limit: row.launch.as_ref().and_then(|own| own.occupancy_limit),
+        grid_too_small: row.launch.as_ref().and_then(|own| own.grid_too_small),
+        compared_baseline_ns: row.compared.map(|own| own.baseline_ns),
+        compared_ns: row.compared.map(|own| own.ns),
     }
 }
 

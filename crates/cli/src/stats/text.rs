@@ -1,7 +1,8 @@
 //! Statistics as tables for a terminal.
 
 use super::TOP_ROWS;
-use super::rows::{Change, Device, Document, OPERATORS, Row, Table};
+use super::changes::{Compared, Measure};
+use super::rows::{Device, Document, OPERATORS, Row, Table};
 use annotate_snippets::renderer::DEFAULT_EMPHASIS_STYLE as BOLD;
 use comfy_table::{CellAlignment, presets};
 use streamscope_trace::units::{bytes, duration, printable, shortened};
@@ -11,15 +12,14 @@ const TIME_COLUMNS: [&str; 8] = [
 ];
 const VOLUME_COLUMNS: [&str; 3] = ["Bytes", "Bandwidth", "Pageable"];
 const INSIDE_COLUMNS: [&str; 5] = ["Share", "Total", "Count", "Self", "Device"];
-const CHANGE_COLUMNS: [&str; 8] = [
-    "Change",
-    "%",
-    "Old total",
-    "Total",
-    "Old count",
-    "Count",
-    "Old median",
-    "Median",
+const CHANGE_COLUMNS: [&str; 6] = ["Change", "%", "Old", "New", "Old count", "Count"];
+const LAUNCH_COLUMNS: [&str; 6] = [
+    "Blocks",
+    "Threads",
+    "Registers",
+    "Shared",
+    "Occupancy",
+    "Limit",
 ];
 const DEVICE_COLUMNS: [&str; 6] = ["Use", "Busy", "Idle", "Kernels", "Copies", "Overlap"];
 
@@ -28,7 +28,8 @@ pub fn render(document: &Document, all: bool) -> String {
         .tables
         .iter()
         .filter(|table| !table.rows.is_empty());
-    let mut paragraphs: Vec<_> = tables.map(|table| time_table(table, all)).collect();
+    let tables = tables.flat_map(|table| [Some(time_table(table, all)), launch_table(table, all)]);
+    let mut paragraphs: Vec<_> = tables.flatten().collect();
     let baseline = document.baseline_devices.iter().flatten();
     let devices: Vec<_> = (document.devices.iter().map(|d| device_cells(d, "")))
         .chain(baseline.map(|device| device_cells(device, ", in the baseline")))
@@ -58,7 +59,13 @@ fn time_table(table: &Table, all: bool) -> String {
     };
     let in_steps = |row: &Row| row.in_steps_ns.filter(|_| row.change.is_none());
     columns.extend(in_steps(&table.rows[0]).map(|_| "In steps"));
-    let rows = table.rows.iter().take(shown).map(|row| {
+    // What only start-up has is no part of a step.
+    let occurs = |own: Compared| own.count + own.baseline_count > 0.0;
+    let rows = table
+        .rows
+        .iter()
+        .filter(|row| all || row.compared.is_none_or(occurs));
+    let rows = rows.take(shown).map(|row| {
         let full_name = row.full_name.as_ref().unwrap_or(&row.name);
         let name = match all {
             true => full_name.into(),
@@ -66,13 +73,17 @@ fn time_table(table: &Table, all: bool) -> String {
             false if table.id == OPERATORS => shortened(full_name),
             false => shortened(&row.name),
         };
-        let mut cells = row
-            .change
-            .map_or_else(|| time_cells(row), |c| change_cells(row, c));
+        let mut cells = row.compared.map_or_else(|| time_cells(row), change_cells);
         cells.extend(in_steps(row).map(duration));
         (cells, name.into_owned())
     });
-    let mut text = layout(table.title, &columns, rows.collect());
+    let title = match table.rows[0].compared {
+        Some(compared) => format!("{}: {}", table.title, measure(compared)),
+        None => table.title.into(),
+    };
+    let rows = Vec::from_iter(rows);
+    let shown = rows.len();
+    let mut text = layout(&title, &columns, rows);
     if table.rows.len() > shown {
         text += &format!("\n and {} more; --all shows them", table.rows.len() - shown);
     }
@@ -115,24 +126,86 @@ fn time_cells(row: &Row) -> Vec<String> {
     cells
 }
 
-fn change_cells(row: &Row, change: Change) -> Vec<String> {
-    let sign = if change.change_ns > 0 { "+" } else { "" };
-    let relative = match (change.baseline_count, row.count, change.baseline_total_ns) {
-        (0, _, _) => "new".into(),
-        (_, 0, _) => "gone".into(),
-        (_, _, 0) => "-".into(),
-        (_, _, old_ns) => format!("{sign}{}", percent(change.change_ns as f64 / old_ns as f64)),
+/// What the figures of a comparison are.
+fn measure(compared: Compared) -> String {
+    let what = match compared.measure {
+        Measure::Mean => return "the mean".into(),
+        Measure::Median => "the median, and launches",
+        Measure::Total => "time",
+        Measure::Work | Measure::Device => "the work launched",
+        Measure::Own => "own time",
     };
+    let when = if compared.per_step {
+        "a step"
+    } else {
+        "the run"
+    };
+    format!("{what} in {when}")
+}
+
+fn change_cells(compared: Compared) -> Vec<String> {
+    let sign = if compared.change_ns > 0 { "+" } else { "" };
+    let relative = match (
+        compared.baseline_count,
+        compared.count,
+        compared.baseline_ns,
+    ) {
+        (0.0, 0.0, _) => "-".into(),
+        (0.0, ..) => "new".into(),
+        (_, 0.0, _) => "gone".into(),
+        (.., 0) => "-".into(),
+        (.., old_ns) => format!(
+            "{sign}{}",
+            percent(compared.change_ns as f64 / old_ns as f64)
+        ),
+    };
+    let count = |count: f64| ((100.0 * count).round() / 100.0).to_string();
     vec![
-        format!("{sign}{}", duration(change.change_ns)),
+        format!("{sign}{}", duration(compared.change_ns)),
         relative,
-        duration(change.baseline_total_ns),
-        duration(row.total_ns),
-        change.baseline_count.to_string(),
-        row.count.to_string(),
-        rounded(change.baseline_median_ns),
-        rounded(row.median_ns),
+        duration(compared.baseline_ns),
+        duration(compared.ns),
+        count(compared.baseline_count),
+        count(compared.count),
     ]
+}
+
+/// Each kernel by the shape of launch that took most of its time, and how to profile that.
+fn launch_table(table: &Table, all: bool) -> Option<String> {
+    let rows = table.rows.iter().filter(|row| row.compared.is_none());
+    let rows = rows.filter_map(|row| Some((row, row.launch.as_ref()?)));
+    let rows = Vec::from_iter(rows.take(if all { usize::MAX } else { TOP_ROWS }));
+    let cells = rows.iter().map(|(row, launch)| {
+        let count = |axes: [u32; 3]| axes.map(u128::from).iter().product::<u128>().to_string();
+        let known = [
+            launch.registers_per_thread.map(|count| count.to_string()),
+            launch.shared_bytes.map(bytes),
+            launch.occupancy.map(percent),
+            launch.occupancy_limit.map(String::from),
+        ];
+        let known = known.map(|cell| cell.unwrap_or("-".into()));
+        let cells = [count(launch.grid), count(launch.block)]
+            .into_iter()
+            .chain(known);
+        let few = launch
+            .multiprocessors
+            .filter(|_| launch.grid_too_small == Some(true));
+        let flag = few.map(|count| format!(" (grid too small for {count} multiprocessors)"));
+        (
+            cells.collect(),
+            format!("{}{}", shortened(&row.name), flag.unwrap_or_default()),
+        )
+    });
+    let commands = rows.iter().take(if all { usize::MAX } else { 1 });
+    let commands = commands.map(|(_, launch)| format!("\n   {}", printable(&launch.ncu)));
+    (!rows.is_empty()).then(|| {
+        let text = layout("Theoretical occupancy", &LAUNCH_COLUMNS, cells.collect());
+        let which = if all { "each" } else { "the first" };
+        format!(
+            "{text}\n To profile {which} alone:{}",
+            String::from_iter(commands)
+        )
+    })
 }
 
 fn device_cells(device: &Device, suffix: &str) -> (Vec<String>, String) {

@@ -5,6 +5,7 @@ mod checking;
 mod decoded;
 mod decoding;
 mod every_call;
+mod gpu_state;
 mod guest;
 mod launching;
 mod libraries;

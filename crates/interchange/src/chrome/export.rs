@@ -29,7 +29,7 @@ impl<W: Write> Json<W> {
         let trace = source.trace;
         self.out.write_all(br#"{"schemaVersion":1"#)?;
         let processes = trace.processes.keys().filter(|&id| source.has_process(id));
-        let ranks: BTreeSet<_> = processes.map(|id| source.rank_of(id)).collect();
+        let ranks: BTreeSet<_> = processes.map(|id| source.trace.rank_of(id)).collect();
         if let (Some(rank), 1) = (ranks.first(), ranks.len()) {
             // HolisticTraceAnalysis looks for the rank with a pattern that needs the space.
             write!(self.out, r#","distributedInfo":{{"rank": {rank}}}"#)?;

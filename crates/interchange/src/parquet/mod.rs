@@ -1,6 +1,7 @@
 //! Parquet tables in Hive's layout: `calls/rank=3/part-0.parquet`.
 
 mod tables;
+mod tracks;
 mod writer;
 
 use crate::Source;
@@ -8,19 +9,23 @@ use std::io;
 use std::path::Path;
 use streamscope_report::Words;
 
-const TABLES: [&str; 6] = [
+const TABLES: [&str; 8] = [
     "calls",
     "operations",
     "ranges",
     "findings",
     "stalls",
     "processes",
+    "samples",
+    "counters",
 ];
 
 /// Writes every table into `folder`, which must be empty.
 pub fn export(source: Source, folder: &Path) -> io::Result<()> {
     let words = Words::new(source.trace, source.analysis);
     let participants = tables::participants(&words);
+    let sample_ends_ns = tracks::sample_ends(source.trace);
+    let reading_ends_ns = tracks::reading_ends(source.trace);
     let tables = [
         tables::calls(source),
         tables::operations(source),
@@ -28,6 +33,8 @@ pub fn export(source: Source, folder: &Path) -> io::Result<()> {
         tables::findings(source, &participants),
         tables::stalls(source, &words),
         tables::processes(source),
+        tracks::samples(source, &sample_ends_ns),
+        tracks::counters(source, &reading_ends_ns),
     ];
     let all_rows = tables.iter().map(|table| table.rows).sum::<usize>().max(1);
     let mut rows_before = 0;

@@ -10,7 +10,7 @@ use streamscope_report::{FindingWords, Participant, Words};
 use streamscope_trace::{Api, Memory, Outcome, ProcessId, SliceId, StackId, Timing, WorkKind};
 
 /// A table whose rows have a place on the timeline, with the columns that say where.
-fn placed<'a>(
+pub fn placed<'a>(
     source: Source<'a>,
     rows: usize,
     place: impl Fn(usize) -> Place + Copy + 'a,
@@ -35,17 +35,17 @@ fn placed<'a>(
     }
 }
 
-fn non_empty(text: &str) -> Option<&str> {
+pub fn non_empty(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
 }
 
-fn duration<'a>(place: impl Fn(usize) -> Place + 'a) -> Column<'a> {
+pub fn duration<'a>(place: impl Fn(usize) -> Place + 'a) -> Column<'a> {
     integer("duration_ns", move |row| {
         Some(place(row).end_ns - place(row).start_ns)
     })
 }
 
-fn thread<'a>(source: Source<'a>, place: impl Fn(usize) -> Place + 'a) -> Column<'a> {
+pub fn thread<'a>(source: Source<'a>, place: impl Fn(usize) -> Place + 'a) -> Column<'a> {
     integer("thread", move |row| match place(row).owner {
         Owner::Thread(thread) => Some(source.trace.threads[thread].os_id),
         Owner::Stream(_) => None,
@@ -59,7 +59,7 @@ fn stream<'a>(source: Source<'a>, place: impl Fn(usize) -> Place + 'a) -> Column
     })
 }
 
-fn site<'a>(
+pub fn site<'a>(
     source: Source<'a>,
     stack: impl Fn(usize) -> Option<StackId> + Copy + 'a,
 ) -> [Column<'a>; 3] {

@@ -2,7 +2,7 @@
 
 use crate::Source;
 use parquet::basic::{Compression, Encoding, LogicalType, Repetition, Type as Physical, ZstdLevel};
-use parquet::data_type::{ByteArray, ByteArrayType, DataType, Int64Type};
+use parquet::data_type::{ByteArray, ByteArrayType, DataType, DoubleType, Int64Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
@@ -39,6 +39,7 @@ pub struct Column<'a> {
 
 enum Cells<'a> {
     Integer(Cell<'a, i64>),
+    Real(Cell<'a, f64>),
     Text(Cell<'a, Cow<'a, str>>),
 }
 
@@ -47,6 +48,11 @@ pub fn integer<'a, T: TryInto<i64>>(
     cell: impl Fn(usize) -> Option<T> + 'a,
 ) -> Column<'a> {
     let cells = Cells::Integer(Box::new(move |row| cell(row)?.try_into().ok()));
+    Column { name, cells }
+}
+
+pub fn real<'a>(name: &'static str, cell: impl Fn(usize) -> Option<f64> + 'a) -> Column<'a> {
+    let cells = Cells::Real(Box::new(cell));
     Column { name, cells }
 }
 
@@ -87,7 +93,7 @@ pub fn write(
         for row in first..table.rows.min(first + PART_ROWS) {
             if let Some(process) = (table.selected)(row) {
                 by_rank
-                    .entry(source.rank_of(process))
+                    .entry(source.trace.rank_of(process))
                     .or_default()
                     .push(row as u32);
             }
@@ -109,7 +115,7 @@ pub fn write(
             .keys()
             .find(|&id| source.has_process(id));
         write_part(
-            process.map_or(0, |id| source.rank_of(id)),
+            process.map_or(0, |id| source.trace.rank_of(id)),
             0,
             &[],
             &mut |_| (),
@@ -130,6 +136,7 @@ fn write_file(
     for column in &table.columns {
         let field = match column.cells {
             Cells::Integer(_) => Type::primitive_type_builder(column.name, Physical::INT64),
+            Cells::Real(_) => Type::primitive_type_builder(column.name, Physical::DOUBLE),
             Cells::Text(_) => Type::primitive_type_builder(column.name, Physical::BYTE_ARRAY)
                 .with_logical_type(Some(LogicalType::String)),
         };
@@ -155,6 +162,7 @@ fn write_file(
                 .expect("the schema has a field for each column");
             match &column.cells {
                 Cells::Integer(cell) => write_column::<Int64Type>(writer, rows, cell)?,
+                Cells::Real(cell) => write_column::<DoubleType>(writer, rows, cell)?,
                 Cells::Text(cell) => {
                     let bytes = |row| cell(row).map(|text| ByteArray::from(&*text));
                     write_column::<ByteArrayType>(writer, rows, bytes)?;

@@ -1,5 +1,6 @@
 mod export;
 mod import;
+mod import_slices;
 mod tables;
 
 use streamscope_analysis::Analysis;

@@ -3,6 +3,9 @@ use crate::source;
 use ::parquet::file::reader::SerializedFileReader;
 use std::path::Path;
 use streamscope_interchange::{Selection, parquet};
+use streamscope_trace::ThreadState::{Asleep, Ended, Running};
+use streamscope_trace::scenario::Scenario;
+use streamscope_trace::{Reading, Sample};
 
 fn rows(folder: &Path, partition: &str, columns: &[&str]) -> Vec<String> {
     let path = folder.join(partition).join("part-0.parquet");
@@ -74,4 +77,44 @@ fn rows_go_to_their_ranks_and_empty_tables_still_exist() {
     assert!(parquet::holds_only_tables(folder).unwrap());
     std::fs::write(folder.join("calls/rank=1/notes.txt"), "mine").unwrap();
     assert!(!parquet::holds_only_tables(folder).unwrap());
+}
+
+#[test]
+fn a_sample_or_a_reading_stands_until_the_next() {
+    let mut s = Scenario::default();
+    let (thread, process, stack) = (s.thread, s.process, s.next_site());
+    for (time_ns, state) in [(10, Running), (30, Asleep), (70, Ended)] {
+        s.trace.samples.push(Sample {
+            time_ns,
+            thread,
+            stack,
+            state,
+            holds_gil: state == Running,
+        });
+    }
+    let name = s.trace.names.intern_ref("power (W)");
+    for (time_ns, value) in [(5, 1.5), (8, 2.5), (40, 3.5)] {
+        s.trace.counters.push(Reading {
+            time_ns,
+            process,
+            name,
+            value,
+        });
+    }
+    let (trace, scratch) = (s.finish(), tempfile::tempdir().unwrap());
+    let selection = Selection {
+        from_ns: Some(20),
+        ..Selection::default()
+    };
+    let folder = scratch.path();
+    parquet::export(source(&trace, &Default::default(), selection), folder).unwrap();
+    let columns = ["start_ns", "end_ns", "state", "holds_gil", "stack", "value"];
+    assert_eq!(
+        rows(folder, "samples/rank=0", &columns),
+        ["10 30 running 1 [main]", "30 70 asleep 0 [main]"]
+    );
+    assert_eq!(
+        rows(folder, "counters/rank=0", &columns),
+        ["8 40 2.5", "40 70 3.5"]
+    );
 }

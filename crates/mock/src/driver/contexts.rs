@@ -29,6 +29,17 @@ entry_points! {
     fn cuDeviceGet(device: *mut i32, ordinal: i32) { *device = ordinal }
     fn cuDeviceGetName(name: *mut [u8; 9]) { *name = *b"Mock GPU\0" }
     fn cuDeviceGetUuid | cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: i32) { *uuid = [device as u8 + 1; 16] }
+    fn cuDeviceGetAttribute(value: *mut i32, attribute: CUdevice_attribute) {
+        *value = match attribute {
+            CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 132,
+            CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => 9,
+            CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => 2048,
+            CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR => 64 << 10,
+            CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => 228 << 10,
+            CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => 32,
+            _ => 0,
+        }
+    }
     fn cuDeviceTotalMem_v2(bytes: *mut usize) { *bytes = 1 << 30 }
 
     fn cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32) {

@@ -3,6 +3,7 @@
 use super::CORRELATION;
 use crate::now_ns;
 use cupti_sys::*;
+use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
@@ -75,7 +76,7 @@ pub fn disable() {
 pub struct Span(Option<usize>);
 
 impl Span {
-    /// For work that this thread's call is submitting. `node` is 0 outside a graph.
+    /// For a copy or memset that this thread's call is submitting. `node` is 0 outside a graph.
     pub unsafe fn open(kind: CUpti_ActivityKind, node: u64) -> Self {
         macro_rules! of {
             ($layout:ident) => {{
@@ -90,9 +91,29 @@ impl Span {
         }
         match kind {
             CUPTI_ACTIVITY_KIND_MEMCPY => of!(CUpti_ActivityMemcpy5),
-            CUPTI_ACTIVITY_KIND_MEMSET => of!(CUpti_ActivityMemset4),
-            _ => of!(CUpti_ActivityKernel9),
+            _ => of!(CUpti_ActivityMemset4),
         }
+    }
+
+    /// Like [`Self::open`]. Every kernel takes 40 registers.
+    pub unsafe fn of_kernel(
+        name: &'static CStr,
+        launch: &CUDA_KERNEL_NODE_PARAMS_v3,
+        node: u64,
+    ) -> Self {
+        let record = CUpti_ActivityKernel9 {
+            kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+            correlationId: CORRELATION.get(),
+            graphNodeId: node,
+            name: name.as_ptr(),
+            registersPerThread: 40,
+            blockX: launch.blockDimX as i32,
+            blockY: launch.blockDimY as i32,
+            blockZ: launch.blockDimZ as i32,
+            dynamicSharedMemory: launch.sharedMemBytes as i32,
+            ..std::mem::zeroed()
+        };
+        Self::of_record((&raw const record).cast(), size_of_val(&record))
     }
 
     /// The record's own times are dropped.

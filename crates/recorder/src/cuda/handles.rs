@@ -227,6 +227,7 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
     // SAFETY: it only writes the output.
     let uuid = unsafe { ask!(|out| cuDeviceGetUuid_v2(out, device)) };
     let uuid = uuid.map(|uuid| uuid.bytes.map(|byte| byte.to_ne_bytes()[0]));
+    let multiprocessors = super::multiprocessors::of(device);
     let parent = is_green.then(|| primary_id(device)).flatten().unwrap_or(0);
 
     let registry = &mut *registry();
@@ -236,6 +237,10 @@ fn context_id_with_parent(context: CUcontext, is_green: bool) -> Option<u32> {
             name,
             uuid,
         });
+        if let Some(each) = multiprocessors {
+            let ordinal = device as u32;
+            journal::define(Record::Multiprocessors { ordinal, each });
+        }
     }
     Some(
         *registry

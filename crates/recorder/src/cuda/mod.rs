@@ -5,6 +5,7 @@ pub mod captures;
 pub mod handles;
 pub mod kernels;
 pub mod mappings;
+mod multiprocessors;
 pub mod pointers;
 pub mod pools;
 pub mod textures;

@@ -138,7 +138,10 @@ fn read_finished(cupti: &Cupti, lent: &mut Lent, used: Option<usize>, spans: &mu
     unsafe {
         let mut take = |offset: usize| {
             let span = span_of(start.add(offset).cast());
-            spans.extend(span.filter(is_finished));
+            if let Some(span) = span.filter(is_finished) {
+                spans.push(span);
+                super::needs::note(start.add(offset).cast());
+            }
             span.is_some_and(|span| !is_finished(&span))
         };
         lent.unfinished.retain(|&offset| take(offset));

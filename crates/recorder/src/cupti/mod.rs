@@ -3,6 +3,7 @@
 mod activity;
 mod buffers;
 mod library;
+mod needs;
 mod sharing;
 
 use crate::back_end::BackEnd;

@@ -16,6 +16,8 @@ use streamscope_trace::{StackId, StreamId, Trace};
 /// A finding with its sentences.
 #[derive(Debug, Clone)]
 pub struct FindingWords {
+    /// Its place among the findings of the analysis, which suppressions do not change.
+    pub index: usize,
     pub rule: Rule,
     pub kind: FindingKind,
     pub severity: Severity,
@@ -79,6 +81,7 @@ pub fn word(trace: &Trace, dialects: &Dialects, finding: &Finding) -> FindingWor
     };
     let at_fault = finding.at_fault.iter().copied().zip(sentences.labels);
     FindingWords {
+        index: 0,
         rule: finding.rule,
         kind: finding.kind,
         severity: finding.severity,

@@ -1,7 +1,10 @@
 //! The JSON report. Every field here is a promise, and is listed in `docs/report.md`.
 
+mod device;
 mod memory;
 mod pace;
+
+pub use device::LaunchFields;
 
 use crate::stalls::Worded;
 use crate::{FindingWords, Participant, Report, phrases, run_facts};
@@ -23,7 +26,11 @@ pub struct Document<'a> {
     #[serde(flatten)]
     pace: pace::Fields<'a>,
     memory: Vec<memory::Memory<'a>>,
+    #[serde(flatten)]
+    device: device::Fields<'a>,
     coverage: Coverage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<crate::baseline::Fields<'a>>,
 }
 
 #[derive(Serialize)]
@@ -184,7 +191,9 @@ pub fn document<'a>(report: &'a Report) -> Document<'a> {
         },
         pace: pace::fields(report),
         memory: memory::all(report),
+        device: device::fields(report),
         coverage: coverage(report),
+        baseline: (report.comparison()).map(|own| crate::baseline::Fields::new(report, own)),
     }
 }
 

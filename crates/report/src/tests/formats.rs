@@ -53,6 +53,7 @@ fn race(trace: &Trace) -> FindingWords {
         }
     };
     FindingWords {
+        index: 0,
         kind: FindingKind::Race,
         rule: Rule::UnorderedAccess,
         severity: Severity::Error,
@@ -78,7 +79,7 @@ fn report<'a>(trace: &'a Trace, findings: Vec<FindingWords>, suppressions: &str)
 }
 
 fn text_of(trace: &Trace, findings: Vec<FindingWords>) -> String {
-    strip_str(&text::render(&report(trace, findings, ""), false)).to_string()
+    strip_str(&report(trace, findings, "").text(false)).to_string()
 }
 
 #[test]
@@ -152,7 +153,7 @@ fn text_from_the_program_cannot_steer_the_terminal() {
     finding.message = "\x1b[2J".into();
     finding.fix = "\x1b[2J".into();
     finding.operations[0].label = "\x1b[2J".into();
-    let styled = text::render(&report(&trace, vec![finding], ""), true);
+    let styled = report(&trace, vec![finding], "").text(true);
     assert!(!styled.contains("\x1b[2J"));
     assert_eq!(styled.matches("\\u{1b}[2J").count(), 5);
 }

@@ -75,6 +75,7 @@ impl Builder {
             gpu,
             ordinal,
             name: "GPU".into(),
+            multiprocessors: None,
         })
     }
 

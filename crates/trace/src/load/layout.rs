@@ -45,6 +45,8 @@ pub struct Layout<'a> {
     pub ending: Option<Ending>,
     pub notices: Vec<Notice>,
     pub symbols: Symbols,
+    /// By time.
+    pub gpu_states: Vec<streamscope_format::GpuState>,
     /// The file itself has them, as opposed to the machine that opens it.
     holds_symbols: bool,
 }
@@ -162,6 +164,7 @@ impl<'a> Layout<'a> {
             }
             Record::RunEnd { ending, .. } => self.ending = Some(ending),
             Record::Notice { kind, text } => self.notices.push(Notice { kind, text }),
+            Record::GpuState(state) => self.gpu_states.push(*state),
             other => self.symbols.add(other),
         }
     }
@@ -217,6 +220,7 @@ impl Visitor for Opening {
             Record::Run { .. }
             | Record::RunEnd { .. }
             | Record::Notice { .. }
+            | Record::GpuState(_)
             | Record::Symbols { .. }
             | Record::Source { .. } => self.of_run.push(record),
             other => fact_time_ns(&other).into_iter().for_each(|at| self.see(at)),

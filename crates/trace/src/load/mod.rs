@@ -8,6 +8,7 @@
 mod batch;
 mod budget;
 mod clock;
+mod gpu_states;
 mod layout;
 mod process;
 mod reader;
@@ -191,6 +192,8 @@ impl<'a> Loader<'a> {
 
     fn finish(self) -> Trace {
         let mut trace = self.trace;
+        let watched = self.processes.iter().map(ProcessLoader::watched).collect();
+        gpu_states::add(&mut trace, &watched);
         let mut recorded = samples::Recorded::default();
         for (id, process) in self.processes.into_iter_enumerated() {
             recorded.add_process(&trace, id, process.life());

@@ -9,6 +9,7 @@ pub(crate) mod renumber;
 
 mod call_class;
 mod capabilities;
+mod gpus;
 mod host;
 mod ids;
 mod memory;
@@ -20,6 +21,7 @@ mod work;
 
 pub use call_class::*;
 pub use capabilities::*;
+pub use gpus::*;
 pub use host::*;
 pub use ids::*;
 pub use memory::*;
@@ -49,6 +51,7 @@ pub struct Trace {
     pub streams: Table<StreamId, Stream>,
     pub events: Table<EventId, Event>,
     pub allocations: Table<AllocationId, Allocation>,
+    pub kernel_needs: Vec<KernelNeeds>,
 
     /// By start time; a call comes before those nested in it.
     pub calls: Table<CallId, Call>,
@@ -90,7 +93,7 @@ macro_rules! row_tables {
 }
 
 row_tables! {
-    processes, threads, devices, contexts, streams, events, allocations,
+    processes, threads, devices, contexts, streams, events, allocations, kernel_needs,
     calls, ops, graph_launches, host_events, slices, counters, samples
 }
 
@@ -120,6 +123,16 @@ impl Trace {
 
     pub fn process_of(&self, stream: StreamId) -> ProcessId {
         self.contexts[self.streams[stream].context].process
+    }
+
+    /// A process without a rank counts as rank 0.
+    pub fn rank_of(&self, process: ProcessId) -> u32 {
+        self.processes[process].rank.unwrap_or(0)
+    }
+
+    /// Whether `process` is of `rank`, or no rank is asked for.
+    pub fn is_of_rank(&self, process: ProcessId, rank: Option<u32>) -> bool {
+        rank.is_none_or(|rank| rank == self.rank_of(process))
     }
 
     /// Empty when unknown.

@@ -57,6 +57,7 @@ pub struct Device {
     pub gpu: GpuId,
     pub ordinal: u32,
     pub name: String,
+    pub multiprocessors: Option<super::Multiprocessors>,
 }
 
 renumber!(Device: process, gpu);

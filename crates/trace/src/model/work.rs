@@ -132,6 +132,13 @@ pub struct Kernel {
     pub early_event: Option<EventId>,
 }
 
+impl Kernel {
+    /// Of a block.
+    pub fn threads(&self) -> u32 {
+        self.block.into_iter().fold(1, u32::saturating_mul)
+    }
+}
+
 /// A copy. Its source is the read among the operation's accesses, its destination the write.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Transfer {

@@ -3,16 +3,14 @@
 use super::class::{Class, WorkClass, classify};
 use super::event::{self, Args, CallArgs, DeviceArgs, Event, known, word};
 use super::places::{Label, Places};
-use super::slices::{self, Details, Sequence};
+use super::slices::{self, Details};
 use super::text::{Fault, cause_of, first_value};
 use crate::dialect::{self, sync};
+use crate::imported::{Correlation, Sequence};
 use rustc_hash::FxHashMap;
 use std::num::NonZeroU64;
 use streamscope_trace::names::KernelName;
 use streamscope_trace::*;
-
-/// What joins a call to its work. The profiler writes 0 for none.
-pub type Correlation = Option<NonZeroU64>;
 
 /// The events of a file, before they are joined.
 #[derive(Default)]
@@ -23,6 +21,8 @@ pub struct Rows {
     pub calls: Vec<(Call, Correlation)>,
     pub ops: Vec<(Op, Correlation)>,
     pub syncs: Vec<Sync>,
+    /// Of kernels, where the file says.
+    pub needs: FxHashMap<WorkId, BlockNeeds>,
     /// One for each slice.
     pub sequences: Vec<Option<Sequence>>,
     /// The first start and the last end, of the events whose `ts` is not 0.
@@ -241,7 +241,25 @@ impl Collector {
 
     fn add_work(&mut self, event: &Event, span: Span, class: WorkClass, args: &DeviceArgs) {
         let work = self.work(event.name(), class, args);
-        let Rows { places, ops, .. } = &mut self.rows;
+        let Rows {
+            trace,
+            places,
+            ops,
+            needs,
+            ..
+        } = &mut self.rows;
+        if let WorkKind::Kernel(kernel) = &trace.works[work].kind
+            && let Some(registers_per_thread) = known(args.registers)
+            && let Some(shared_bytes) = known::<u32>(args.shared_bytes)
+        {
+            let block = BlockNeeds {
+                threads: kernel.threads(),
+                dynamic_shared_bytes: kernel.dynamic_shared_bytes,
+                static_shared_bytes: shared_bytes.saturating_sub(kernel.dynamic_shared_bytes),
+                registers_per_thread,
+            };
+            needs.insert(work, block);
+        }
         let op = Op {
             start_ns: span.start_ns,
             end_ns: span.end_ns,

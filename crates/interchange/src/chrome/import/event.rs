@@ -7,6 +7,7 @@ use serde::de::{Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
+use streamscope_trace::Multiprocessors;
 use streamscope_trace::units::printable;
 
 /// With these limits, no difference of two times overflows.
@@ -214,6 +215,11 @@ pub struct DeviceArgs {
     pub block: Option<[Integer; 3]>,
     #[serde(rename = "dynamic shared memory")]
     pub dynamic_shared_bytes: Option<Integer>,
+    /// Static and dynamic.
+    #[serde(rename = "shared memory")]
+    pub shared_bytes: Option<Integer>,
+    #[serde(rename = "registers per thread")]
+    pub registers: Option<Integer>,
     pub programmatic: bool,
     pub unfinished: bool,
     pub polled: bool,
@@ -263,9 +269,29 @@ pub struct DistributedInfo {
 
 /// One GPU of the machine, whether or not it was used.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct DeviceProperties {
     pub id: Option<Integer>,
     pub name: Option<String>,
+    num_sms: Option<Integer>,
+    compute_major: Option<Integer>,
+    compute_minor: Option<Integer>,
+    max_threads_per_multiprocessor: Option<Integer>,
+    regs_per_multiprocessor: Option<Integer>,
+    shared_mem_per_multiprocessor: Option<Integer>,
+}
+
+impl DeviceProperties {
+    pub fn multiprocessors(&self) -> Option<Multiprocessors> {
+        Some(Multiprocessors {
+            count: known(self.num_sms)?,
+            compute_capability: [known(self.compute_major)?, known(self.compute_minor)?],
+            threads: known(self.max_threads_per_multiprocessor).unwrap_or(0),
+            registers: known(self.regs_per_multiprocessor).unwrap_or(0),
+            shared_bytes: known(self.shared_mem_per_multiprocessor).unwrap_or(0),
+            blocks: 0,
+        })
+    }
 }
 
 /// The key `streamscope`, which marks our own exports.

@@ -144,14 +144,13 @@ impl Places {
         for (id, label) in self.devices.iter() {
             let ordinal = self.ordinals[id];
             let named = self.process_names.get(label).map(|args| &args.device_name);
-            let mut listed = header
-                .devices
-                .iter()
-                .filter(|listed| known(listed.id) == Some(ordinal));
+            let mut listed = header.devices.iter();
+            let listed = listed.find(|listed| known(listed.id) == Some(ordinal));
             let name = (named.filter(|name| !name.is_empty()))
-                .or(listed.next().and_then(|listed| listed.name.as_ref()));
+                .or(listed.and_then(|listed| listed.name.as_ref()));
             trace.add_device(owners[id], ordinal, None);
             trace.devices[id].name = name.cloned().unwrap_or_default();
+            trace.devices[id].multiprocessors = listed.and_then(|own| own.multiprocessors());
         }
         for (_, &(device, _)) in self.contexts.iter() {
             trace.add_context(device, None);

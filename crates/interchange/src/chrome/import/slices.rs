@@ -2,10 +2,10 @@
 
 use super::event::{Args, Event, Word};
 use crate::dialect::{self, category};
-use rustc_hash::FxHashMap;
+use crate::imported::Sequence;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use streamscope_trace::{Argument, INPUT_SHAPES, Real, SliceId, SliceKind, Trace, Value};
+use streamscope_trace::{Argument, INPUT_SHAPES, Real, SliceKind, Trace, Value};
 
 /// Each event has its own, and they refer to the file's other events.
 const IDS: [&str; 6] = [
@@ -16,13 +16,6 @@ const IDS: [&str; 6] = [
     "Python parent id",
     "Python module id",
 ];
-
-/// The number that autograd gave an operator.
-#[derive(Clone, Copy)]
-pub struct Sequence {
-    number: u32,
-    is_backward: bool,
-}
 
 /// The kind and the name of a slice whose category is that of `kind`.
 pub fn refine(kind: SliceKind, name: &str) -> (SliceKind, &str) {
@@ -128,25 +121,5 @@ impl<'de> Visitor<'de> for &mut Details<'_> {
             self.add(&name, json.get());
         }
         Ok(())
-    }
-}
-
-/// Gives each backward operator the forward one that last began with its number, which is the
-/// innermost. The file does not say which of its threads a backward operator's `Fwd thread id` is.
-pub fn tie_to_forward(trace: &mut Trace, sequences: Vec<Option<Sequence>>) {
-    let numbered = trace.slices.keys().zip(sequences);
-    let mut numbered = Vec::from_iter(numbered.filter_map(|(id, sequence)| Some((id, sequence?))));
-    numbered.sort_by_key(|&(id, _)| (trace.slices[id].start_ns, -trace.slices[id].end_ns));
-    let mut latest = FxHashMap::<_, SliceId>::default();
-    for (id, sequence) in numbered {
-        let key = (
-            trace.threads[trace.slices[id].thread].process,
-            sequence.number,
-        );
-        if sequence.is_backward {
-            trace.slices[id].forward = latest.get(&key).copied();
-        } else {
-            latest.insert(key, id);
-        }
     }
 }

@@ -84,6 +84,20 @@ impl<'a> Definitions<'a> {
                 let device = self.device(trace, ordinal, uuid);
                 trace.devices[device].name = name;
             }
+            Record::Multiprocessors { ordinal, each } => {
+                let device = self.device(trace, ordinal, None);
+                trace.devices[device].multiprocessors = Some(each);
+            }
+            Record::KernelNeeds { name, block } => {
+                let mangled = self.name(trace, name);
+                let full_name = names::KernelName::new(trace.name(mangled)).full;
+                let needs = KernelNeeds {
+                    process: self.process,
+                    full_name: trace.names.intern(full_name.into()),
+                    block,
+                };
+                trace.kernel_needs.push(needs);
+            }
             Record::Context { id, device, parent } => {
                 let parent = self.contexts.get(parent).copied();
                 self.add_context(trace, id, device, parent);

@@ -126,6 +126,14 @@ impl<'a> ProcessLoader<'a> {
         self.clock.at(self.source.first_ns)..=self.continuity.last_seen_ns()
     }
 
+    pub fn watched(&self) -> super::gpu_states::Watched<'a> {
+        super::gpu_states::Watched {
+            states: &self.file.gpu_states,
+            clock: self.clock,
+            life: self.life(),
+        }
+    }
+
     /// No chunk that is yet to come should have a step before this time.
     pub fn horizon_ns(&self) -> i64 {
         match self.chunks_left {
