@@ -1,6 +1,7 @@
 //! Order, hazards, stalls and statistics: pure functions of a trace.
 
 mod authorship;
+pub mod collectives;
 pub mod compare;
 pub mod gpu_state;
 pub mod hazards;
@@ -48,6 +49,8 @@ pub struct Analysis {
     pub links: order::Links,
     pub launchers: Launchers,
     pub memory: Vec<memory::Usage>,
+    pub collectives: std::sync::Arc<collectives::Collectives>,
+    pub ranks: collectives::Ranks,
     /// Unless no work ran on a device at its own pace.
     pub pace: Option<idle::Pace>,
 }
@@ -75,8 +78,9 @@ fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>
             let (waits, schedule) = waits::find_in(trace, graph, &phases);
             let launchers = Launchers::of(trace);
             let memory = memory::find(trace, focus, &steps);
+            let ranks = collectives::Ranks::of(trace, graph.collectives(), &steps);
             let pace = questions.and_then(|asked| {
-                idle::explain(&schedule, &waits, &launchers, steps, focus, asked)
+                idle::explain(&schedule, &waits, &launchers, &ranks, steps, focus, asked)
             });
             drop(schedule);
             Analysis {
@@ -84,6 +88,8 @@ fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>
                 links: order::Links::of(graph),
                 launchers,
                 memory,
+                collectives: graph.collectives().clone(),
+                ranks,
                 hazards: hazards::Hazards::default(),
                 waits,
             }

@@ -46,7 +46,6 @@ pub fn use_phrase(used: Use) -> &'static str {
         Idle::Compilation => "was idle while the framework compiled or tuned code",
         Idle::LaunchBound => "was idle between kernels that take less time to run than to launch",
         Idle::Stall(_) => "was idle while its next work, or the call that submits it, was held up",
-        #[allow(unreachable_patterns)]
-        _ => "waited in a collective that another rank had not reached",
+        Idle::Straggler => "waited in a collective that another rank had not reached",
     }
 }

@@ -71,12 +71,22 @@ pub fn word(
         idle_ns => format!("{time}, with the GPU idle for {} of it", duration(idle_ns)),
     };
     let dialect = dialects.at(opportunity.shared.or(opportunity.line), None);
+    let period = if pace.steps.source == Source::Whole {
+        ""
+    } else {
+        " a step"
+    };
+    let (label, fix) = match (&opportunity.late, stall) {
+        (Some(late), _) => crate::ranks::straggler(trace, opportunity, late, period),
+        (_, Some(stall)) => (label, stall.remedy),
+        _ => (label, fix(opportunity, dialect)),
+    };
     OpportunityWords {
         place: opportunity.inside.map(|id| name(trace, id).into()),
         title: prediction(pace, "could", opportunity.predicted_step_ns),
         label,
         mostly_in: opportunity.hot.and_then(|hot| mostly_in(trace, hot)),
-        fix: stall.map_or_else(|| fix(opportunity, dialect), |stall| stall.remedy),
+        fix,
     }
 }
 
@@ -141,7 +151,7 @@ fn fix(opportunity: &Opportunity, dialect: Dialect) -> &'static str {
         (Idle::HostCode, _) if !opportunity.is_sampled => {
             "shorten what the host does there; `streamscope record` samples it, and names the line"
         }
-        (Idle::HostCode | Idle::Stall(_), _) => {
+        (Idle::HostCode | Idle::Straggler | Idle::Stall(_), _) => {
             "make this code faster, run it less often, or move it off the thread that feeds the GPU"
         }
     }

@@ -58,7 +58,7 @@ impl Report<'_> {
         let exposed_ns = ledger.sum_ns(|used| used == Use::Communication);
         Some(match largest {
             _ if exposed_ns > total_ns / 5 => format!(
-                "communication that no compute overlaps takes {} of the time: overlap it, send less, or find the rank that comes last",
+                "communication that no compute overlaps takes {} of the time: overlap it, or send less",
                 share(Use::Communication)
             ),
             _ if is_busy => {

@@ -209,6 +209,7 @@ impl Report<'_> {
                 self.operation(first)
             ));
         }
+        lines.extend(self.rank_limits());
         for notice in self.notices(NoticeKind::Limitation) {
             if !lines.iter().any(|known| known == notice) {
                 lines.push(notice.into());

@@ -136,12 +136,16 @@ impl Report<'_> {
             gain_ns >= pace.unrecorded_step_ns / 100 * LARGE_GAIN_PERCENT
         });
         // Without steps or samples, the stalls and the critical path say more.
-        let best = best.filter(|(one, _)| self.stepped().is_some() || one.is_sampled);
+        let best = best
+            .filter(|(one, _)| self.stepped().is_some() || one.is_sampled || one.late.is_some());
         let advice = best.map(|(opportunity, words)| {
             let site = match &words.place {
                 Some(place) => format!(" in `{place}`"),
                 None => self.site(opportunity.line).to_string(),
             };
+            let late = opportunity.late.as_ref();
+            let who = late.map(|late| format!(" {}", crate::ranks::late_ranks(self.trace, late)));
+            let site = who.unwrap_or_default() + &site;
             format!(
                 "{}{site}: once that is fixed, {}",
                 opportunity.cause.id(),

@@ -74,6 +74,9 @@ fn whole_run(page: &mut Page) {
     page.opportunities();
     page.step();
     page.kernels();
+    for (heading, lines) in report.rank_tables(all) {
+        page.list(&heading, lines, usize::MAX);
+    }
     if all || report.stepped().is_none() {
         page.stalls();
         page.critical_path();
@@ -132,8 +135,10 @@ impl Page<'_> {
             ("Hazards", self.report.verdict()),
             ("Time", self.report.time_spent()),
         ];
-        let answers = answers
-            .into_iter()
+        let hang = self.report.hang_in_collective();
+        let answers = (hang.map(|text| ("Hang", text.into())).into_iter())
+            .chain(answers)
+            .chain(self.report.ranks_sentence().map(|text| ("Ranks", text)))
             .chain(self.report.memory_sentence().map(|text| ("Memory", text)))
             .chain([("Do first", self.report.first_step())])
             .chain(what_if.map(|text| ("What if", text)));
@@ -195,6 +200,7 @@ impl Page<'_> {
             let gain_ns = pace.unrecorded_step_ns - opportunity.predicted_step_ns;
             has_steps
                 || self.all
+                || opportunity.late.is_some()
                 || opportunity.stall.is_none() && opportunity.is_sampled && gain_ns >= MIN_STALL_NS
         };
         let shown = report.opportunities().enumerate();

@@ -4,6 +4,10 @@
 //! returned and its stream is free, and a sync lasts until its work is done. Nothing else of CUDA
 //! is simulated: a test that needs other times sets them in [`Scenario::trace`].
 
+mod job;
+
+pub use job::Job;
+
 use crate::*;
 use rustc_hash::FxHashMap;
 

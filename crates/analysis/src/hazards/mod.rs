@@ -6,6 +6,7 @@
 //!
 //! Any other rule has a file of its own, and here a [`Rule`], a [`Verdict`] and a line in [`find`].
 
+mod collectives;
 mod conflict;
 mod coverage;
 mod cpu;
@@ -73,6 +74,8 @@ rules! {
     CallInHostFunction = "call-in-host-function",
     HostFunctionStarvation = "host-function-starvation",
     StuckHostFunction = "stuck-host-function",
+    CollectiveMismatch = "collective-mismatch",
+    StuckCollective = "stuck-collective",
     FailedCall = "failed-call",
     RedundantSync = "redundant-sync",
 }
@@ -90,6 +93,8 @@ pub enum Verdict {
         call: CallId,
     },
     Hang(Hang),
+    CollectiveMismatch(crate::collectives::Mismatch),
+    StuckCollective(crate::collectives::Stuck),
     FailedCall {
         call: CallId,
         is_sticky: bool,
@@ -100,6 +105,7 @@ pub enum Verdict {
 
 pub fn find(trace: &Trace, graph: &Graph) -> Hazards {
     let mut findings = failures::find(trace);
+    findings.extend(collectives::find(trace, graph.collectives()));
     let mut unseen = coverage::Unseen::default();
     let searched: Vec<_> = (scope::all(trace).into_iter())
         .filter(|scope| trace.capabilities(scope.process).addresses && !scope.ops.is_empty())

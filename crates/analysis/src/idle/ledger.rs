@@ -3,6 +3,7 @@
 use super::activity::{Activity, Doing, Piece, common};
 use super::stretches::Stretches;
 use super::{Idle, Ledger, Use};
+use crate::collectives::is_nccl_kernel;
 use crate::stats::{BusyTime, device_of, runs_on_device};
 use crate::steps::Steps;
 use crate::timed::Schedule;
@@ -61,7 +62,7 @@ impl Sums<'_> {
 pub fn use_of(trace: &Trace, op: OpId) -> Use {
     let work = trace.work(op);
     match work.kind {
-        WorkKind::Kernel(_) if trace.name(work.name).starts_with("nccl") => Use::Communication,
+        _ if is_nccl_kernel(trace, work) => Use::Communication,
         WorkKind::Kernel(_) | WorkKind::Graph => Use::Compute,
         _ => Use::Copies,
     }
@@ -99,7 +100,7 @@ impl<'t> Devices<'t> {
     }
 
     /// Those of other processes that are known to be the same GPU.
-    fn shared_with(&self, device: DeviceId) -> impl Iterator<Item = DeviceId> {
+    pub fn shared_with(&self, device: DeviceId) -> impl Iterator<Item = DeviceId> {
         let gpu = self.trace.devices[device].gpu;
         let is_known = matches!(self.trace.gpus[gpu], Gpu::Uuid(_));
         let all = self.trace.devices.iter_enumerated();
@@ -136,11 +137,25 @@ pub fn of(
     };
     // Where uses overlap, the first of these counts.
     let mut until_ns = [Use::Compute, Use::Communication, Use::Copies].map(|u| (u, i64::MIN));
+    let all = schedule.finishes.graph.collectives();
+    let own = devices
+        .ops(device)
+        .iter()
+        .filter(|&&op| use_of(trace, op) == Use::Communication);
+    let waits = own.flat_map(|&op| all.served_by(op).filter_map(|part| part.waiting()));
+    let waiting = BusyTime::new(waits.collect());
     let mut now_ns = period.start;
     for next in devices.ops(device).iter().map(Some).chain([None]) {
         let start_ns = next.map_or(period.end, |&op| trace.ops[op].start_ns.min(period.end));
         for (used, end_ns) in until_ns {
             let end_ns = end_ns.min(start_ns).max(now_ns);
+            if used == Use::Communication && now_ns < end_ns {
+                for wait in waiting.spans_in(now_ns..end_ns) {
+                    sweep.sums.add(used, now_ns..wait.start);
+                    now_ns = wait.end;
+                    sweep.sums.add(Use::Idle(Idle::Straggler), wait);
+                }
+            }
             sweep.sums.add(used, now_ns..end_ns);
             now_ns = end_ns;
         }

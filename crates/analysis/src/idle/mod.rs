@@ -10,6 +10,7 @@ mod ledger;
 mod lines;
 mod opportunities;
 mod predict;
+mod straggler;
 mod stretches;
 mod study;
 #[cfg(test)]
@@ -19,11 +20,13 @@ mod what_if;
 pub use forecast::{Forecast, Moved, Original, Target, Wish};
 pub use ledger::use_of;
 pub use lines::Hot;
+pub use straggler::Late;
 pub use stretches::Stretch;
 pub use study::Study;
 pub use what_if::{Answer, Meaning, Question};
 
 use crate::Launchers;
+use crate::collectives::Ranks;
 use crate::steps::{Focus, Steps};
 use crate::timed::{Schedule, has_times};
 use crate::waits::{Cause, Waits};
@@ -44,6 +47,8 @@ pub enum Idle {
     HostWait,
     Compilation,
     LaunchBound,
+    /// In a collective that another rank had not reached.
+    Straggler,
     Stall(Cause),
 }
 
@@ -73,6 +78,7 @@ impl Idle {
             Self::HostWait => "host-wait",
             Self::Compilation => "compilation",
             Self::LaunchBound => "launch-bound",
+            Self::Straggler => "straggler",
             Self::Stall(cause) => cause.id(),
         }
     }
@@ -135,6 +141,8 @@ pub struct Opportunity {
     pub predicted_step_ns: i64,
     /// What was replayed, so that it can be drawn.
     change: Change,
+    /// For a straggler. The line and `thread_ns` are then the late rank's, and `idle_ns` is the wait.
+    pub late: Option<Late>,
 }
 
 /// The steps that differ from the median one.
@@ -149,7 +157,7 @@ pub struct SlowSteps {
 /// What sets the pace of a run.
 #[derive(Debug, Clone)]
 pub struct Pace {
-    /// Those of the process that computes most. The rest speaks of them, unless it says otherwise.
+    /// Those of the process that computes most, of those that are not late. The rest speaks of them, unless it says otherwise.
     pub steps: Steps,
     /// The user chose them, so what comes before need not be start-up.
     pub is_focused: bool,
@@ -205,6 +213,7 @@ pub(crate) fn explain(
     schedule: &Schedule,
     waits: &Waits,
     launchers: &Launchers,
+    ranks: &Ranks,
     all_steps: Vec<Steps>,
     focus: &Focus,
     questions: &[Question],
@@ -230,9 +239,10 @@ pub(crate) fn explain(
         }
     }
     let work_ns = |ledger: &Ledger| ledger.sum_ns(|u| matches!(u, Use::Compute | Use::Copies));
+    let is_punctual = ranks.is_punctual();
     let busiest = (0..ledgers.len())
         .rev()
-        .max_by_key(|&index| work_ns(&ledgers[index]))?;
+        .max_by_key(|&at| (is_punctual(ledgers[at].device), work_ns(&ledgers[at])))?;
     ledgers[..=busiest].rotate_right(1);
     let device = ledgers[0].device;
     let mut all_steps = all_steps.into_iter();
@@ -241,7 +251,23 @@ pub(crate) fn explain(
     let predictor = Predictor::new(schedule, &activity, &devices, &steps);
     let busy = devices.busy([device], &predictor.host, |_| true);
     let unrecorded_step_ns = predictor.step_ns(&Change::default());
-    let ranked = opportunities::rank(&predictor, &activity, waits, &busy, unrecorded_step_ns);
+    let all = schedule.finishes.graph.collectives();
+    let late = straggler::find(
+        &predictor,
+        &activity,
+        &devices,
+        all,
+        device,
+        unrecorded_step_ns,
+    );
+    let ranked = opportunities::rank(
+        &predictor,
+        &activity,
+        waits,
+        &busy,
+        unrecorded_step_ns,
+        late,
+    );
     let start_up = i64::MIN..steps.host_ns[0];
     Some(Pace {
         is_focused: focus.is_in_time(),

@@ -205,6 +205,7 @@ pub fn rank(
     waits: &Waits,
     busy: &BusyTime,
     unrecorded_ns: i64,
+    straggler: Option<Opportunity>,
 ) -> Ranked {
     let trace = predictor.trace;
     let mut lines = Lines::new(&trace.stacks);
@@ -222,7 +223,7 @@ pub fn rank(
     groups.sort_by_key(|(_, group)| Reverse(group.thread_ns));
     groups.truncate(MOST_CANDIDATES);
 
-    let mut found = Vec::new();
+    let mut found = Vec::from_iter(straggler.map(|one| (one.clone(), one.change)));
     for (key, mut group) in groups {
         let cause = match (key, group.stall) {
             (Key::Line(cause, _), _) => cause,
@@ -269,6 +270,7 @@ pub fn rank(
             idle_ns: predictor.per_step(group.idle_ns),
             predicted_step_ns,
             change: group.change.clone(),
+            late: None,
         };
         found.push((opportunity, group.change));
     }

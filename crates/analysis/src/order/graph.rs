@@ -7,6 +7,8 @@
 //! - What one thread has learnt, every later call on its host may rely on, for host locks are not
 //!   seen. So a [`Step::Learn`] precedes every later node of that host.
 
+use crate::collectives::Collectives;
+use std::sync::Arc;
 use streamscope_trace::{CallId, HostId, OpId, ProcessId, Table};
 
 /// A position in the graph.
@@ -138,6 +140,7 @@ pub struct Graph {
     hosts: Table<ProcessId, HostId>,
     /// How many processes call CUDA.
     working: u32,
+    pub(super) collectives: Arc<Collectives>,
 }
 
 impl Graph {
@@ -150,6 +153,7 @@ impl Graph {
             lanes: Vec::new(),
             hosts,
             working,
+            collectives: Arc::default(),
         }
     }
 
@@ -178,6 +182,12 @@ impl Graph {
 
     pub(crate) fn lanes(&self) -> Lane {
         self.lanes.len() as Lane
+    }
+
+    /// The edges between ranks. They lead from the start of each rank's kernel to the end of the
+    /// others', and so against the order of the nodes, which is why they are kept apart.
+    pub fn collectives(&self) -> &Arc<Collectives> {
+        &self.collectives
     }
 
     /// One past the last node.

@@ -89,7 +89,13 @@ impl Walk<'_> {
             WorkKind::HostFunction => Category::HostFunctions,
             _ => Category::Copies,
         };
-        *self.works.entry(work.name).or_default() += self.go_back(op.start_ns, subject, category);
+        // A collective ends after the rank that came last began it.
+        let late = self.finishes.graph.collectives().awaited_by(id);
+        let since_ns = late.map_or(op.start_ns, |(_, arrived_ns)| arrived_ns);
+        *self.works.entry(work.name).or_default() += self.go_back(since_ns, subject, category);
+        if let Some((late, _)) = late {
+            return late.op.map(Subject::Op);
+        }
 
         let call = op.call.map(|call| trace.outermost(call));
         let held_it_up = |predecessor: &OpId| {

@@ -44,6 +44,7 @@ pub fn open(paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> anyhow::Resul
         done += bytes as f64;
     }
     let mut trace = Trace::merge(traces);
+    streamscope_analysis::collectives::complete(&mut trace);
     streamscope_analysis::memory::add_counters(&mut trace);
     Ok(trace)
 }

@@ -1,6 +1,7 @@
 //! What is said of a finding.
 
 mod clues;
+mod collectives;
 mod conflict;
 mod fix;
 mod names;
@@ -76,7 +77,7 @@ pub fn word(trace: &Trace, dialects: &Dialects, finding: &Finding) -> FindingWor
             Subject::Op(op) => Some(trace.ops[op].stream),
             _ => conflict::stream_of_party(trace, &finding.verdict, subject),
         },
-        stack: subject.stack(trace),
+        stack: collectives::stack_of(trace, &finding.verdict, subject),
         label,
     };
     let at_fault = finding.at_fault.iter().copied().zip(sentences.labels);

@@ -1,7 +1,7 @@
 //! The wording of each rule. That of conflicts is large enough for files of its own.
 
 use super::names::{at_place, awaited_event, call_name, op_phrase, stream_of};
-use super::{Sentences, conflict};
+use super::{Sentences, collectives, conflict};
 use crate::dialect::Dialects;
 use crate::phrases::{self, error_name};
 use streamscope_analysis::Subject;
@@ -45,6 +45,8 @@ pub fn summary(rule: Rule) -> &'static str {
         Rule::StuckHostFunction => {
             "The run was stopped while a thread waited and a host function had not returned"
         }
+        Rule::CollectiveMismatch => "Ranks call different collectives, or one with different sizes",
+        Rule::StuckCollective => "Ranks wait in a collective that does not come about",
         Rule::FailedCall => "A CUDA call returned an error",
         Rule::RedundantSync => "A sync or wait never ordered anything new",
     }
@@ -56,6 +58,8 @@ pub fn word(trace: &Trace, dialects: &Dialects, verdict: &Verdict) -> Sentences 
         Verdict::UnrecordedEvent { wait, first_record } => unrecorded(trace, wait, first_record),
         Verdict::CallInHostFunction { function, call } => call_inside(trace, function, call),
         Verdict::Hang(ref stopped) => hang(trace, stopped),
+        Verdict::CollectiveMismatch(ref mismatch) => collectives::mismatch(trace, mismatch),
+        Verdict::StuckCollective(ref stuck) => collectives::stuck(trace, stuck),
         Verdict::FailedCall { call, is_sticky } => failed_call(trace, call, is_sticky),
         Verdict::RedundantSync(call) => redundant(
             &format!("`{}`", call_name(trace, call)),

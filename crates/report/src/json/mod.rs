@@ -3,6 +3,7 @@
 mod device;
 mod memory;
 mod pace;
+mod ranks;
 
 pub use device::LaunchFields;
 
@@ -28,6 +29,8 @@ pub struct Document<'a> {
     memory: Vec<memory::Memory<'a>>,
     #[serde(flatten)]
     device: device::Fields<'a>,
+    #[serde(flatten)]
+    ranks: ranks::Fields<'a>,
     coverage: Coverage,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<crate::baseline::Fields<'a>>,
@@ -192,6 +195,7 @@ pub fn document<'a>(report: &'a Report) -> Document<'a> {
         pace: pace::fields(report),
         memory: memory::all(report),
         device: device::fields(report),
+        ranks: ranks::fields(report),
         coverage: coverage(report),
         baseline: (report.comparison()).map(|own| crate::baseline::Fields::new(report, own)),
     }

@@ -56,6 +56,8 @@ struct Opportunity<'a> {
     thread_ns: i64,
     device_idle_ns: i64,
     fix: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ranks: Option<Vec<super::ranks::Place>>,
     #[serde(flatten)]
     site: Site<'a>,
 }
@@ -91,6 +93,13 @@ pub fn fields<'a>(report: &'a Report) -> Fields<'a> {
         thread_ns: one.thread_ns,
         device_idle_ns: one.idle_ns,
         fix: words.fix,
+        ranks: (one.late.as_ref()).map(|late| {
+            Vec::from_iter(
+                late.devices
+                    .iter()
+                    .map(|&id| super::ranks::place(trace, id)),
+            )
+        }),
         site: Site {
             stack: site(report, one.shared).stack,
             ..site(report, one.line)

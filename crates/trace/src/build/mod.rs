@@ -1,6 +1,7 @@
 //! The one way to make a [`Trace`], for the loader, importers, merging and scenarios.
 
 mod merge;
+mod retime;
 mod sort;
 
 pub(crate) use merge::worst_ending;
@@ -39,7 +40,10 @@ impl Builder {
     }
 
     pub fn add_host(&mut self, name: &str) -> HostId {
-        self.hosts.push_and_get_key(Host { name: name.into() })
+        self.hosts.push_and_get_key(Host {
+            name: name.into(),
+            alignment: None,
+        })
     }
 
     pub fn add_process(&mut self, host: HostId, pid: u32, capabilities: Capabilities) -> ProcessId {
@@ -48,6 +52,7 @@ impl Builder {
             host,
             command: Vec::new(),
             rank: None,
+            ranks: None,
             ending: None,
             reused_footprints: 0,
             capabilities,

@@ -5,11 +5,25 @@ use super::{
 };
 
 /// One boot of one machine. Its processes share a clock, so their times compare exactly. Those
-/// of two hosts agree only as well as their wall clocks did.
+/// of two hosts agree only as well as their wall clocks did, or as [`Alignment`] says.
 #[derive(Debug, Clone, Default)]
 pub struct Host {
     /// Empty when unknown.
     pub name: String,
+    pub alignment: Option<Alignment>,
+}
+
+/// How a host's clock compares with another's, going by the collectives that both took part in.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Alignment {
+    /// How many collectives it rests on. The host that the others are compared with has none.
+    pub collectives: usize,
+    /// What was added to its times, in the middle of the run. It is 0 if the clocks agreed.
+    pub shift_ns: i64,
+    /// By how many millionths its clock was made faster.
+    pub drift_ppm: f64,
+    /// How far apart the ends of a collective still lie on the two hosts, in 19 cases of 20.
+    pub error_ns: i64,
 }
 
 /// A GPU, once for all the processes that use it.
@@ -32,6 +46,8 @@ pub struct Process {
     pub host: HostId,
     pub command: Vec<String>,
     pub rank: Option<u32>,
+    /// How many ranks its job has, where the file says so.
+    pub ranks: Option<u32>,
     pub ending: Option<Ending>,
     /// How many of its measured kernels have the footprint of an earlier launch.
     pub reused_footprints: u64,

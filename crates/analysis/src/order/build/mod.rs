@@ -48,7 +48,9 @@ impl Graph {
         }
         events.for_each(|(index, _)| builder.host_event(index));
         builder.return_calls(i64::MAX);
-        values::add_late_edges(builder.graph, builder.flags)
+        let mut graph = values::add_late_edges(builder.graph, builder.flags);
+        graph.collectives = crate::collectives::Collectives::of(trace).into();
+        graph
     }
 }
 

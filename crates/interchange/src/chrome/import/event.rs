@@ -257,6 +257,7 @@ pub struct NameArgs {
 pub struct Header {
     pub base_ns: i64,
     pub rank: Option<u32>,
+    pub ranks: Option<u32>,
     pub devices: Vec<DeviceProperties>,
     pub ours: Option<OurHeader>,
 }
@@ -265,6 +266,7 @@ pub struct Header {
 #[derive(Deserialize)]
 pub struct DistributedInfo {
     pub rank: Option<Integer>,
+    pub world_size: Option<Integer>,
 }
 
 /// One GPU of the machine, whether or not it was used.

@@ -104,7 +104,8 @@ fn read_object(
             }
             "distributedInfo" => {
                 let info: Option<DistributedInfo> = text.value()?;
-                header.rank = info.and_then(|info| known(info.rank));
+                header.rank = info.as_ref().and_then(|info| known(info.rank));
+                header.ranks = info.and_then(|info| known(info.world_size));
             }
             "deviceProperties" => header.devices = text.value::<Option<_>>()?.unwrap_or_default(),
             "streamscope" => header.ours = text.value()?,

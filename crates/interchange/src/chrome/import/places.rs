@@ -182,6 +182,7 @@ impl Places {
             let id = trace.add_process(host, pid, Capabilities::IMPORTED);
             let process = &mut trace.processes[id];
             process.rank = known(args.rank).or(header.rank.filter(|_| header.ours.is_none()));
+            process.ranks = header.ranks;
             process.command = match &args.name {
                 Some(name) if args.os_id.is_none() && !name.is_empty() => vec![name.clone()],
                 _ => args.command.clone(),

@@ -1,0 +1,324 @@
+//! The sums: what each rank computed, waited and made others wait, and the same for each collective.
+
+use super::{Collectives, Kind, Meeting, Part, is_nccl_kernel};
+use crate::stats::{BusyTime, device_of, runs_on_device};
+use crate::steps::Steps;
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use streamscope_trace::{DeviceId, OpId, ProcessId, StackId, Table, Timing, Trace, WorkId};
+
+/// A rank stands out if the others wait for it for this many hundredths of the time.
+const NOTABLE_PERCENT: i64 = 1;
+
+/// One GPU of one process, during its steps.
+#[derive(Debug, Clone)]
+pub struct Rank {
+    pub process: ProcessId,
+    pub device: DeviceId,
+    /// How many steps the times are the sums of, and how long those took.
+    pub steps: usize,
+    pub period_ns: i64,
+    /// While it ran any copy, or any kernel but NCCL's.
+    pub compute_ns: i64,
+    /// While it ran NCCL's kernels and waited in none.
+    pub transfer_ns: i64,
+    /// The part of that in which it computed too.
+    pub overlapped_ns: i64,
+    pub waited_ns: i64,
+    /// How long the other ranks of its collectives waited for it, on average.
+    pub delayed_ns: i64,
+    /// Of its collectives that were matched, how many it came last to.
+    pub last: u64,
+    pub matched: u64,
+}
+
+/// One rank's part in a [`Totals`].
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Share {
+    pub waited_ns: i64,
+    /// How long the others waited for it, in all.
+    pub caused_ns: i64,
+    pub last: u64,
+}
+
+/// Sums over some meetings and all their ranks.
+#[derive(Debug, Clone, Default)]
+pub struct Totals {
+    pub count: u64,
+    /// Those for which the trace has the times of several ranks.
+    pub matched: u64,
+    /// How many of their parts did not come last.
+    pub waiters: u64,
+    /// Of the matched ones, from the last arrival to the last end.
+    pub transfer_ns: i64,
+    /// The time in their kernels, and the part of it in which their GPUs computed.
+    pub kernel_ns: i64,
+    pub overlapped_ns: i64,
+    pub shares: BTreeMap<DeviceId, Share>,
+}
+
+/// The meetings of one kind, size and number of ranks.
+#[derive(Debug, Clone)]
+pub struct Group {
+    pub kind: Kind,
+    pub bytes: Option<u64>,
+    pub ranks: Option<u32>,
+    pub all: Totals,
+    pub in_steps: Totals,
+    /// Where the last was called.
+    pub stack: Option<StackId>,
+}
+
+/// Who waited for whom.
+#[derive(Debug, Clone, Default)]
+pub struct Ranks {
+    /// Each GPU that communicated, by rank.
+    pub rows: Vec<Rank>,
+    /// The longest in NCCL first.
+    pub groups: Vec<Group>,
+    /// The row that the others wait for far more than for the rest.
+    pub straggler: Option<usize>,
+    /// For each part, for how much of its kernel's time its GPU computed.
+    pub overlapped_ns: Vec<i64>,
+}
+
+impl Totals {
+    pub fn waited_ns(&self) -> i64 {
+        self.shares.values().map(|share| share.waited_ns).sum()
+    }
+
+    fn add(&mut self, all: &Collectives, meeting: &Meeting, overlapped_ns: &[i64]) {
+        self.count += 1;
+        if let Some(device) = meeting.last.and_then(|last| all.part(last).device) {
+            self.shares.entry(device).or_default().last += 1;
+            self.matched += 1;
+            self.waiters += meeting.parts.len() as u64 - 1;
+            self.transfer_ns += meeting.transfer_ns;
+        }
+        for index in meeting.parts.clone() {
+            let part = all.part(index);
+            let Some((device, span)) = part.device.zip(part.span.as_ref()) else {
+                continue;
+            };
+            self.kernel_ns += span.end - span.start;
+            self.overlapped_ns += overlapped_ns[index as usize];
+            self.shares.entry(device).or_default().waited_ns += part.waited_ns;
+            if let Some(late) = part.waited_for.and_then(|other| all.part(other).device) {
+                self.shares.entry(late).or_default().caused_ns += part.waited_ns;
+            }
+        }
+    }
+}
+
+impl Group {
+    /// The steps', if it has any there.
+    pub fn typical(&self) -> &Totals {
+        match self.in_steps.count {
+            0 => &self.all,
+            _ => &self.in_steps,
+        }
+    }
+
+    /// The GPU that the others waited for longest.
+    pub fn last(&self) -> Option<DeviceId> {
+        let shares = self
+            .typical()
+            .shares
+            .iter()
+            .filter(|entry| entry.1.last > 0);
+        let last = shares.max_by_key(|(_, share)| (share.caused_ns, share.last))?;
+        Some(*last.0)
+    }
+
+    /// In bytes a second, once all ranks have come.
+    pub fn bandwidth(&self) -> Option<f64> {
+        let Totals {
+            matched,
+            transfer_ns,
+            ..
+        } = *self.typical();
+        let bytes = self.kind.moved_bytes(self.bytes?, self.ranks)?;
+        (transfer_ns > 0).then(|| bytes as f64 * matched as f64 * 1e9 / transfer_ns as f64)
+    }
+
+    pub fn bus_bandwidth(&self) -> Option<f64> {
+        Some(self.bandwidth()? * self.kind.bus_factor(self.ranks?))
+    }
+}
+
+impl Ranks {
+    /// A process that has no steps counts with all its time, or with that of one which has.
+    pub fn of(trace: &Trace, all: &Collectives, all_steps: &[Steps]) -> Self {
+        let mut parts: Table<DeviceId, Vec<u32>> = vec![Vec::new(); trace.devices.len()].into();
+        for (index, part) in (0..).zip(&all.parts) {
+            if let Some(device) = part.device {
+                parts[device].push(index);
+            }
+        }
+        if all.parts.is_empty() {
+            return Self::default();
+        }
+        let steps_of = |process: ProcessId| {
+            let own = all_steps.binary_search_by_key(&process, |steps| steps.process);
+            all_steps.get(own.unwrap_or(0))
+        };
+        let whole = 0..if all_steps.is_empty() {
+            trace.end_ns() + 1
+        } else {
+            0
+        };
+        let periods = trace
+            .processes
+            .keys()
+            .map(|p| steps_of(p).map_or(whole.clone(), Steps::period));
+        let periods: Table<ProcessId, _> = periods.collect();
+        let mut ranks = Self {
+            overlapped_ns: vec![0; all.parts.len()],
+            ..Self::default()
+        };
+        for (device, ops) in computing(trace, &parts).into_iter_enumerated() {
+            let process = trace.devices[device].process;
+            if !parts[device].is_empty() {
+                let spans = ops
+                    .iter()
+                    .map(|&op| trace.ops[op].start_ns..trace.ops[op].end_ns);
+                let (busy, steps) = (
+                    BusyTime::new(spans.collect()),
+                    steps_of(process).map_or(1, Steps::count),
+                );
+                ranks.add_row(
+                    all,
+                    (process, device),
+                    &parts[device],
+                    &busy,
+                    (steps, &periods[process]),
+                );
+            }
+        }
+        (ranks.rows).sort_by_key(|row| (trace.processes[row.process].rank, row.device));
+        ranks.add_meetings(trace, all, &periods);
+        ranks.straggler = ranks.find_straggler();
+        ranks
+    }
+
+    fn add_row(
+        &mut self,
+        all: &Collectives,
+        (process, device): (ProcessId, DeviceId),
+        parts: &[u32],
+        computing: &BusyTime,
+        (steps, period): (usize, &Range<i64>),
+    ) {
+        for &index in parts {
+            let span = all.part(index).span.clone();
+            self.overlapped_ns[index as usize] = span.map_or(0, |span| computing.within(span));
+        }
+        // Kernels of several communicators overlap, and the parts of a group share one.
+        let [in_nccl, waiting] = [|part: &Part| part.span.clone(), Part::waiting].map(|span| {
+            let union = BusyTime::new(parts.iter().filter_map(|&at| span(all.part(at))).collect());
+            let beside = union
+                .spans_in(period.clone())
+                .map(|span| computing.within(span));
+            (union.within(period.clone()), beside.sum::<i64>())
+        });
+        self.rows.push(Rank {
+            process,
+            device,
+            steps,
+            period_ns: period.end - period.start,
+            compute_ns: computing.within(period.clone()),
+            transfer_ns: in_nccl.0 - waiting.0,
+            overlapped_ns: in_nccl.1 - waiting.1,
+            waited_ns: waiting.0,
+            delayed_ns: 0,
+            last: 0,
+            matched: 0,
+        });
+    }
+
+    fn add_meetings(
+        &mut self,
+        trace: &Trace,
+        all: &Collectives,
+        periods: &Table<ProcessId, Range<i64>>,
+    ) {
+        let mut rows: Table<DeviceId, usize> = vec![0; trace.devices.len()].into();
+        (self.rows.iter().enumerate()).for_each(|(index, row)| rows[row.device] = index);
+        let mut groups: IndexMap<_, Group, FxBuildHasher> = IndexMap::default();
+        for meeting in &all.meetings {
+            let parts = all.parts_of(meeting);
+            let Some(example) = parts.iter().find_map(|part| part.op) else {
+                continue;
+            };
+            let (kind, bytes, ranks) = (meeting.kind, meeting.bytes, all.size(meeting));
+            let group = groups.entry((kind, bytes, ranks)).or_insert_with(|| Group {
+                kind,
+                bytes,
+                ranks,
+                all: Totals::default(),
+                in_steps: Totals::default(),
+                stack: None,
+            });
+            group.stack = trace.ops[example].stack;
+            group.all.add(all, meeting, &self.overlapped_ns);
+            if !(meeting.met_ns).is_some_and(|ns| periods[parts[0].process].contains(&ns)) {
+                continue;
+            }
+            group.in_steps.add(all, meeting, &self.overlapped_ns);
+            let Some(last) = meeting.last.and_then(|last| all.part(last).device) else {
+                continue;
+            };
+            self.rows[rows[last]].last += 1;
+            for part in parts {
+                if let Some(device) = part.device {
+                    self.rows[rows[device]].matched += 1;
+                }
+                if let Some(late) = part.waited_for.and_then(|other| all.part(other).device) {
+                    self.rows[rows[late]].delayed_ns += part.waited_ns / (parts.len() as i64 - 1);
+                }
+            }
+        }
+        self.groups = groups.into_values().collect();
+        (self.groups)
+            .sort_by_key(|g| Reverse((g.in_steps.kernel_ns, g.all.kernel_ns, g.all.count)));
+    }
+
+    fn find_straggler(&self) -> Option<usize> {
+        let mut order = Vec::from_iter(0..self.rows.len());
+        order.sort_by_key(|&row| self.rows[row].delayed_ns);
+        let worst = order.pop()?;
+        let (row, usual) = (
+            &self.rows[worst],
+            &self.rows[*order.get(order.len().saturating_sub(1) / 2)?],
+        );
+        let least_ns = (row.period_ns / 100 * NOTABLE_PERCENT).max(2 * usual.delayed_ns);
+        (row.delayed_ns > least_ns).then_some(worst)
+    }
+
+    /// Whether the GPU is one of those that wait for a straggler, or there is none.
+    pub(crate) fn is_punctual(&self) -> impl Fn(DeviceId) -> bool {
+        let mut rows = Vec::from_iter(self.rows.iter().filter(|_| self.straggler.is_some()));
+        rows.sort_by_key(|row| row.waited_ns);
+        let late = Vec::from_iter(rows[..rows.len() / 2].iter().map(|row| row.device));
+        move |device| !late.contains(&device)
+    }
+}
+
+/// What ran on each GPU that has parts, but for NCCL's kernels.
+fn computing(trace: &Trace, parts: &Table<DeviceId, Vec<u32>>) -> Table<DeviceId, Vec<OpId>> {
+    let works = trace.works.iter();
+    let computes =
+        works.map(|(_, work)| runs_on_device(&work.kind) && !is_nccl_kernel(trace, work));
+    let computes: Table<WorkId, bool> = computes.collect();
+    let mut ops: Table<DeviceId, _> = vec![Vec::new(); parts.len()].into();
+    for (id, op) in trace.ops.iter_enumerated() {
+        let device = device_of(trace, op.stream);
+        if op.timing != Timing::Untimed && computes[op.work] && !parts[device].is_empty() {
+            ops[device].push(id);
+        }
+    }
+    ops
+}

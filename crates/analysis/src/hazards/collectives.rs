@@ -1,0 +1,46 @@
+//! The findings on collectives that ranks call differently, or wait in for good.
+
+use super::{Finding, FindingKind, Rule, Severity, Verdict};
+use crate::collectives::{Caller, Collectives, Mismatch, Stuck, Whereabouts, stuck};
+use streamscope_trace::Trace;
+
+/// The lines of more ranks than this are not shown.
+const MOST_AT_FAULT: usize = 4;
+
+impl Mismatch {
+    /// One rank of each side, the commonest side first.
+    pub fn at_fault(&self) -> impl Iterator<Item = Caller> {
+        (self.sides.iter().take(MOST_AT_FAULT)).map(|(_, callers)| callers[0])
+    }
+}
+
+impl Stuck {
+    /// Where the ranks at the root are, then the calls that are waited in, from the root outwards.
+    pub fn at_fault(&self) -> impl Iterator<Item = Caller> {
+        let absent = self.waits.iter().rev().flat_map(|wait| &wait.absent);
+        let roots = absent.filter(|absent| !matches!(absent.whereabouts, Whereabouts::Waiting(_)));
+        let waiting = self
+            .waits
+            .iter()
+            .rev()
+            .filter_map(|wait| wait.waiting.first().copied());
+        (roots.map(|absent| absent.rank).take(1)).chain(waiting.take(MOST_AT_FAULT))
+    }
+}
+
+pub fn find(trace: &Trace, all: &Collectives) -> impl Iterator<Item = Finding> {
+    let (mismatches, stuck) = stuck::find(trace, all);
+    let mismatches = mismatches.into_iter().map(|mismatch| {
+        let at_fault = mismatch.at_fault().map(|caller| caller.subject).collect();
+        let verdict = Verdict::CollectiveMismatch(mismatch);
+        Finding::misuse(Rule::CollectiveMismatch, Severity::Error, at_fault, verdict)
+    });
+    mismatches.chain(stuck.map(|stuck| {
+        let at_fault = stuck.at_fault().map(|caller| caller.subject).collect();
+        let (severity, verdict) = (stuck.severity, Verdict::StuckCollective(stuck));
+        Finding {
+            kind: FindingKind::ApiMisuse,
+            ..Finding::misuse(Rule::StuckCollective, severity, at_fault, verdict)
+        }
+    }))
+}
