@@ -10,6 +10,7 @@ mod launchers;
 pub mod memory;
 pub mod occupancy;
 pub mod order;
+pub mod parts;
 pub mod replay;
 pub mod stats;
 pub mod steps;
@@ -37,6 +38,15 @@ impl Subject {
             Self::Op(op) => trace.ops[op].stack,
             Self::Call(call) => trace.calls[call].stack,
             Self::HostEvent(index) => trace.host_events[index].stack,
+        }
+    }
+
+    /// When the host did it, or asked for it.
+    pub fn time_ns(self, trace: &Trace) -> i64 {
+        match self {
+            Self::Op(op) => order::submitted_ns(trace, op),
+            Self::Call(call) => trace.calls[call].start_ns,
+            Self::HostEvent(index) => trace.host_events[index].time_ns,
         }
     }
 }

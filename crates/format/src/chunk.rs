@@ -27,6 +27,9 @@ impl ChunkKind {
     pub const RECORDS: Self = Self(2);
     /// The records of a process that was sampled from outside, which say nothing of its calls.
     pub const SAMPLES: Self = Self(3);
+    /// A part of the file's [`crate::index`], and the last part.
+    pub const INDEX: Self = Self(4);
+    pub const INDEX_TRAILER: Self = Self(5);
 
     pub fn has_records(self) -> bool {
         matches!(
@@ -102,6 +105,11 @@ impl Chunk<'_> {
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes.extend(self.body);
         bytes
+    }
+
+    /// How much of the file it takes.
+    pub fn stored_len(&self) -> usize {
+        HEAD_BYTES + self.body.len()
     }
 
     pub fn decompress(&self) -> io::Result<Vec<u8>> {

@@ -19,6 +19,7 @@ mod wire;
 mod work;
 
 pub mod ownership;
+pub mod index;
 pub mod settings;
 pub mod switch;
 

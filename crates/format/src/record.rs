@@ -215,6 +215,30 @@ pub enum Record {
     },
     /// Written by the launcher, for every GPU of its host that is in use.
     GpuState(Box<crate::GpuState>),
+    /// The file was cut from a longer one, for this part of the process's life.
+    Excerpt(Excerpt),
+}
+
+/// What was asked for when a file was cut. What else it holds is there to explain that.
+#[derive(Debug, Clone, PartialEq, Wire)]
+pub struct Excerpt {
+    pub start_ns: i64,
+    pub end_ns: i64,
+    /// When `thread` began each step, and ended the last. A few steps no longer show that they repeat.
+    pub steps_ns: Vec<i64>,
+    pub first_step: u64,
+    /// The system's id.
+    pub thread: u32,
+    pub marked_by: StepMark,
+}
+
+/// What tells one step from the next.
+#[derive(Debug, Clone, PartialEq, Eq, Wire)]
+pub enum StepMark {
+    #[wire(unknown)]
+    Repetition,
+    Optimizer,
+    Range(String),
 }
 
 /// When work ran on the device.
@@ -342,6 +366,8 @@ pub enum GapReason {
     Overflow,
     SizeLimit,
     WriteFailed,
+    /// They were left out of a copy, which keeps what outlasts them and each event's last record.
+    Excerpt,
 }
 
 /// What a remark of the recorder is about.

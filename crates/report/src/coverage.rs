@@ -125,6 +125,7 @@ fn limit(trace: &Trace, limit: &Limit) -> String {
                 .into()
         }
         Limit::Window => gap(GapCause::Window),
+        Limit::Excerpt => crate::excerpt::sentence(trace),
         Limit::PairsAcrossGaps(count) => some(
             count,
             "conflict spans",
@@ -147,6 +148,7 @@ fn listed(trace: &Trace, names: &BTreeSet<NameId>) -> String {
 fn gap(cause: GapCause) -> String {
     let text = match cause {
         GapCause::Window => "Only a window of the run was recorded",
+        GapCause::Excerpt => "Only a part of the run is here",
         GapCause::Overflow => "Calls came faster than they could be written, and some are missing",
         GapCause::SizeLimit => "Recording stopped at the size limit",
         GapCause::WriteFailed => "Recording stopped when the file could not be written",
@@ -180,7 +182,7 @@ pub fn loss_phrases(losses: &[Loss]) -> Vec<&'static str> {
             Loss::Gap(GapCause::WriteFailed) => "the file could not be written",
             Loss::Gap(GapCause::Cut) => "a process's last moments are missing",
             Loss::Failure => "the recording failed",
-            Loss::Gap(GapCause::Window) => continue,
+            Loss::Gap(GapCause::Window | GapCause::Excerpt) => continue,
         };
         if !phrases.contains(&phrase) {
             phrases.push(phrase);

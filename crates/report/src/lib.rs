@@ -7,6 +7,7 @@ mod coverage;
 pub mod device;
 mod diagnostic;
 mod dialect;
+mod excerpt;
 pub mod explain;
 mod findings;
 mod html;

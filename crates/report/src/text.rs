@@ -370,11 +370,16 @@ fn seen(report: &Report) -> String {
     for op in &trace.ops {
         is_used[op.stream.index()] = true;
     }
+    let streams = is_used.iter().filter(|&&used| used).count();
+    let [calls, ops, streams] = match trace.whole_run() {
+        Some(whole) => [whole.calls, whole.ops, whole.used_streams],
+        None => [calls, trace.ops.len(), streams].map(|count| count as u64),
+    };
     let mut text = format!(
         "Seen: {} and {} on {}",
         counted(calls, "call"),
-        counted(trace.ops.len(), "operation"),
-        counted(is_used.iter().filter(|&&used| used).count(), "stream")
+        counted(ops, "operation"),
+        counted(streams, "stream")
     );
     if let count @ 2.. = trace.cuda_processes().count() {
         text += &format!(" in {count} processes");

@@ -95,6 +95,7 @@ pub enum Limit {
     ProgrammaticDependencies(u64),
     HostLocks,
     Window,
+    Excerpt,
     PairsAcrossGaps(u64),
 }
 
@@ -129,7 +130,8 @@ fn census(trace: &Trace) -> Census {
     let is_exact = |accesses: &[Access]| accesses.iter().all(|a| a.evidence != Evidence::Bound);
     let exact = Vec::from_iter(trace.accesses.iter().map(|(_, list)| is_exact(list)));
     let mut census = Census::default();
-    for (id, op) in trace.ops.iter_enumerated() {
+    for id in crate::order::own_ops(trace).map(streamscope_trace::OpId::from) {
+        let op = &trace.ops[id];
         let work = &trace.works[op.work];
         let capabilities = trace.capabilities(trace.process_of(op.stream));
         census.kernels += u64::from(matches!(work.kind, WorkKind::Kernel(_)));
@@ -226,7 +228,9 @@ fn limits(trace: &Trace, census: Census, unseen: &Unseen) -> Vec<Limit> {
         some(census.programmatic, Limit::ProgrammaticDependencies),
         (census.host_functions > 0 || is_threaded(trace)).then_some(Limit::HostLocks),
         has_window.then_some(Limit::Window),
-        some(unseen.pairs_across_gaps, Limit::PairsAcrossGaps),
+        trace.excerpt.is_some().then_some(Limit::Excerpt),
+        // In an excerpt, every use of an older allocation is one.
+        some(unseen.pairs_across_gaps, Limit::PairsAcrossGaps).filter(|_| trace.excerpt.is_none()),
     ];
     limits.into_iter().flatten().collect()
 }

@@ -40,6 +40,9 @@ pub fn find(trace: &Trace) -> Vec<Finding> {
         if !is_sticky(outcome) && (is_repeat || kind == CallKind::Probe) {
             continue;
         }
+        if !trace.owns(call.start_ns) {
+            continue;
+        }
         let site = (!is_sticky(outcome)).then(|| Site::of(trace, call.stack, Subject::Call(id)));
         let key = (trace.threads[call.thread].process, outcome, site);
         let position = *positions.entry(key).or_insert_with(|| {

@@ -8,6 +8,8 @@ pub struct Gaps {
     spans: Vec<(i64, i64)>,
     /// The end of the last gap that is not the cut at the end of the trace.
     pub last_inner_end_ns: Option<i64>,
+    /// From this time on, an event may have a record that the trace lacks.
+    pub first_loss_ns: Option<i64>,
 }
 
 impl Gaps {
@@ -30,6 +32,7 @@ impl Gaps {
         Self {
             spans,
             last_inner_end_ns: inner.map(|gap| gap.end_ns).max(),
+            first_loss_ns: (own().find(|gap| gap.cause != GapCause::Excerpt)).map(|g| g.start_ns),
         }
     }
 

@@ -110,6 +110,7 @@ impl Runs {
             for (index, call) in (first..).zip(during) {
                 if call.thread == run.thread
                     && call.depth == 0
+                    && trace.owns(call.start_ns)
                     && trace.class_of(call).kind != CallKind::ErrorText
                 {
                     let site = Site::of(trace, call.stack, Subject::Call(index.into()));

@@ -35,9 +35,8 @@ pub use explanation::*;
 pub use finding::*;
 pub use host_functions::Hang;
 
-use crate::Subject;
 use crate::authorship::is_wholly_foreign;
-use crate::order::{self, Graph};
+use crate::order::Graph;
 use std::cmp::Reverse;
 use streamscope_trace::{CallId, OpId, Trace};
 
@@ -137,9 +136,5 @@ pub fn find(trace: &Trace, graph: &Graph) -> Hazards {
 }
 
 fn first_seen_ns(trace: &Trace, finding: &Finding) -> Option<i64> {
-    Some(match *finding.at_fault.last()? {
-        Subject::Op(op) => order::submitted_ns(trace, op),
-        Subject::Call(call) => trace.calls[call].start_ns,
-        Subject::HostEvent(index) => trace.host_events[index].time_ns,
-    })
+    Some(finding.at_fault.last()?.time_ns(trace))
 }

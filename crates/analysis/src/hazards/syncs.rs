@@ -42,7 +42,7 @@ fn count(sites: &mut FxHashMap<Site, Uses>, trace: &Trace, new: Uses) {
 impl Syncs {
     pub fn new(gaps: &Gaps) -> Self {
         Self {
-            blind_from_ns: gaps.next_from(i64::MIN).unwrap_or(i64::MAX),
+            blind_from_ns: gaps.first_loss_ns.unwrap_or(i64::MAX),
             by_site: FxHashMap::default(),
             unrecorded: FxHashMap::default(),
         }
@@ -61,7 +61,7 @@ impl Syncs {
                 op,
                 role: role @ (Role::BoundWait | Role::UnboundWait),
                 ..
-            } => {
+            } if trace.owns(submitted_ns(trace, op)) => {
                 let is_blind = submitted_ns(trace, op) >= self.blind_from_ns;
                 let is_needed = is_blind || role == Role::UnboundWait || walk.last_edge_was_news();
                 let wait = uses(Subject::Op(op), trace.ops[op].stack, is_needed);
@@ -77,8 +77,10 @@ impl Syncs {
             } => {
                 let call = &trace.calls[id];
                 let is_new = walk.await_on(call.thread);
-                if basis == Basis::Sync {
-                    let is_needed = is_new || call.end_ns >= self.blind_from_ns;
+                if basis == Basis::Sync && trace.owns(call.start_ns) {
+                    // In an excerpt, all that it waits for may have been left out.
+                    let is_unknown = trace.own_times().start > 0 && walk.follows_nothing();
+                    let is_needed = is_new || is_unknown || call.end_ns >= self.blind_from_ns;
                     count(
                         &mut self.by_site,
                         trace,

@@ -60,6 +60,9 @@ pub struct Tally {
 
 impl Tally {
     pub fn add(&mut self, trace: &Trace, conflict: &Conflict) {
+        if !trace.owns(conflict.later.time_ns) {
+            return;
+        }
         let site = |party: &Party| Site::of(trace, party.stack(trace), party.subject);
         let (first, second) = (site(&conflict.earlier), site(&conflict.later));
         let key = (conflict.rule(), first.min(second), first.max(second));

@@ -178,7 +178,7 @@ pub struct Pace {
     pub answer: Option<Answer>,
 }
 
-fn slow_steps(steps: &Steps, ledger: &Ledger) -> Option<SlowSteps> {
+pub(crate) fn slow_steps(steps: &Steps, ledger: &Ledger) -> Option<SlowSteps> {
     let slow_from_ns = steps.slow_from_ns();
     let slow = steps.lengths_ns().filter(|&ns| ns > slow_from_ns);
     let count = Some(slow.clone().count() as i64).filter(|&count| count > 0)?;
@@ -270,7 +270,7 @@ pub(crate) fn explain(
     );
     let start_up = i64::MIN..steps.host_ns[0];
     Some(Pace {
-        is_focused: focus.is_in_time(),
+        is_focused: focus.is_in_time() || trace.own_times().start > 0,
         slow_steps: slow_steps(&steps, &ledgers[0]),
         start_up_compilation_ns: activity.inside(steps.thread, Idle::Compilation, start_up),
         unrecorded_step_ns,

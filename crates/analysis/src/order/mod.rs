@@ -28,6 +28,12 @@ pub(crate) fn submitted_before(trace: &Trace, time_ns: i64) -> usize {
     (trace.ops.raw).partition_point(|op| call_start_ns(trace, op) < time_ns)
 }
 
+/// The operations that were submitted in the time that the trace owns.
+pub(crate) fn own_ops(trace: &Trace) -> std::ops::Range<usize> {
+    let own = trace.own_times();
+    submitted_before(trace, own.start)..submitted_before(trace, own.end)
+}
+
 fn call_start_ns(trace: &Trace, op: &Op) -> i64 {
     op.call
         .map_or(op.start_ns, |call| trace.calls[call].start_ns)

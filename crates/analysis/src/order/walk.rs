@@ -141,6 +141,10 @@ impl<'g> Walk<'g> {
         self.hosts[self.host].in_practice.knows(stamp)
     }
 
+    pub fn follows_nothing(&self) -> bool {
+        self.graph.predecessors(self.next - 1).is_empty()
+    }
+
     /// The last predecessor brought something that the others had not.
     pub fn last_edge_was_news(&self) -> bool {
         self.last_edge_was_news

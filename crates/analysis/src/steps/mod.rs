@@ -1,5 +1,6 @@
 //! Cuts a run into start-up and steps: by the program's own marks, else by what repeats.
 
+mod excerpt;
 mod marks;
 mod repetition;
 #[cfg(test)]
@@ -79,7 +80,7 @@ impl Phases {
     pub fn new(trace: &Trace, focus: &Focus, all_steps: &[Steps]) -> Self {
         let in_focus = trace.processes.keys().map(|process| {
             let is_whole = focus.has(trace, process) && !focus.is_in_time();
-            if is_whole { i64::MIN..i64::MAX } else { 0..0 }
+            if is_whole { trace.own_times() } else { 0..0 }
         });
         let mut phases = Self {
             steady_from_ns: vec![i64::MIN; trace.processes.len()].into(),
@@ -88,7 +89,7 @@ impl Phases {
         for steps in all_steps {
             if focus.is_in_time() {
                 phases.in_focus[steps.process] = steps.extent();
-            } else if steps.source != Source::Whole {
+            } else if steps.source != Source::Whole && trace.own_times().start <= 0 {
                 phases.steady_from_ns[steps.process] = steps.host_ns[0];
             }
         }
@@ -173,7 +174,7 @@ impl Steps {
     }
 
     /// Keeps these positions, if that leaves any.
-    fn keep(mut self, kept: Range<usize>) -> Option<Self> {
+    pub(crate) fn keep(mut self, kept: Range<usize>) -> Option<Self> {
         let kept = kept.start..kept.end.min(self.count());
         if kept.is_empty() {
             return None;
@@ -187,7 +188,7 @@ impl Steps {
 
     /// How many steps are warm-up: those up to the last early one that is slow and has no like
     /// later on, and any slow ones right after it.
-    fn warm_up(&self) -> usize {
+    pub(crate) fn warm_up(&self) -> usize {
         if self.count() < FEWEST_FOR_WARM_UP {
             return 0;
         }
@@ -260,18 +261,25 @@ fn of_process(
         thread: first_call.thread,
         times_ns: vec![period.start, period.end],
     };
+    let own = trace.own_times();
+    let known = excerpt::known(trace, process, &rows.ops).filter(|_| focus.range.is_none());
+    let has_warm_up = known.is_none() && own.start <= 0;
     let found = match &focus.range {
         Some(name) => Some(steps(marks::named(trace, rows, name)?)),
+        None if known.is_some() => None,
         None => marks::find(trace, rows).map(steps).or_else(|| {
             let repeating = repetition::find(trace, rows).map(steps);
             repeating.filter(|steps| steps.holds_the_work(trace, &rows.ops))
         }),
     };
     let end_ns = (submitted_ns(trace, *rows.ops.last()?) + 1).max(last_sync_ns);
-    let found = found.unwrap_or_else(|| steps(whole(first_call.start_ns..end_ns)));
+    let all = first_call.start_ns.max(own.start)..end_ns.min(own.end);
+    let found = known.or_else(|| excerpt::own(trace, found?));
+    let found = found.or_else(|| (all.start <= all.end).then(|| steps(whole(all))))?;
+    let position = |number: usize| number.saturating_sub(found.first_number);
     let kept = match &focus.steps {
-        Some(numbers) => numbers.clone(),
-        None if focus.period.is_some() => 0..usize::MAX,
+        Some(numbers) => position(numbers.start)..position(numbers.end),
+        None if focus.period.is_some() || !has_warm_up => 0..usize::MAX,
         None => found.warm_up()..usize::MAX,
     };
     let found = found.keep(kept)?;

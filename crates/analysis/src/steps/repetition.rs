@@ -97,7 +97,7 @@ fn repeats(trace: &Trace, rows: &Rows) -> Vec<Repeat> {
 }
 
 /// The first call of the loop whose rounds are the steps, and whether that loop is trivial.
-fn anchor(mut repeats: Vec<Repeat>) -> Option<(Repeat, bool)> {
+fn anchor(trace: &Trace, mut repeats: Vec<Repeat>) -> Option<(Repeat, bool)> {
     // Start-up has loops too, so the innermost is looked for late in the run.
     let seed = *repeats.iter().min_by_key(|repeat| Reverse(repeat.late))?;
     repeats.retain(|repeat| {
@@ -114,7 +114,12 @@ fn anchor(mut repeats: Vec<Repeat>) -> Option<(Repeat, bool)> {
         let usual = level
             .chunk_by(|a, b| a.count == b.count)
             .max_by_key(|same| same.len());
-        let first = usual.unwrap_or(level)[0];
+        let mut first = usual.unwrap_or(level)[0];
+        // The parts of a run begin anywhere in a round, and must all cut it at the same call.
+        if trace.excerpt.is_some() {
+            let alike = level.iter().filter(|r| r.count.abs_diff(first.count) <= 1);
+            first = *alike.min_by_key(|repeat| (repeat.key.0, trace.name(repeat.key.1)))?;
+        }
         let work: usize = level.iter().map(|repeat| repeat.work).sum();
         let is_step = chosen.is_none_or(|inner| {
             let longest_inner = if has_sync { 4 } else { 64 };
@@ -150,7 +155,7 @@ fn bursts(times_ns: &[i64]) -> Option<Vec<i64>> {
 }
 
 pub(super) fn find(trace: &Trace, rows: &Rows) -> Option<Cuts> {
-    let (anchor, is_trivial) = anchor(repeats(trace, rows))?;
+    let (anchor, is_trivial) = anchor(trace, repeats(trace, rows))?;
     let own = events(trace, rows).filter(|event| event.key == anchor.key);
     let mut calls = own
         .map(|event| &trace.calls[trace.outermost(event.call)])

@@ -29,14 +29,17 @@ pub(super) fn follow(finishes: &Finishes, observed: &Observed, phases: &Phases) 
         .ops
         .iter()
         .find(|op| trace.process_of(op.stream) == process);
+    let own = trace.own_times();
     let first_submission = first_op
+        .filter(|_| own.start <= 0)
         .and_then(|op| op.call)
         .map(|call| trace.outermost(call));
     let mut walk = Walk {
         trace,
         finishes,
         observed,
-        now_ns: end_ns,
+        now_ns: end_ns.min(own.end),
+        floor_ns: own.start,
         latest_op: None,
         start_up_end_ns: (first_submission.map_or(i64::MIN, |call| trace.calls[call].start_ns))
             .max(phases.steady_from_ns[process]),
@@ -69,6 +72,8 @@ struct Walk<'a> {
     observed: &'a Observed,
     /// All later time is accounted for.
     now_ns: i64,
+    /// Earlier time is not this trace's own.
+    floor_ns: i64,
     /// The operation passed last. A call that it leads to must not lead back to it.
     latest_op: Option<OpId>,
     start_up_end_ns: i64,
@@ -153,6 +158,7 @@ impl Walk<'_> {
 
     /// Accounts for the time back to `start_ns`, and returns how much of it followed start-up.
     fn go_back(&mut self, start_ns: i64, subject: Subject, category: Category) -> i64 {
+        let start_ns = start_ns.max(self.floor_ns);
         if start_ns < self.start_up_end_ns && self.start_up_end_ns < self.now_ns {
             let steady_ns = self.go_back(self.start_up_end_ns, subject, category);
             self.go_back(start_ns, subject, category);

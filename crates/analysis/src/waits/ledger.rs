@@ -147,7 +147,7 @@ impl<'a> Ledger<'a> {
         let used = self
             .busy
             .iter()
-            .map(BusyTime::total_ns)
+            .map(|busy| busy.within(self.trace.own_times()))
             .filter(|&ns| ns > 0);
         used.clone().sum::<i64>() / used.count().max(1) as i64
     }

@@ -111,7 +111,7 @@ pub struct CriticalPath {
 }
 
 /// What a part of the critical path was spent on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Category {
     /// Before the steps or, without any, before the first operation was submitted.
     StartUp,

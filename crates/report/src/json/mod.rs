@@ -326,14 +326,18 @@ fn site<'a>(report: &'a Report, stack: Option<StackId>) -> Site<'a> {
 
 fn coverage(report: &Report) -> Coverage {
     let (trace, coverage) = (report.trace, report.coverage());
+    let whole = trace.whole_run();
     Coverage {
         dropped_records: trace.losses.dropped_records,
         truncated: trace.losses.truncated,
         damaged_bytes: trace.losses.damaged_bytes,
         hazards_checked: coverage.checked == Checked::Everything,
         timings_distorted: !report.has_true_timings(),
-        operations: trace.ops.len(),
-        untimed_operations: run_facts::untimed_ops(trace).count(),
+        operations: whole.map_or(trace.ops.len(), |whole| whole.ops as usize),
+        untimed_operations: match whole {
+            Some(whole) => whole.untimed_ops as usize,
+            None => run_facts::untimed_ops(trace).count(),
+        },
         kernels: coverage.kernels,
         kernels_exact: coverage.kernels_exact,
         kernels_reused: coverage.kernels_reused,

@@ -3,7 +3,7 @@
 use super::process::fact_time_ns;
 use super::reader::{CallStep, Visitor, read};
 use crate::Outcome;
-use streamscope_format::{self as wire, Action, Chunk, DeviceSpan, Footprint, Record};
+use streamscope_format::{self as wire, Action, Chunk, DeviceSpan, Footprint, Record, Section};
 
 /// Few chunks have more calls or spans than one in this many bytes.
 const BYTES_PER_STEP: usize = 24;
@@ -41,7 +41,7 @@ impl Step {
 /// What the threads of a process did, by time.
 pub struct Steps {
     pub steps: Vec<Step>,
-
+    /// The first is no action.
     pub actions: Vec<Action>,
     pub facts: Vec<Record>,
 }
@@ -68,14 +68,20 @@ pub struct Batch {
     pub has_unknown_records: bool,
 }
 
-impl Batch {
-    pub fn decode(chunk: &Chunk) -> Self {
-        let mut batch = Self {
-            steps: Steps {
-                steps: Vec::with_capacity(chunk.raw_len / BYTES_PER_STEP),
-                actions: Vec::new(),
-                facts: Vec::new(),
-            },
+impl Default for Steps {
+    fn default() -> Self {
+        Self {
+            steps: Vec::new(),
+            actions: vec![Action::None],
+            facts: Vec::new(),
+        }
+    }
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self {
+            steps: Steps::default(),
             measurements: Measurements::default(),
             measured_until_ns: i64::MIN,
             definitions: Vec::new(),
@@ -83,13 +89,40 @@ impl Batch {
             checkpoint_ns: None,
             is_malformed: false,
             has_unknown_records: false,
-        };
-        let contents = read(chunk, &mut batch);
-        (batch.steps.actions, batch.is_malformed) = (contents.actions, contents.is_malformed);
-        batch.has_unknown_records = contents.has_unknown_records;
+        }
+    }
+}
+
+impl Batch {
+    pub fn decode(chunk: &Chunk) -> Self {
+        let mut batch = Self::unsorted(chunk);
         batch.steps.sort();
         batch.definitions.sort_by_key(definition_order);
         batch
+    }
+
+    /// With everything in the order of the file.
+    pub fn unsorted(chunk: &Chunk) -> Self {
+        let mut batch = Self::default();
+        (batch.steps.steps).reserve(chunk.raw_len / BYTES_PER_STEP);
+        let contents = read(chunk, &mut batch);
+        (batch.steps.actions, batch.is_malformed) = (contents.actions, contents.is_malformed);
+        batch.has_unknown_records = contents.has_unknown_records;
+        batch
+    }
+
+    /// The records that would give this batch, each with its thread.
+    pub fn records(self) -> impl Iterator<Item = (u32, Record)> {
+        let Measurements { spans, footprints } = self.measurements;
+        let in_progress = self.in_progress.into_iter();
+        let last = (spans.into_iter().map(Record::DeviceSpan))
+            .chain(footprints.into_iter().map(Record::Footprint))
+            .chain((self.checkpoint_ns).map(|time_ns| Record::Checkpoint { time_ns }));
+        let of_no_thread = |record| (Section::NO_THREAD, record);
+        (self.definitions.into_iter().map(of_no_thread))
+            .chain(self.steps.records())
+            .chain(in_progress.map(|(thread, call)| (thread, Record::CallInProgress(call))))
+            .chain(last.map(of_no_thread))
     }
 }
 
@@ -127,7 +160,41 @@ impl Steps {
         self.actions.push(call.action);
     }
 
-    fn add_fact(&mut self, thread: u32, time_ns: i64, fact: Record) {
+    /// Adds a copy of one of `other`'s steps.
+    pub fn add_from(&mut self, other: &Self, step: &Step) {
+        match *step {
+            Step::Call(mut call) => {
+                if call.action != 0 {
+                    let action = other.actions[call.action as usize].clone();
+                    call.action = self.actions.len() as u32;
+                    self.actions.push(action);
+                }
+                self.steps.push(Step::Call(call));
+            }
+            Step::Fact {
+                time_ns,
+                thread,
+                index,
+            } => self.add_fact(thread, time_ns, other.facts[index as usize].clone()),
+        }
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        (other.steps.iter()).for_each(|step| self.add_from(other, step));
+    }
+
+    /// Each with its thread.
+    pub fn records(self) -> impl Iterator<Item = (u32, Record)> {
+        self.steps.into_iter().map(move |step| match step {
+            Step::Call(call) => {
+                let action = self.actions[call.action as usize].clone();
+                (call.thread, Record::Call(call.with_action(action)))
+            }
+            Step::Fact { thread, index, .. } => (thread, self.facts[index as usize].clone()),
+        })
+    }
+
+    pub fn add_fact(&mut self, thread: u32, time_ns: i64, fact: Record) {
         self.steps.push(Step::Fact {
             time_ns,
             thread,
@@ -197,7 +264,7 @@ impl Steps {
 }
 
 /// The sections of a chunk are in no particular order.
-fn definition_order(record: &Record) -> (u8, u32) {
+pub fn definition_order(record: &Record) -> (u8, u32) {
     match record {
         Record::Context { id, .. } => (1, *id),
         Record::Stream(stream) => (2, stream.id),

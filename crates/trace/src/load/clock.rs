@@ -23,6 +23,15 @@ impl Clock {
     pub fn at(self, monotonic_ns: i64) -> i64 {
         monotonic_ns.saturating_sub(self.zero_ns).clamp(0, MAX_NS)
     }
+
+    /// The reverse of [`Self::at`]. The start of the run and "never" stay the extremes that they are.
+    pub fn monotonic(self, time_ns: i64) -> i64 {
+        match time_ns {
+            ..=0 => i64::MIN,
+            MAX_NS.. => i64::MAX,
+            _ => time_ns.saturating_add(self.zero_ns),
+        }
+    }
 }
 
 /// A host, and the wall clock when its monotonic clock began. The wall clock drifts and steps,

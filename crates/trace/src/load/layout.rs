@@ -1,29 +1,75 @@
 //! Who wrote which chunks of a file, and what was said of the run as a whole.
 
 use super::LoadError;
-use super::process::fact_time_ns;
+use super::batch::Batch;
+use super::process::{StandIn, fact_time_ns};
 use super::reader::{CallStep, Visitor, read};
 use super::symbols::Symbols;
 use crate::{Capabilities, Ending, Notice};
 use indexmap::IndexMap;
+use std::sync::{Arc, Mutex};
 use streamscope_format::{BackEnd, Chunk, ChunkKind, Chunks, FileHeader, Process, Record};
 
 /// Chunks may decompress to this many bytes, plus some for each byte of the file.
 const INFLATION_ALLOWANCE: u64 = 128 << 20;
 const MAX_INFLATION: u64 = 1024;
 
+pub fn check_inflation(claimed: u64, file_bytes: u64) -> Result<(), LoadError> {
+    let limit = INFLATION_ALLOWANCE + MAX_INFLATION * file_bytes;
+    match claimed > limit {
+        true => Err(LoadError::Inflated { claimed, limit }),
+        false => Ok(()),
+    }
+}
+
 /// A chunk of records, and where it stands among the others.
+#[derive(Clone)]
 pub struct Entry<'a> {
-    pub chunk: Chunk<'a>,
+    pub content: Content<'a>,
     /// A chunk of the same source is missing just before it.
     pub follows_loss: bool,
     /// How far into the file it lies, from 0 to 1.
     pub place: f64,
 }
 
+/// The records of an [`Entry`].
+#[derive(Clone)]
+pub enum Content<'a> {
+    Stored(Chunk<'a>),
+    /// They were picked for a window, and can be taken once.
+    Picked(Arc<Mutex<Batch>>),
+}
+
+impl Entry<'_> {
+    pub fn batch(&self) -> Batch {
+        match &self.content {
+            Content::Stored(chunk) => Batch::decode(chunk),
+            Content::Picked(batch) => std::mem::take(&mut batch.lock().expect("no panic with it")),
+        }
+    }
+
+    pub fn checkpoint_ns(&self) -> Option<i64> {
+        match &self.content {
+            Content::Stored(chunk) => Batch::unsorted(chunk).checkpoint_ns,
+            Content::Picked(batch) => batch.lock().expect("no panic with it").checkpoint_ns,
+        }
+    }
+
+    pub fn stored(&self) -> Option<&Chunk<'_>> {
+        match &self.content {
+            Content::Stored(chunk) => Some(chunk),
+            Content::Picked(_) => None,
+        }
+    }
+}
+
 /// The chunks of one process image.
+#[derive(Clone)]
 pub struct Source<'a> {
     pub chunks: Vec<Entry<'a>>,
+    pub is_sampled: bool,
+    /// What is drawn in place of its calls and operations, in an outline of the run.
+    pub stand_ins: Vec<StandIn>,
     /// Missing when the first chunk was lost.
     pub process: Option<Process>,
     /// The earliest time in the first chunk. Calls may begin before the recorder does.
@@ -31,7 +77,7 @@ pub struct Source<'a> {
 }
 
 /// A file's chunks by writer, and what the launcher wrote.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Layout<'a> {
     pub bytes: usize,
     pub processes: Vec<Source<'a>>,
@@ -44,9 +90,9 @@ pub struct Layout<'a> {
     pub command: Vec<String>,
     pub ending: Option<Ending>,
     pub notices: Vec<Notice>,
-    pub symbols: Symbols,
     /// By time.
     pub gpu_states: Vec<streamscope_format::GpuState>,
+    pub symbols: Arc<Symbols>,
     /// The file itself has them, as opposed to the machine that opens it.
     holds_symbols: bool,
 }
@@ -54,7 +100,13 @@ pub struct Layout<'a> {
 #[derive(Default)]
 struct Found<'a> {
     chunks: Vec<Entry<'a>>,
-    next_sequence: u64,
+    sequence: Sequence,
+}
+
+/// How far the chunks of one source have come.
+#[derive(Default)]
+pub struct Sequence {
+    next: u64,
     has_hole: bool,
 }
 
@@ -68,11 +120,8 @@ impl<'a> Layout<'a> {
         let sources = layout.find_chunks(&bytes[FileHeader::BYTES..]);
 
         let chunks = sources.values().flat_map(|found| &found.chunks);
-        let claimed = chunks.map(|entry| entry.chunk.raw_len as u64).sum();
-        let limit = INFLATION_ALLOWANCE + MAX_INFLATION * bytes.len() as u64;
-        if claimed > limit {
-            return Err(LoadError::Inflated { claimed, limit });
-        }
+        let claimed = chunks.filter_map(Entry::stored).map(|c| c.raw_len as u64);
+        check_inflation(claimed.sum(), bytes.len() as u64)?;
 
         layout.unused_source = u64::MAX;
         while sources.contains_key(&layout.unused_source) {
@@ -81,8 +130,23 @@ impl<'a> Layout<'a> {
         for found in sources.into_values() {
             layout.add_source(found.chunks);
         }
-        layout.holds_symbols = !layout.symbols.is_empty() && !layout.is_cut;
+        layout.settle();
         Ok(layout)
+    }
+
+    /// Notes what follows from all that the file itself says.
+    pub fn settle(&mut self) {
+        let is_checked = |process: &Process| process.back_end == BackEnd::Sanitizer;
+        let has_checked = (self.sources()).any(|s| s.process.as_ref().is_some_and(is_checked));
+        self.is_checked |= has_checked;
+        self.holds_symbols = !self.symbols.is_empty() && !self.is_cut;
+    }
+
+    pub fn push(&mut self, source: Source<'a>) {
+        match source.is_sampled {
+            true => self.sampled.push(source),
+            false => self.processes.push(source),
+        }
     }
 
     /// A process whose description was lost is taken to be like the rest of its file.
@@ -106,6 +170,10 @@ impl<'a> Layout<'a> {
         self.processes.iter().chain(&self.sampled)
     }
 
+    pub fn sources_mut(&mut self) -> impl Iterator<Item = &mut Source<'a>> {
+        self.processes.iter_mut().chain(&mut self.sampled)
+    }
+
     fn find_chunks(&mut self, bytes: &'a [u8]) -> IndexMap<u64, Found<'a>> {
         let mut sources = IndexMap::<u64, Found>::new();
         let mut passed = 0;
@@ -126,8 +194,11 @@ impl<'a> Layout<'a> {
     /// A source is a process unless it has only what the launcher writes.
     fn add_source(&mut self, chunks: Vec<Entry<'a>>) {
         for (index, entry) in chunks.iter().enumerate() {
+            let Some(chunk) = entry.stored() else {
+                continue;
+            };
             let mut opening = Opening::default();
-            let is_malformed = read(&entry.chunk, &mut opening).is_malformed;
+            let is_malformed = read(chunk, &mut opening).is_malformed;
             let Opening {
                 process,
                 first_ns,
@@ -135,28 +206,25 @@ impl<'a> Layout<'a> {
             } = opening;
             of_run.into_iter().for_each(|r| self.add_run_record(r));
             if let Some(first_ns) = first_ns {
-                let back_end = process.as_ref().map(|process| process.back_end);
-                self.is_checked |= back_end == Some(BackEnd::Sanitizer);
+                let is_sampled = chunk.kind == ChunkKind::SAMPLES;
                 let mut chunks = chunks;
                 chunks.drain(..index);
                 chunks[0].follows_loss |= index > 0;
-                let sources = match chunks[0].chunk.kind {
-                    ChunkKind::SAMPLES => &mut self.sampled,
-                    _ => &mut self.processes,
-                };
-                return sources.push(Source {
+                return self.push(Source {
                     chunks,
+                    is_sampled,
+                    stand_ins: Vec::new(),
                     process,
                     first_ns,
                 });
             }
             if is_malformed {
-                self.damaged_bytes += entry.chunk.body.len() as u64;
+                self.damaged_bytes += chunk.body.len() as u64;
             }
         }
     }
 
-    fn add_run_record(&mut self, record: Record) {
+    pub fn add_run_record(&mut self, record: Record) {
         match record {
             Record::Run { command, back_end } => {
                 self.command = command;
@@ -165,37 +233,44 @@ impl<'a> Layout<'a> {
             Record::RunEnd { ending, .. } => self.ending = Some(ending),
             Record::Notice { kind, text } => self.notices.push(Notice { kind, text }),
             Record::GpuState(state) => self.gpu_states.push(*state),
-            other => self.symbols.add(other),
+            other => Arc::make_mut(&mut self.symbols).add(other),
         }
     }
 }
 
 impl<'a> Found<'a> {
     fn add(&mut self, chunk: Chunk<'a>, place: f64) {
-        let sequence = u64::from(chunk.sequence);
-        // A write that was retried may have left a chunk twice.
-        if sequence < self.next_sequence {
-            return;
-        }
-        self.has_hole |= sequence > self.next_sequence;
-        self.next_sequence = sequence + 1;
-        if chunk.kind.has_records() {
+        if let Some(follows_loss) = self.sequence.admit(&chunk) {
             self.chunks.push(Entry {
-                chunk,
-                follows_loss: std::mem::take(&mut self.has_hole),
+                content: Content::Stored(chunk),
+                follows_loss,
                 place,
             });
         }
     }
 }
 
+impl Sequence {
+    /// For a chunk of new records, whether one is missing before it.
+    pub fn admit(&mut self, chunk: &Chunk) -> Option<bool> {
+        let sequence = u64::from(chunk.sequence);
+        // A write that was retried may have left a chunk twice.
+        if sequence < self.next {
+            return None;
+        }
+        self.has_hole |= sequence > self.next;
+        self.next = sequence + 1;
+        (chunk.kind.has_records()).then(|| std::mem::take(&mut self.has_hole))
+    }
+}
+
 /// What a chunk says of its source.
 #[derive(Default)]
-struct Opening {
-    process: Option<Process>,
+pub struct Opening {
+    pub process: Option<Process>,
     /// The earliest time among the records that only a traced process writes.
-    first_ns: Option<i64>,
-    of_run: Vec<Record>,
+    pub first_ns: Option<i64>,
+    pub of_run: Vec<Record>,
 }
 
 impl Opening {

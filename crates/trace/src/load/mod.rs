@@ -4,6 +4,8 @@
 //! them ([`timeline`]) and replays every process's calls in the order in which they began
 //! ([`process`]), so rows are written once, in their final place. Memory holds the model and only
 //! those batches that a later chunk could still add an earlier call to.
+//!
+//! A [`Recording`] gives the same loader only the batches of some windows of time.
 
 mod batch;
 mod budget;
@@ -12,22 +14,25 @@ mod gpu_states;
 mod layout;
 mod process;
 mod reader;
+mod recording;
 mod samples;
 mod survey;
 mod symbols;
 mod timeline;
 mod workers;
 
+pub use recording::{Recording, Storage, View};
 pub use survey::{ModuleAddresses, Survey};
 
 use crate::*;
-use batch::Batch;
 use budget::{Budget, MAX_ROWS};
 use clock::Clock;
 use layout::{Layout, Source};
 use process::ProcessLoader;
-use streamscope_format::{ChunkKind, HeaderError, Record};
+use streamscope_format::{HeaderError, Record};
 use timeline::Timeline;
+
+const NEWER_RECORDS: &str = "the trace has records that only a newer streamscope reads";
 
 /// Why a file is refused. Damage is no reason.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
@@ -44,6 +49,8 @@ pub enum LoadError {
     TooManyGraphOps { limit: u64 },
     #[error("it has more than {MAX_ROWS} calls or operations: record a shorter part of the run")]
     TooManyRows,
+    #[error("{0}")]
+    Unreadable(String),
 }
 
 /// A file whose chunks have been found and checked, and not yet decoded.
@@ -67,7 +74,7 @@ impl<'a> TraceFile<'a> {
 
     /// Takes `Symbols` and `Source` records as though the file held them.
     pub fn add_symbols(&mut self, records: Vec<Record>) {
-        records.into_iter().for_each(|r| self.0.symbols.add(r));
+        records.into_iter().for_each(|r| self.0.add_run_record(r));
     }
 
     /// A source id under which chunks can be appended.
@@ -132,8 +139,8 @@ impl<'a> Loader<'a> {
         let sources = files
             .iter()
             .flat_map(|&file| file.sources().map(move |source| (file, source)));
-        let (sampled, mut sources): (Vec<_>, Vec<_>) = (sources.zip(clocks))
-            .partition(|((_, source), _)| source.chunks[0].chunk.kind == ChunkKind::SAMPLES);
+        let (sampled, mut sources): (Vec<_>, Vec<_>) =
+            (sources.zip(clocks)).partition(|((_, source), _)| source.is_sampled);
         sources.sort_by_key(|((_, source), clock)| {
             let rank = source.process.as_ref().and_then(|process| process.rank);
             (rank.is_none(), rank, clock.at(source.first_ns))
@@ -163,7 +170,7 @@ impl<'a> Loader<'a> {
         // Files of one run advance at about the same rate.
         chunks.sort_by(|(_, a), (_, b)| a.place.total_cmp(&b.place));
 
-        let decode = |(_, chunk): &(_, &layout::Entry)| Batch::decode(&chunk.chunk);
+        let decode = |(_, chunk): &(_, &layout::Entry)| chunk.batch();
         workers::in_order(&chunks, decode, |batches| {
             for (done, (&(id, chunk), batch)) in chunks.iter().zip(batches).enumerate() {
                 let process = &mut self.processes[id];
@@ -209,6 +216,7 @@ impl<'a> Loader<'a> {
             trace.losses.truncated |= file.is_cut || never_began;
             file.symbols.add_sources_to(&mut trace);
         }
+        trace.find_windows();
         trace.finish()
     }
 }

@@ -41,6 +41,20 @@ impl CallStep {
             depth: call.depth,
         }
     }
+
+    pub fn with_action(&self, action: Action) -> wire::Call {
+        wire::Call {
+            api: self.api,
+            depth: self.depth,
+            name: self.name,
+            stack: self.stack,
+            result: self.outcome.0.into(),
+            action,
+            correlation: self.correlation.into(),
+            start_ns: self.start_ns,
+            end_ns: self.end_ns,
+        }
+    }
 }
 
 /// Receives the records of a chunk, with the two commonest kinds apart.

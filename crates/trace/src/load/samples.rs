@@ -55,18 +55,17 @@ impl Visitor for Records {
 }
 
 fn records(entry: &Entry) -> Vec<Record> {
+    let Some(chunk) = entry.stored() else {
+        return entry.batch().records().map(|(_, record)| record).collect();
+    };
     let mut found = Records(Vec::new());
-    read(&entry.chunk, &mut found);
+    read(chunk, &mut found);
     found.0
 }
 
 /// When the process was last seen, on its own clock.
 fn last_seen_ns(source: &Source) -> i64 {
-    let mut latest_first = source.chunks.iter().rev().flat_map(records);
-    let checkpoint = latest_first.find_map(|record| match record {
-        Record::Checkpoint { time_ns } => Some(time_ns),
-        _ => None,
-    });
+    let checkpoint = source.chunks.iter().rev().find_map(Entry::checkpoint_ns);
     checkpoint.unwrap_or(source.first_ns)
 }
 

@@ -80,6 +80,8 @@ impl Visitor for Definitions {
 
 fn definitions(entry: &Entry) -> Vec<Record> {
     let mut found = Definitions(Vec::new());
-    read(&entry.chunk, &mut found);
+    if let Some(chunk) = entry.stored() {
+        read(chunk, &mut found);
+    }
     found.0
 }

@@ -2,7 +2,8 @@
 
 use crate::Trace;
 use rustc_hash::FxHashMap;
-use streamscope_format::{Record, Symbol};
+use std::collections::{BTreeMap, BTreeSet};
+use streamscope_format::{AddressSymbols, Record, Symbol};
 
 /// The most inlined calls that one address stands for.
 const MAX_INLINED: usize = 128;
@@ -11,7 +12,7 @@ const MAX_INLINED: usize = 128;
 pub type ModuleSymbols = FxHashMap<u64, Vec<Symbol>>;
 
 /// Names for the addresses in each module, and excerpts of source.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Symbols {
     /// By path and build id.
     modules: FxHashMap<(String, Vec<u8>), ModuleSymbols>,
@@ -35,6 +36,29 @@ impl Symbols {
             Record::Source { path, lines } => self.sources.push((path, lines)),
             _ => {}
         }
+    }
+
+    /// The records that would give these, in a fixed order.
+    pub fn records(&self) -> Vec<Record> {
+        /// With this many, a record stays far below the largest chunk.
+        const ADDRESSES_PER_RECORD: usize = 64;
+        let mut records = Vec::new();
+        for ((path, build_id), module) in BTreeMap::from_iter(&self.modules) {
+            let addresses = BTreeMap::from_iter(module).into_iter();
+            let addresses = Vec::from_iter(addresses.map(|(&address, frames)| AddressSymbols {
+                address,
+                frames: frames.clone(),
+            }));
+            let parts = addresses.chunks(ADDRESSES_PER_RECORD);
+            records.extend(parts.map(|part| Record::Symbols {
+                path: path.clone(),
+                build_id: build_id.clone(),
+                addresses: part.to_vec(),
+            }));
+        }
+        let sources = BTreeSet::from_iter(&self.sources).into_iter().cloned();
+        records.extend(sources.map(|(path, lines)| Record::Source { path, lines }));
+        records
     }
 
     pub fn is_empty(&self) -> bool {

@@ -10,6 +10,7 @@ pub(crate) mod renumber;
 mod call_class;
 mod capabilities;
 mod gpus;
+mod excerpt;
 mod host;
 mod ids;
 mod memory;
@@ -22,6 +23,7 @@ mod work;
 pub use call_class::*;
 pub use capabilities::*;
 pub use gpus::*;
+pub use excerpt::*;
 pub use host::*;
 pub use ids::*;
 pub use memory::*;
@@ -41,6 +43,8 @@ pub use work::*;
 pub struct Trace {
     pub run: Run,
     pub losses: Losses,
+    /// Unless the trace is all that was recorded.
+    pub excerpt: Option<Excerpt>,
 
     pub hosts: Table<HostId, Host>,
     pub gpus: Interned<GpuId, Gpu>,

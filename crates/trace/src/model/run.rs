@@ -64,6 +64,9 @@ pub enum GapCause {
     SizeLimit,
     WriteFailed,
     Damage,
+    /// They lie outside the windows of an [`super::Excerpt`]. What outlasts them is there, and so
+    /// is each event's last record.
+    Excerpt,
     /// After the last checkpoint of a process that never said how it ended.
     Cut,
 }

@@ -14,3 +14,4 @@ mod sites;
 mod spans;
 mod tracks;
 mod versions;
+mod windows;

@@ -34,6 +34,7 @@ pub struct Continuity {
     damage: Vec<(i64, i64)>,
     /// By start.
     declared: BTreeMap<i64, (GapCause, i64)>,
+    left_out: Vec<(GapCause, i64, i64)>,
 }
 
 impl Continuity {
@@ -54,10 +55,11 @@ impl Continuity {
             last_loss_ns: None,
             damage: Vec::new(),
             declared: BTreeMap::new(),
+            left_out: Vec::new(),
         }
     }
 
-    fn complete_until_ns(&self) -> i64 {
+    pub fn complete_until_ns(&self) -> i64 {
         let starts = self.in_progress.values().map(|open| open.call.start_ns);
         starts.fold(self.checkpoint_ns, i64::min)
     }
@@ -81,7 +83,6 @@ impl Continuity {
 
     /// Moves on by one chunk. If that ends a loss, gives the time from which all is known again.
     pub fn pass(&mut self, batch: &mut Batch, follows_loss: bool) -> Option<i64> {
-        batch.steps.postpone_slices_to(self.complete_until_ns());
         if follows_loss || batch.is_malformed {
             self.lost_since_ns.get_or_insert(self.checkpoint_ns);
         }
@@ -136,6 +137,11 @@ impl Continuity {
             GapReason::Overflow => GapCause::Overflow,
             GapReason::SizeLimit => GapCause::SizeLimit,
             GapReason::WriteFailed => GapCause::WriteFailed,
+            GapReason::Excerpt => {
+                let gap = (GapCause::Excerpt, start_ns, end_ns.max(start_ns));
+                self.left_out.push(gap);
+                return None;
+            }
         };
         self.declared
             .insert(start_ns, (cause, end_ns.max(start_ns)));
@@ -150,7 +156,7 @@ impl Continuity {
     pub fn finish(mut self, trace: &mut Trace, run_ending: Option<Ending>, stays_in_doubt: bool) {
         self.damage
             .extend(self.lost_since_ns.map(|start_ns| (start_ns, i64::MAX)));
-        let mut gaps = Vec::new();
+        let mut gaps = std::mem::take(&mut self.left_out);
         gaps.extend(
             self.damage
                 .iter()

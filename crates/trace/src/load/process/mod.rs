@@ -5,17 +5,20 @@ mod autograd;
 mod contacts;
 mod continuity;
 mod definitions;
+mod excerpt;
 mod facts;
 mod graphs;
 mod id_map;
 mod measurements;
 mod memory;
 mod stacks;
+mod stand_ins;
 mod tracks;
 mod works;
 
 pub use definitions::Definitions;
 pub use facts::fact_time_ns;
+pub use stand_ins::StandIn;
 pub use works::Resolved;
 
 use super::batch::{Batch, Measurements, Step, Steps};
@@ -67,6 +70,7 @@ pub struct ProcessLoader<'a> {
     /// A graph was launched after a loss that may have held updates to it.
     has_stale_graph: bool,
     times_whole_graphs: bool,
+    excerpt: Option<streamscope_format::Excerpt>,
 }
 
 /// The call that is being replayed.
@@ -118,6 +122,7 @@ impl<'a> ProcessLoader<'a> {
             losses: 0,
             has_stale_graph: false,
             times_whole_graphs: false,
+            excerpt: None,
         }
     }
 
@@ -145,12 +150,15 @@ impl<'a> ProcessLoader<'a> {
     /// Takes in the process's next chunk, and gives back what is to be replayed in its turn.
     pub fn receive(&mut self, trace: &mut Builder, entry: &Entry, mut batch: Batch) -> Steps {
         self.chunks_left -= 1;
-        if batch.is_malformed {
-            trace.losses.damaged_bytes += entry.chunk.body.len() as u64;
+        if let Some(chunk) = entry.stored().filter(|_| batch.is_malformed) {
+            trace.losses.damaged_bytes += chunk.body.len() as u64;
         }
         if batch.has_unknown_records {
-            let text = "the trace has records that only a newer streamscope reads";
-            trace.add_notice(NoticeKind::Limitation, text);
+            trace.add_notice(NoticeKind::Limitation, super::NEWER_RECORDS);
+        }
+        // Picked batches are replayed all at once, so nothing in them comes late.
+        if entry.stored().is_some() {
+            (batch.steps).postpone_slices_to(self.continuity.complete_until_ns());
         }
         if let Some(resumed_ns) = self.continuity.pass(&mut batch, entry.follows_loss) {
             self.defer(resumed_ns, Deferred::Resume);
@@ -192,6 +200,7 @@ impl<'a> ProcessLoader<'a> {
                 trace.processes[self.id].ending = Some(ending);
                 self.continuity.see(time_ns);
             }
+            Record::Excerpt(excerpt) => self.excerpt = Some(excerpt),
             definition => self.definitions.add(trace, definition),
         }
     }
@@ -294,6 +303,8 @@ impl<'a> ProcessLoader<'a> {
 
     pub fn finish(mut self, trace: &mut Builder) {
         self.catch_up(trace, i64::MAX);
+        self.add_stand_ins(trace);
+        self.add_excerpt(trace);
         self.joins.finish(trace, self.clock, &self.memory);
         let end_ns = self.continuity.last_seen_ns();
         self.open_slices.finish(trace, end_ns);

@@ -9,7 +9,7 @@ use streamscope_format as wire;
 /// A kernel's arguments take at most 32,764 bytes.
 const MAX_POINTERS: usize = 4096;
 
-type Accesses = SmallVec<[Access; 8]>;
+pub(super) type Accesses = SmallVec<[Access; 8]>;
 
 /// What a work came to. It holds while the address space stays at this version.
 #[derive(Debug, Clone, Copy)]
@@ -210,7 +210,7 @@ impl ProcessLoader<'_> {
         })
     }
 
-    fn kernel(
+    pub(super) fn kernel(
         &mut self,
         trace: &mut Builder,
         kernel: &wire::Kernel,

@@ -1,0 +1,165 @@
+//! What is kept of each part once it has been analysed, and how the parts are gone through.
+
+use super::plan::{Part, Plan};
+use super::seen::{FindingKey, SeenFinding, SeenStall, StallKey};
+use crate::hazards::{Coverage, Limit};
+use crate::idle::Ledger;
+use crate::order::own_ops;
+use crate::steps::{self, Focus, Steps};
+use crate::waits::Category;
+use crate::{Analysis, analyse_with, time_host_copies};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use streamscope_trace::load::{LoadError, Recording};
+use streamscope_trace::{ALWAYS, KnownSteps, StackId, Trace};
+
+/// The results of one part. It holds no id that differs from part to part.
+pub struct PartSums {
+    pub part: Part,
+    pub findings: Vec<(FindingKey, SeenFinding)>,
+    pub stalls: Vec<(StallKey, SeenStall)>,
+    /// Its limits that hold names are in the two lists.
+    pub coverage: Coverage,
+    pub unmodelled_calls: Vec<String>,
+    pub opaque_ops: Vec<String>,
+    pub steps: Vec<(KnownSteps, Steps)>,
+    pub ledgers: Vec<Ledger>,
+    pub start_up_compilation_ns: i64,
+    pub path: PathSums,
+    pub device_busy_ns: i64,
+    pub calls: u64,
+    pub ops: u64,
+    pub used_streams: Vec<bool>,
+    /// For each stack, whether a call was made with it.
+    used_stacks: Vec<bool>,
+}
+
+/// The sums of a critical path.
+#[derive(Default)]
+pub struct PathSums {
+    pub categories: Vec<(Category, i64)>,
+    pub works: Vec<(String, i64)>,
+    pub calls: Vec<(String, i64)>,
+}
+
+/// The windows as a trace, of which `own` counts.
+pub fn load(
+    recording: &Recording,
+    windows: &[Range<i64>],
+    own: &[Range<i64>],
+) -> Result<Trace, LoadError> {
+    let mut trace = recording.load(windows)?;
+    // The recording may be an excerpt itself.
+    let stated = trace.own_times();
+    let within = |own: &Range<i64>| {
+        own.start.max(stated.start)..own.end.min(stated.end).max(own.start.max(stated.start))
+    };
+    trace.excerpt.get_or_insert_default().own = own.iter().map(within).collect();
+    time_host_copies(&mut trace);
+    Ok(trace)
+}
+
+/// Analyses the parts of `times` side by side. `progress` hears the share done.
+pub fn of_parts(
+    plan: &Plan,
+    times: &Range<i64>,
+    focus: &Focus,
+    progress: &(dyn Fn(f64) + Sync),
+) -> Result<Vec<PartSums>, LoadError> {
+    let parts = plan.parts(times);
+    let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let work = || {
+        let mine = std::iter::from_fn(|| parts.get(next.fetch_add(1, Ordering::Relaxed)));
+        let sums = mine.map(|part| {
+            let [window, own] = [&part.window, &part.own].map(std::slice::from_ref);
+            let sums = PartSums::of(&load(plan.recording, window, own)?, part.clone(), focus);
+            progress((done.fetch_add(1, Ordering::Relaxed) + 1) as f64 / parts.len() as f64);
+            Ok(sums)
+        });
+        sums.collect::<Result<Vec<_>, LoadError>>()
+    };
+    let mut all = Vec::new();
+    std::thread::scope(|scope| {
+        let workers =
+            Vec::from_iter((0..plan.workers().min(parts.len())).map(|_| scope.spawn(work)));
+        workers.into_iter().try_for_each(|worker| {
+            let sums = (worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            sums.map(|sums| all.extend(sums))
+        })
+    })?;
+    all.sort_by_key(|sums| sums.part.own.start);
+    Ok(all)
+}
+
+impl PartSums {
+    fn of(trace: &Trace, part: Part, focus: &Focus) -> Self {
+        let focus = Focus {
+            steps: None,
+            period: None,
+            ..focus.clone()
+        };
+        let Analysis {
+            hazards,
+            waits,
+            pace,
+            ..
+        } = analyse_with(trace, &focus, &[]);
+        let with_warm_up = Focus {
+            period: Some(ALWAYS),
+            ..focus
+        };
+        let steps = steps::find(trace, &with_warm_up).into_iter();
+        let named = |&(name, ns): &(_, i64)| (trace.name(name).to_owned(), ns);
+        let path = waits.critical_path;
+        let (findings, stalls) = (hazards.findings.iter(), waits.stalls.iter());
+        let mut sums = Self {
+            part,
+            findings: (findings.map(|f| (FindingKey::of(trace, f), SeenFinding::of(trace, f))))
+                .collect(),
+            stalls: (stalls.map(|s| (StallKey::of(trace, s), SeenStall::of(trace, s)))).collect(),
+            unmodelled_calls: Vec::new(),
+            opaque_ops: Vec::new(),
+            coverage: hazards.coverage,
+            steps: steps.map(|steps| (steps.to_known(trace), steps)).collect(),
+            start_up_compilation_ns: pace.as_ref().map_or(0, |pace| pace.start_up_compilation_ns),
+            ledgers: pace.map(|pace| pace.ledgers).unwrap_or_default(),
+            path: PathSums {
+                works: path.works.iter().map(named).collect(),
+                calls: path.calls.iter().map(named).collect(),
+                categories: path.categories,
+            },
+            device_busy_ns: waits.device_busy_ns,
+            calls: 0,
+            ops: own_ops(trace).len() as u64,
+            used_streams: vec![false; trace.streams.len()],
+            used_stacks: vec![false; trace.stacks.len() + 1],
+        };
+        for limit in &sums.coverage.limits {
+            let (names, texts) = match limit {
+                Limit::UnmodelledCalls(names) => (names, &mut sums.unmodelled_calls),
+                Limit::OpaqueOperations(names) => (names, &mut sums.opaque_ops),
+                _ => continue,
+            };
+            texts.extend(names.iter().map(|&name| trace.name(name).to_owned()));
+        }
+        for op in &trace.ops.raw[own_ops(trace)] {
+            sums.used_streams[op.stream.index()] = true;
+        }
+        let own = trace.own_times();
+        for call in
+            (trace.calls.iter()).filter(|call| call.depth == 0 && own.contains(&call.start_ns))
+        {
+            sums.calls += 1;
+            sums.used_stacks[position(call.stack)] = true;
+        }
+        sums
+    }
+
+    pub fn uses(&self, stack: Option<StackId>) -> bool {
+        self.used_stacks.get(position(stack)) == Some(&true)
+    }
+}
+
+fn position(stack: Option<StackId>) -> usize {
+    stack.map_or(0, |stack| stack.index() + 1)
+}

@@ -1,0 +1,282 @@
+//! The steps, ledgers, stalls and critical path of all parts together.
+
+use super::seen::{SeenStall, StallKey};
+use super::sums::PartSums;
+use crate::idle::{Ledger, Pace, slow_steps};
+use crate::steps::{Source, Steps};
+use crate::waits::{Category, Waits};
+use indexmap::IndexMap;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+use streamscope_trace::{DeviceId, KnownSteps, ProcessId, Trace};
+
+/// The steps of one process, and how a trace is told of them.
+#[derive(Clone)]
+pub struct RunSteps {
+    pub steps: Steps,
+    known: KnownSteps,
+}
+
+/// By the time lost, largest first.
+pub type Stalls = IndexMap<StallKey, SeenStall>;
+
+impl RunSteps {
+    /// These positions, if that leaves any.
+    pub fn keep(self, kept: std::ops::Range<usize>) -> Option<Self> {
+        Some(Self {
+            steps: self.steps.keep(kept)?,
+            ..self
+        })
+    }
+
+    pub fn to_known(&self) -> KnownSteps {
+        KnownSteps {
+            first_number: self.steps.first_number,
+            host_ns: self.steps.host_ns.clone(),
+            ..self.known.clone()
+        }
+    }
+
+    pub fn are_real(&self) -> bool {
+        self.steps.source != Source::Whole
+    }
+}
+
+/// All steps of each process, warm-up included, by process.
+pub fn steps(parts: &[PartSums]) -> Vec<RunSteps> {
+    let mut by_process = BTreeMap::<ProcessId, Vec<_>>::new();
+    for found in parts.iter().flat_map(|part| &part.steps) {
+        by_process.entry(found.1.process).or_default().push(found);
+    }
+    by_process
+        .into_values()
+        .filter_map(|found| join(&found))
+        .collect()
+}
+
+/// Parts may find different loops, such as one of start-up. The one that takes longest counts.
+fn join(found: &[&(KnownSteps, Steps)]) -> Option<RunSteps> {
+    let kind = |steps: &Steps| (discriminant(&steps.source), steps.thread);
+    let mut lengths_ns = IndexMap::<_, i64>::new();
+    for (_, steps) in found {
+        let is_real = steps.source != Source::Whole;
+        *lengths_ns.entry((is_real, kind(steps))).or_default() +=
+            steps.extent().end - steps.extent().start;
+    }
+    let all_ns: i64 = lengths_ns.values().sum();
+    let real = lengths_ns
+        .iter()
+        .filter(|(key, ns)| key.0 && **ns >= all_ns / 4);
+    let Some((&(_, chosen), _)) = real.max_by_key(|(_, ns)| **ns) else {
+        let ((known, first), (_, last)) = (found.first()?, found.last()?);
+        let ends = |first: &[i64], last: &[i64]| vec![first[0], last[last.len() - 1].max(first[0])];
+        return Some(RunSteps {
+            steps: Steps {
+                source: Source::Whole,
+                first_number: 0,
+                host_ns: ends(&first.host_ns, &last.host_ns),
+                done_ns: ends(&first.done_ns, &last.done_ns),
+                ..first.clone()
+            },
+            known: KnownSteps {
+                marked_by: None,
+                ..known.clone()
+            },
+        });
+    };
+    let mut alike = found.iter().filter(|(_, steps)| kind(steps) == chosen);
+    let (known, mut all) = (*alike.next()?).clone();
+    for (_, steps) in alike {
+        // The earlier part may have ended its last step with its range, and not with the next.
+        let kept = all.host_ns.partition_point(|&ns| ns <= steps.host_ns[0]);
+        all.host_ns.truncate(kept);
+        all.done_ns.truncate(kept);
+        let repeated = usize::from(all.host_ns.last() == steps.host_ns.first());
+        let latest_ns = all.done_ns.last().copied().unwrap_or(i64::MIN);
+        all.host_ns.extend(&steps.host_ns[repeated..]);
+        (all.done_ns).extend(
+            steps.done_ns[repeated..]
+                .iter()
+                .map(|&ns| ns.max(latest_ns)),
+        );
+    }
+    Some(RunSteps { steps: all, known })
+}
+
+/// All that a part loses before `steady_from_ns` is start-up, whatever it took for steps.
+pub fn stalls(parts: &[PartSums], steady_from_ns: i64) -> Stalls {
+    let mut all = Stalls::new();
+    for part in parts {
+        for (key, mut seen) in part.stalls.iter().cloned() {
+            if part.part.own.end <= steady_from_ns {
+                seen.start_up_ns = seen.lost_ns;
+            }
+            (all.entry(key).and_modify(|known| known.add(seen.clone()))).or_insert(seen);
+        }
+    }
+    all.sort_by_key(|_, seen| Reverse(seen.lost_ns));
+    all
+}
+
+fn largest_first<Key: std::hash::Hash + Eq>(
+    times: impl Iterator<Item = (Key, i64)>,
+) -> Vec<(Key, i64)> {
+    let mut sums = IndexMap::<Key, i64>::new();
+    times.for_each(|(key, ns)| *sums.entry(key).or_default() += ns);
+    sums.sort_by_key(|_, ns| Reverse(*ns));
+    sums.into_iter().collect()
+}
+
+/// Leaves the trace's examples of `totals` with the sums of the whole run. Gives the new position
+/// of each stall that it had.
+pub fn apply_stalls(totals: &Stalls, trace: &Trace, waits: &mut Waits) -> Vec<Option<u32>> {
+    let mut positions = vec![None; waits.stalls.len()];
+    let examples = std::mem::take(&mut waits.stalls).into_iter().enumerate();
+    let mut examples = Vec::from_iter(examples.filter_map(|(old, mut stall)| {
+        let (rank, _, seen) = totals.get_full(&StallKey::of(trace, &stall))?;
+        seen.apply(&mut stall);
+        Some((rank, old, stall))
+    }));
+    examples.sort_by_key(|&(rank, ..)| rank);
+    for (new, (_, old, mut stall)) in (0..).zip(examples) {
+        (positions[old], stall.longest.stall) = (Some(new), new);
+        waits.stalls.push(stall);
+    }
+    waits.waits.retain_mut(|wait| {
+        positions[wait.stall as usize]
+            .map(|new| wait.stall = new)
+            .is_some()
+    });
+    positions
+}
+
+pub fn apply_path(parts: &[PartSums], steady_from_ns: i64, trace: &mut Trace, waits: &mut Waits) {
+    let is_steady = |part: &&PartSums| part.part.own.end > steady_from_ns;
+    let path = &mut waits.critical_path;
+    path.categories = largest_first(parts.iter().flat_map(|part| {
+        let used = move |category| {
+            if is_steady(&part) {
+                category
+            } else {
+                Category::StartUp
+            }
+        };
+        (part.path.categories.iter()).map(move |&(category, ns)| (used(category), ns))
+    }));
+    let steady = || parts.iter().filter(is_steady).map(|part| &part.path);
+    let mut interned = |(name, ns): &(String, i64)| (trace.names.intern_ref(name), *ns);
+    path.works = largest_first(steady().flat_map(|path| &path.works).map(&mut interned));
+    path.calls = largest_first(steady().flat_map(|path| &path.calls).map(&mut interned));
+    // The path of the trace leaps over its gaps.
+    let windows = trace.excerpt.iter().flat_map(|excerpt| &excerpt.windows);
+    let is_inside =
+        |start_ns, end_ns| (windows.clone()).any(|w| w.start <= start_ns && end_ns <= w.end);
+    path.steps
+        .retain(|step| is_inside(step.start_ns, step.end_ns));
+    waits.device_busy_ns = parts.iter().map(|part| part.device_busy_ns).sum();
+}
+
+fn scale(ns: i64, to: i64, from: i64) -> i64 {
+    (i128::from(ns) * i128::from(to) / i128::from(from.max(1))) as i64
+}
+
+/// The sum of the parts' ledgers. A step that no part had whole is taken to be like the others.
+fn ledger(parts: &[PartSums], device: DeviceId, all: &Steps) -> Option<Ledger> {
+    let slow_from_ns = all.slow_from_ns();
+    let of_parts = parts.iter().filter_map(|part| {
+        let ledger = part.ledgers.iter().find(|ledger| ledger.device == device)?;
+        let (_, steps) = part
+            .steps
+            .iter()
+            .find(|(_, steps)| steps.process == all.process)?;
+        let warm_up = if part.part.own.start <= 0 {
+            steps.warm_up()
+        } else {
+            0
+        };
+        let is_steady =
+            (all.host_ns[0]..all.host_ns[all.count()]).contains(&steps.host_ns[warm_up]);
+        // A part knows no step that is slow if all of them are.
+        let is_slow = all.count() > 1 && steps.median_ns() > slow_from_ns;
+        Some((ledger, is_steady, is_slow))
+    });
+    let has_steady = of_parts.clone().any(|(_, is_steady, _)| is_steady);
+    let mut sums: Vec<(_, [i64; 2])> = Vec::new();
+    for (ledger, _, is_slow) in of_parts.clone().filter(|part| part.1 || !has_steady) {
+        for (&(used, ns), &slow_ns) in ledger.lines.iter().zip(&ledger.in_slow_steps) {
+            let position = sums
+                .iter()
+                .position(|sum| sum.0 == used)
+                .unwrap_or_else(|| {
+                    sums.push((used, [0; 2]));
+                    sums.len() - 1
+                });
+            let slow_ns = if is_slow { ns } else { slow_ns };
+            sums[position].1[0] += ns - slow_ns;
+            sums[position].1[1] += slow_ns;
+        }
+    }
+    let period_ns = all.period().end - all.period().start;
+    let covered_ns = sums.iter().map(|(_, ns)| ns[0] + ns[1]).sum();
+    sums.iter_mut()
+        .for_each(|(_, ns)| *ns = ns.map(|ns| scale(ns, period_ns, covered_ns)));
+    sums.sort_by_key(|(_, ns)| Reverse(ns[0] + ns[1]));
+    let rounded_ns = period_ns - sums.iter().map(|(_, ns)| ns[0] + ns[1]).sum::<i64>();
+    sums.first_mut()?.1[0] += rounded_ns;
+    let mut ledger = of_parts.clone().next()?.0.clone();
+    ledger.lines = sums
+        .iter()
+        .map(|&(used, ns)| (used, ns[0] + ns[1]))
+        .collect();
+    ledger.in_slow_steps = sums.iter().map(|(_, ns)| ns[1]).collect();
+    Some(ledger)
+}
+
+/// Gives a typical stretch's pace the steps and ledgers of the whole run, and its step's length.
+pub fn apply_pace(parts: &[PartSums], steady: &[RunSteps], trace: &Trace, pace: &mut Pace) {
+    let steps_of = |process| {
+        steady
+            .iter()
+            .map(|run| &run.steps)
+            .find(|s| s.process == process)
+    };
+    let main = pace.ledgers[0].device;
+    let devices = [main]
+        .into_iter()
+        .chain(trace.devices.keys().filter(|&id| id != main));
+    let ledgers = devices.filter_map(|id| ledger(parts, id, steps_of(trace.devices[id].process)?));
+    let ledgers = Vec::from_iter(ledgers);
+    let has_main = ledgers.first().is_some_and(|ledger| ledger.device == main);
+    let Some(all) = steps_of(pace.steps.process).filter(|_| has_main) else {
+        return;
+    };
+    let (to, from) = (all.mean_ns(), pace.steps.mean_ns());
+    let of_opportunities = (pace.opportunities.iter_mut()).flat_map(|one| {
+        [
+            &mut one.thread_ns,
+            &mut one.idle_ns,
+            &mut one.predicted_step_ns,
+        ]
+    });
+    let per_step = (of_opportunities.chain([&mut pace.unrecorded_step_ns]))
+        .chain(pace.together.iter_mut().map(|together| &mut together.1))
+        .chain(
+            pace.answer
+                .iter_mut()
+                .map(|answer| &mut answer.predicted_step_ns),
+        )
+        .chain((pace.works.iter_mut().chain(&mut pace.operators)).map(|work| &mut work.1));
+    per_step.for_each(|ns| *ns = scale(*ns, to, from));
+    pace.steps = Steps {
+        source: pace.steps.source,
+        ..all.clone()
+    };
+    pace.slow_steps = slow_steps(&pace.steps, &ledgers[0]);
+    pace.start_up_compilation_ns = parts
+        .iter()
+        .map(|part| part.start_up_compilation_ns)
+        .max()
+        .unwrap_or(0);
+    pace.ledgers = ledgers;
+}
