@@ -40,7 +40,7 @@ impl FocusArgs {
     }
 }
 
-fn steps(text: &str) -> anyhow::Result<Range<usize>> {
+pub fn steps(text: &str) -> anyhow::Result<Range<usize>> {
     let number = |text: &str, default| match text {
         "" => Ok(default),
         _ => text

@@ -6,9 +6,9 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use streamscope_analysis::Analysis;
 use streamscope_analysis::hazards::Severity;
 use streamscope_analysis::idle::{Meaning, Question};
-use streamscope_analysis::{Analysis, analyse, analyse_with};
 use streamscope_report::{Report, Suppressions, Topic, explain};
 use streamscope_trace::Trace;
 use streamscope_trace::units::{printable, printable_json};
@@ -128,16 +128,16 @@ fn question(text: &str) -> anyhow::Result<Question> {
     })
 }
 
-fn analysis_for(trace: &Trace, args: &Args) -> anyhow::Result<Analysis> {
+fn analysed(args: &Args) -> anyhow::Result<(Trace, Analysis)> {
     let focus = args.focus.focus();
-    let analysis = analyse_with(trace, &focus, &args.what_if);
+    let (trace, analysis) = crate::input::analysed(&args.files, &focus, &args.what_if)?;
     let Some(pace) = &analysis.pace else {
         anyhow::ensure!(focus.is_whole(), NOTHING_IN_FOCUS);
         anyhow::ensure!(
             args.what_if.is_empty(),
             "--what-if needs the timings of `record`"
         );
-        return Ok(analysis);
+        return Ok((trace, analysis));
     };
     let mut questions = pace.answer.iter().flat_map(|answer| &answer.questions);
     if let Some((question, _)) = questions.find(|(_, meaning)| *meaning == Meaning::Nothing) {
@@ -146,7 +146,7 @@ fn analysis_for(trace: &Trace, args: &Args) -> anyhow::Result<Analysis> {
             question.name
         );
     }
-    Ok(analysis)
+    Ok((trace, analysis))
 }
 
 fn report_on<'a>(trace: &'a Trace, analysis: Analysis, options: &ReportOptions) -> Report<'a> {
@@ -172,14 +172,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         judges_time || args.threshold.is_none(),
         "--threshold is for --fail-on slower and opportunity"
     );
-    let trace = crate::input::open_with_bar(&args.files)?;
-    let mut report = report_on(&trace, analysis_for(&trace, args)?, &args.options);
+    let (trace, analysis) = analysed(args)?;
+    let mut report = report_on(&trace, analysis, &args.options);
     if !args.baseline.is_empty() {
-        let (baseline, focus) = (
-            crate::input::open_with_bar(&args.baseline)?,
-            args.focus.focus(),
-        );
-        let analysis = analyse_with(&baseline, &focus, &[]);
+        let focus = args.focus.focus();
+        let (baseline, analysis) = crate::input::analysed(&args.baseline, &focus, &[])?;
         let is_in_focus = analysis.pace.is_some() || focus.is_whole();
         anyhow::ensure!(is_in_focus, "in the baseline, {NOTHING_IN_FOCUS}");
         report.compare_with((&baseline, &analysis));
@@ -236,11 +233,12 @@ fn gate(report: &Report, threshold: Severity) -> anyhow::Result<u8> {
 
 /// Prints the text report, and returns the exit code that `--fail-on` would give.
 pub fn print_to_stderr(
-    trace: &Trace,
+    files: &[PathBuf],
     options: &ReportOptions,
     fail_on: Option<Severity>,
 ) -> anyhow::Result<u8> {
-    let report = report_on(trace, analyse(trace), options);
+    let (trace, analysis) = crate::input::analysed(files, &Default::default(), &[])?;
+    let report = report_on(&trace, analysis, options);
     write_unless_closed(anstream::stderr(), &report.text(options.all))?;
     fail_on.map_or(Ok(0), |threshold| gate(&report, threshold))
 }

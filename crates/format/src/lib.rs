@@ -18,8 +18,8 @@ mod tracks;
 mod wire;
 mod work;
 
-pub mod ownership;
 pub mod index;
+pub mod ownership;
 pub mod settings;
 pub mod switch;
 

@@ -8,6 +8,7 @@
 pub mod cut;
 mod examples;
 mod hazard_totals;
+mod memory_totals;
 mod plan;
 mod seen;
 mod sums;
@@ -93,6 +94,7 @@ pub fn digest(
     hazard_totals::apply(&findings, &all, &mut trace, &mut analysis.hazards);
     let positions = time_totals::apply_stalls(&stalls, &trace, &mut analysis.waits);
     time_totals::apply_path(timed, steady_from_ns, &mut trace, &mut analysis.waits);
+    analysis.memory = memory_totals::of(timed, &mut trace);
     analysis.pace.take_if(|_| steady.is_empty());
     if let Some(pace) = &mut analysis.pace {
         pace.opportunities.retain_mut(|one| {
@@ -108,7 +110,24 @@ pub fn digest(
         left_out: (findings.len() + stalls.len()).saturating_sub(shown),
         ..whole_run(&all, &analysis)
     });
-    Ok((trace, analysis))
+    Ok((with_counters(trace), analysis))
+}
+
+/// All that ran in `period`, with enough before and after it to explain that.
+pub fn load_around(
+    recording: &Recording,
+    period: Range<i64>,
+    memory: Memory,
+) -> Result<Trace, LoadError> {
+    let plan = Plan::new(recording, memory);
+    let mut windows = recording.windows_for(period.clone());
+    windows.push(plan.widen(&period, [plan.lead_in_rows(); 2]));
+    sums::load(recording, &windows, &[period]).map(with_counters)
+}
+
+fn with_counters(mut trace: Trace) -> Trace {
+    crate::memory::add_counters(&mut trace);
+    trace
 }
 
 /// The steps that `focus` picks. By default that is all but warm-up.

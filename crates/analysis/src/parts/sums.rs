@@ -1,5 +1,6 @@
 //! What is kept of each part once it has been analysed, and how the parts are gone through.
 
+use super::memory_totals::PartMemory;
 use super::plan::{Part, Plan};
 use super::seen::{FindingKey, SeenFinding, SeenStall, StallKey};
 use crate::hazards::{Coverage, Limit};
@@ -26,6 +27,7 @@ pub struct PartSums {
     pub ledgers: Vec<Ledger>,
     pub start_up_compilation_ns: i64,
     pub path: PathSums,
+    pub memory: PartMemory,
     pub device_busy_ns: i64,
     pub calls: u64,
     pub ops: u64,
@@ -102,6 +104,7 @@ impl PartSums {
             hazards,
             waits,
             pace,
+            memory,
             ..
         } = analyse_with(trace, &focus, &[]);
         let with_warm_up = Focus {
@@ -128,6 +131,7 @@ impl PartSums {
                 calls: path.calls.iter().map(named).collect(),
                 categories: path.categories,
             },
+            memory: PartMemory::of(trace, memory),
             device_busy_ns: waits.device_busy_ns,
             calls: 0,
             ops: own_ops(trace).len() as u64,

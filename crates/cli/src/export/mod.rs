@@ -1,8 +1,9 @@
 //! The `export` command.
 
+mod cut;
 mod output;
 
-use crate::focus::nanoseconds;
+use crate::focus::{nanoseconds, steps};
 use anyhow::{bail, ensure};
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -18,6 +19,7 @@ Examples:
   streamscope export run.sscope -o run.json.gz                 For tools that read PyTorch's profiles
   streamscope export run.sscope -o run.pftrace --from 2s --to 2.5s
   streamscope export rank*.sscope --format parquet -o tables   For DuckDB or Spark
+  streamscope export run.sscope --step 12 -o step.sscope       A small trace to send, with its findings
   streamscope export run.sscope -o race.png --finding 1";
 
 /// The arguments of `export`.
@@ -39,6 +41,12 @@ pub struct Args {
     /// Leave out what began after this time
     #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
     to: Option<i64>,
+    /// Keep only this step, or these: 12, 10..20 (for .sscope; from 0, warm-up included; the end is left out)
+    #[arg(long, value_name = "N", value_parser = steps)]
+    step: Option<std::ops::Range<usize>>,
+    /// Take the ranges of this name for the steps
+    #[arg(long, value_name = "NAME", requires = "step")]
+    range: Option<String>,
     /// Keep only this rank (not for pictures)
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
@@ -74,6 +82,8 @@ pub enum Format {
     Parquet,
     Svg,
     Png,
+    /// Some steps or some time as a small recording, which keeps their findings (.sscope)
+    Sscope,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -91,8 +101,9 @@ impl Format {
             Some((_, "parquet")) => Self::Parquet,
             Some((_, "svg")) => Self::Svg,
             Some((_, "png")) => Self::Png,
+            Some((_, "sscope")) => Self::Sscope,
             _ => bail!(
-                "the name {} does not say which format to write: end it in .json, .pftrace, .parquet, .svg or .png, or pass --format",
+                "the name {} does not say which format to write: end it in .json, .pftrace, .parquet, .svg, .png or .sscope, or pass --format",
                 path.display()
             ),
         })
@@ -119,9 +130,24 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             "--to must be later than --from"
         );
     }
+    ensure!(
+        args.step.is_none() || format == Format::Sscope,
+        "--step is only for .sscope: cut the steps to such a file, and export that"
+    );
     // An output that cannot be written is refused before a long load.
     let output = open(&args.output, format, &args.files)?;
-    let trace = crate::input::open_with_bar(&args.files)?;
+    let period =
+        (args.from.or(args.to)).map(|_| args.from.unwrap_or(0)..args.to.unwrap_or(i64::MAX));
+    if format == Format::Sscope {
+        let focus = streamscope_analysis::steps::Focus {
+            rank: args.rank,
+            range: args.range.clone(),
+            steps: args.step.clone(),
+            period,
+        };
+        return cut::write(&args.files, &focus, output).map(|()| ExitCode::SUCCESS);
+    }
+    let trace = crate::input::open_around(&args.files, period)?;
     let selection = Selection {
         from_ns: args.from,
         to_ns: args.to,
@@ -206,6 +232,7 @@ fn write(
         Format::Chrome => output.write_file(|out| chrome::export(source, out)),
         Format::Perfetto => output.write_file(|out| perfetto::export(source, out)),
         Format::Parquet => output.write_folder(|folder| parquet::export(source, folder)),
+        Format::Sscope => unreachable!("a cut is made from the file, and not from a trace"),
         Format::Svg => {
             let svg = picture::svg(trace, analysis, &options)?;
             output.write_file(|out| out.write_all(svg.as_bytes()))

@@ -1,9 +1,11 @@
 //! Opens the files that a command is given.
 
+mod big;
 mod file;
 #[cfg(test)]
 mod tests;
 
+pub use big::{memory, open_big, recording};
 pub use file::is_recording;
 
 use anyhow::Context;
@@ -13,8 +15,12 @@ use memmap2::Mmap;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use streamscope_analysis::idle::Question;
+use streamscope_analysis::steps::Focus;
+use streamscope_analysis::{Analysis, analyse_with, parts};
 use streamscope_interchange::chrome;
 use streamscope_trace::Trace;
 use streamscope_trace::load::{TraceFile, load_all};
@@ -71,18 +77,53 @@ fn distinct(paths: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
     (paths.iter()).filter(move |&path| seen.insert(path.canonicalize().unwrap_or(path.into())))
 }
 
-/// Like [`open`], with a progress bar on stderr if that is a terminal and the load is slow.
+/// Like [`open`], with a progress bar.
 pub fn open_with_bar(paths: &[PathBuf]) -> anyhow::Result<Trace> {
+    with_bar("reading", |bar| open(paths, bar))
+}
+
+/// The trace and its analysis. Of a recording that is too big to load, that is its digest.
+pub fn analysed(
+    paths: &[PathBuf],
+    focus: &Focus,
+    questions: &[Question],
+) -> anyhow::Result<(Trace, Analysis)> {
+    if let Some(recording) = with_bar("indexing", |bar| open_big(paths, bar))? {
+        let memory = memory()?;
+        let digest = |bar: Progress| parts::digest(&recording, focus, questions, memory, bar);
+        return Ok(with_bar("analysing", digest)?);
+    }
+    let trace = open_with_bar(paths)?;
+    let analysis = analyse_with(&trace, focus, questions);
+    Ok((trace, analysis))
+}
+
+/// Like [`open_with_bar`], but of a recording that is too big to load only what ran in `period`.
+pub fn open_around(paths: &[PathBuf], period: Option<Range<i64>>) -> anyhow::Result<Trace> {
+    if let Some(period) = period
+        && let Some(recording) = with_bar("indexing", |bar| open_big(paths, bar))?
+    {
+        return Ok(parts::load_around(&recording, period, memory()?)?);
+    }
+    open_with_bar(paths)
+}
+
+/// It hears the share done, from 0 to 1.
+pub type Progress<'a> = &'a (dyn Fn(f64) + Sync);
+
+/// Shows the progress of `work` on stderr, if that is a terminal and the work is slow.
+pub fn with_bar<T>(doing: &'static str, work: impl FnOnce(Progress) -> T) -> T {
     const STEPS: u64 = 1000;
-    let style = ProgressStyle::with_template("reading {bar:40} {percent}%")?;
-    let bar = ProgressBar::new(STEPS).with_style(style);
-    let trace = open(paths, &|share| {
+    let style = ProgressStyle::with_template("{prefix} {bar:40} {percent}%");
+    let bar = ProgressBar::new(STEPS).with_style(style.expect("a fixed template"));
+    let outcome = work(&|share| {
         if bar.elapsed() > PATIENCE {
+            bar.set_prefix(doing);
             bar.set_position((share * STEPS as f64) as u64);
         }
     });
     bar.finish_and_clear();
-    trace
+    outcome
 }
 
 pub fn map(file: &File) -> io::Result<Mmap> {

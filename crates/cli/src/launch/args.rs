@@ -126,7 +126,7 @@ fn parse_time(text: &str) -> Result<Duration, String> {
 }
 
 /// Every unit is a power of 1024, as in the report.
-fn parse_size(text: &str) -> Result<u64, String> {
+pub fn parse_size(text: &str) -> Result<u64, String> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let shift = match text[number.len()..].to_lowercase().as_str() {
         "" | "b" => Some(0),

@@ -4,7 +4,7 @@ mod args;
 #[cfg(target_os = "linux")]
 mod linux;
 
-pub use args::{CheckArgs, RecordArgs};
+pub use args::{CheckArgs, RecordArgs, parse_size};
 #[cfg(target_os = "linux")]
 pub use linux::*;
 

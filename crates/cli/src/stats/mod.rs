@@ -77,6 +77,8 @@ fn load<T>(
     args: &Args,
     sum_up: fn(&Trace, &Focus, bool) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
-    let trace = crate::input::open_with_bar(files)?;
-    sum_up(&trace, &args.focus.focus(), args.by_shape)
+    let focus = args.focus.focus();
+    let period = focus.period.clone().filter(|_| focus.steps.is_none());
+    let trace = crate::input::open_around(files, period)?;
+    sum_up(&trace, &focus, args.by_shape)
 }

@@ -8,16 +8,19 @@ mod tests;
 
 use anyhow::Context;
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 use streamscope_format::{ChunkKind, ChunkWriter, Record, Section, SectionWriter};
-use streamscope_trace::load::{Survey, TraceFile};
+use streamscope_trace::load::{Recording, Storage, Survey, TraceFile};
 use streamscope_trace::names::{is_user_native, is_user_python};
 
 /// With this many, a record stays far below the largest chunk.
 const ADDRESSES_PER_RECORD: usize = 64;
 const CHUNK_BYTES: usize = 4 << 20;
+/// A smaller trace is indexed in a moment.
+const INDEXED_FROM_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Occasion {
@@ -27,18 +30,16 @@ enum Occasion {
     Later,
 }
 
-/// Appends symbols and source lines to a finished trace, so that it reads the same anywhere.
+/// Appends symbols and source lines to a finished trace, so that it reads the same anywhere, and
+/// then its index.
 pub fn embed(path: &Path) -> anyhow::Result<()> {
     let append = || {
-        let mut file = File::options().read(true).append(true).open(path)?;
-        let (survey, source) = {
-            let bytes = crate::input::map(&file)?;
-            let trace = TraceFile::parse(&bytes)?;
-            (trace.survey(), trace.unused_source())
-        };
-        let mut chunks = ChunkWriter::new(source)?;
+        let mut file = File::options().append(true).open(path)?;
+        let mut recording = Recording::open(vec![Storage::File(path.into())], &|_| {})?;
+        let records = (recording.surveys()).flat_map(|survey| resolve(survey, Occasion::AfterRun));
+        let mut chunks = ChunkWriter::new(RandomState::new().hash_one(path))?;
         let mut section = SectionWriter::default();
-        let mut records = resolve(survey, Occasion::AfterRun).into_iter().peekable();
+        let mut records = Vec::from_iter(records).into_iter().peekable();
         while let Some(record) = records.next() {
             section.push(record);
             if section.len() >= CHUNK_BYTES || records.peek().is_none() {
@@ -46,6 +47,11 @@ pub fn embed(path: &Path) -> anyhow::Result<()> {
                 section.drain_into(Section::NO_THREAD, &mut payload);
                 file.write_all(&chunks.frame(ChunkKind::RECORDS, &payload)?)?;
             }
+        }
+        if file.metadata()?.len() >= INDEXED_FROM_BYTES {
+            recording.refresh()?;
+            // Without its index a trace only opens more slowly.
+            _ = recording.append_index(&mut file);
         }
         anyhow::Ok(())
     };
@@ -55,8 +61,13 @@ pub fn embed(path: &Path) -> anyhow::Result<()> {
 /// Symbolises in memory a trace that was recorded without the launcher, or is still being written.
 pub fn add_if_missing(trace: &mut TraceFile) {
     if !trace.has_symbols() {
-        trace.add_symbols(resolve(trace.survey(), Occasion::Later));
+        trace.add_symbols(find_later(trace.survey()));
     }
+}
+
+/// What this machine can say of a trace's frames, some time after the run.
+pub fn find_later(survey: Survey) -> Vec<Record> {
+    resolve(survey, Occasion::Later)
 }
 
 /// What cannot be found or read stays unnamed: the trace is of use without it.

@@ -83,7 +83,6 @@ pub struct Layout<'a> {
     pub processes: Vec<Source<'a>>,
     /// What the sampler saw of these processes and of others.
     pub sampled: Vec<Source<'a>>,
-    pub unused_source: u64,
     pub damaged_bytes: u64,
     pub is_cut: bool,
     is_checked: bool,
@@ -123,10 +122,6 @@ impl<'a> Layout<'a> {
         let claimed = chunks.filter_map(Entry::stored).map(|c| c.raw_len as u64);
         check_inflation(claimed.sum(), bytes.len() as u64)?;
 
-        layout.unused_source = u64::MAX;
-        while sources.contains_key(&layout.unused_source) {
-            layout.unused_source -= 1;
-        }
         for found in sources.into_values() {
             layout.add_source(found.chunks);
         }

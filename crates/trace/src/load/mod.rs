@@ -76,11 +76,6 @@ impl<'a> TraceFile<'a> {
     pub fn add_symbols(&mut self, records: Vec<Record>) {
         records.into_iter().for_each(|r| self.0.add_run_record(r));
     }
-
-    /// A source id under which chunks can be appended.
-    pub fn unused_source(&self) -> u64 {
-        self.0.unused_source
-    }
 }
 
 /// Loads one file.

@@ -9,8 +9,8 @@ pub(crate) mod renumber;
 
 mod call_class;
 mod capabilities;
-mod gpus;
 mod excerpt;
+mod gpus;
 mod host;
 mod ids;
 mod memory;
@@ -22,8 +22,8 @@ mod work;
 
 pub use call_class::*;
 pub use capabilities::*;
-pub use gpus::*;
 pub use excerpt::*;
+pub use gpus::*;
 pub use host::*;
 pub use ids::*;
 pub use memory::*;

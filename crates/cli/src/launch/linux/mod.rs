@@ -154,9 +154,9 @@ fn conclude(args: &RunArgs, recording: Recording) -> ExitCode {
     };
     if verdict.has_content {
         if !args.no_report {
-            let trace = crate::input::open_with_bar(std::slice::from_ref(path));
-            let report = |trace| crate::report::print_to_stderr(&trace, &args.report, fail_on);
-            code = trace.and_then(report).unwrap_or_else(|error| {
+            let files = std::slice::from_ref(path);
+            let printed = crate::report::print_to_stderr(files, &args.report, fail_on);
+            code = printed.unwrap_or_else(|error| {
                 console::error(format_args!("{error:#}"));
                 FAILURE
             });

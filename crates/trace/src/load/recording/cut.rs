@@ -10,7 +10,10 @@ use crate::{Excerpt, StepMark, Trace};
 use rustc_hash::FxHashSet;
 use std::io::{self, Write};
 use std::ops::Range;
-use streamscope_format::{self as wire, BackEnd, ChunkKind, FileHeader, Record, Section};
+use streamscope_format::{self as wire, BackEnd, ChunkKind, FileHeader, GpuState, Record, Section};
+
+/// The state of a GPU that stands when a window opens is no older than this.
+const STATE_STANDS_NS: i64 = 2_000_000_000;
 
 impl Recording {
     /// Writes `window` with what it needs of the rest, on the run's own time scale. `about` is any
@@ -23,7 +26,9 @@ impl Recording {
         rank: Option<u32>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let layouts = self.layouts(&[window]).map_err(io::Error::other)?;
+        let layouts = self
+            .layouts(std::slice::from_ref(&window))
+            .map_err(io::Error::other)?;
         let mut kept = Vec::new();
         for (layout, file) in layouts.iter().zip(&self.files) {
             let rank_of = |source: &Source| source.process.as_ref().and_then(|p| p.rank);
@@ -44,7 +49,21 @@ impl Recording {
         for (id, (source, clock)) in (1..).zip(kept) {
             write_source(id, source, stated(about, source, clock), out)?;
         }
-        let records = run_records(&layouts, about).into_iter();
+        let mut records = run_records(&layouts, about);
+        for (layout, file) in layouts.iter().zip(&self.files) {
+            let near = window.start.saturating_sub(STATE_STANDS_NS)..window.end;
+            let is_near = |state: &&GpuState| {
+                (file.clocks.first()).is_some_and(|c| near.contains(&c.at(state.time_ns)))
+            };
+            let states = layout.gpu_states.iter().filter(is_near);
+            records.extend(states.map(|&state| Record::GpuState(state.into())));
+        }
+        // Those of all files go into one list, which is by time.
+        records.sort_by_key(|record| match record {
+            Record::GpuState(state) => state.time_ns,
+            _ => i64::MIN,
+        });
+        let records = records.into_iter();
         Packer::new(0, ChunkKind::RECORDS)?.write(records.map(|r| (Section::NO_THREAD, r)), out)
     }
 }

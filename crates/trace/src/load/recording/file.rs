@@ -7,9 +7,11 @@ use crate::load::LoadError;
 use crate::load::clock::Clock;
 use crate::load::layout::{self, Content, Entry, Layout, Opening};
 use crate::load::reader::read;
+use rustc_hash::FxHashMap;
 use std::io::{self, Write};
-use streamscope_format::Chunks;
+use std::ops::Range;
 use streamscope_format::index::Source;
+use streamscope_format::{Chunks, GpuState};
 
 /// What is known of a file between two looks at it.
 pub struct IndexedFile {
@@ -21,6 +23,8 @@ pub struct IndexedFile {
     pub is_saved: bool,
     /// What the file says of the run. Its sources have no chunks.
     pub layout: Layout<'static>,
+    /// By time. They are not in `layout`, since each window needs few of them.
+    gpu_states: Vec<GpuState>,
     /// For each of [`Self::sources`].
     pub clocks: Vec<Clock>,
 }
@@ -41,6 +45,7 @@ impl IndexedFile {
             index: found.unwrap_or_default(),
             storage,
             layout: Layout::default(),
+            gpu_states: Vec::new(),
             clocks: Vec::new(),
         };
         file.catch_up(progress)?;
@@ -99,6 +104,7 @@ impl IndexedFile {
         if layout.ending.is_some() && !layout.symbols.is_empty() {
             self.indexer = None;
         }
+        self.gpu_states = std::mem::take(&mut layout.gpu_states);
         self.layout = layout;
         Ok(())
     }
@@ -115,8 +121,9 @@ impl IndexedFile {
     }
 
     /// Each source has all of its definitions and nothing else, so ids are the same in any window.
-    pub fn definitions(&self) -> Layout<'_> {
+    pub fn definitions(&self, windows: &[Range<i64>]) -> Layout<'_> {
         let mut layout: Layout = self.layout.clone();
+        layout.gpu_states = self.gpu_states(windows);
         for (target, source) in layout.sources_mut().zip(self.sources()) {
             let chunks =
                 (source.definitions.iter()).flat_map(|&blob| self.index.blobs.chunks(blob));
@@ -127,6 +134,29 @@ impl IndexedFile {
             }));
         }
         layout
+    }
+
+    /// Those in the windows, and enough of the others to show how the whole run went.
+    fn gpu_states(&self, windows: &[Range<i64>]) -> Vec<GpuState> {
+        const SPREAD_STATES: usize = 4096;
+        let (all, Some(clock)) = (&self.gpu_states, self.clocks.first()) else {
+            return Vec::new();
+        };
+        let before = |time_ns| all.partition_point(|state| clock.at(state.time_ns) < time_ns);
+        let mut is_kept = vec![false; all.len()];
+        for window in windows {
+            is_kept[before(window.start)..before(window.end).max(before(window.start))].fill(true);
+        }
+        let (stride, mut counts) = (
+            all.len() / SPREAD_STATES + 1,
+            FxHashMap::<_, usize>::default(),
+        );
+        let kept = all.iter().zip(is_kept).filter(|(state, is_kept)| {
+            let count = counts.entry(state.uuid).or_default();
+            *count += 1;
+            *is_kept || (*count - 1).is_multiple_of(stride)
+        });
+        kept.map(|(state, _)| *state).collect()
     }
 
     pub fn save_index_beside(&self) -> io::Result<()> {

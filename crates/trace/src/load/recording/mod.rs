@@ -137,10 +137,22 @@ impl Recording {
         }
     }
 
+    /// What there is to symbolise in each file.
+    pub fn surveys(&self) -> impl Iterator<Item = Survey> {
+        (self.files.iter()).map(|file| Survey::of(&file.definitions(&[])))
+    }
+
+    /// A process without a rank counts as rank 0.
+    pub fn has_rank(&self, rank: u32) -> bool {
+        let mut processes = self.sources().filter(|(source, _)| !source.is_sampled);
+        processes
+            .any(|(source, _)| source.process.as_ref().and_then(|p| p.rank).unwrap_or(0) == rank)
+    }
+
     /// Asks `resolve` for the symbols and source lines of each file that has none.
     pub fn add_missing_symbols(&mut self, mut resolve: impl FnMut(Survey) -> Vec<Record>) {
         for file in (self.files.iter_mut()).filter(|file| file.layout.symbols.is_empty()) {
-            let records = resolve(Survey::of(&file.definitions()));
+            let records = resolve(Survey::of(&file.definitions(&[])));
             (records.into_iter()).for_each(|record| file.layout.add_run_record(record));
         }
     }
@@ -246,7 +258,7 @@ impl Recording {
         let clipped = in_order(&Vec::from_iter(needed), clip, |all| {
             all.collect::<Result<Vec<_>, _>>()
         })?;
-        let mut layouts = Vec::from_iter(self.files.iter().map(IndexedFile::definitions));
+        let mut layouts = Vec::from_iter(self.files.iter().map(|file| file.definitions(&windows)));
         if let Some(layout) = layouts.first_mut() {
             layout.damaged_bytes += clipped.iter().map(|leaf| leaf.damaged_bytes).sum::<u64>();
         }
@@ -312,7 +324,7 @@ impl Recording {
             pieces.iter_mut().for_each(|pieces| pieces.thin(pixel_ns));
         }
         let may_spread = (OUTLINE_ROWS / count(&pieces).max(1)) as i64;
-        let mut layouts = Vec::from_iter(self.files.iter().map(IndexedFile::definitions));
+        let mut layouts = Vec::from_iter(self.files.iter().map(|file| file.definitions(&[])));
         let targets = layouts.iter_mut().flat_map(Layout::sources_mut);
         for ((target, (_, (source, _))), pieces) in targets.zip(&sources).zip(pieces) {
             target.stand_ins = outline::stand_ins(&pieces, pixel_ns, may_spread);

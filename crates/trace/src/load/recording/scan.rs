@@ -143,7 +143,9 @@ impl Scan {
             Step::Fact { time_ns, index, .. } => {
                 self.until_ns = self.until_ns.max(*time_ns);
                 let fact = &steps.facts[*index as usize];
-                self.from_ns = self.from_ns.min(lasting::told_since_ns(fact).unwrap_or(i64::MAX));
+                self.from_ns = self
+                    .from_ns
+                    .min(lasting::told_since_ns(fact).unwrap_or(i64::MAX));
                 if let &Record::HostFunctionBegin { token, .. } = fact {
                     self.remarks.push(Remark::HostFunctionRuns(token));
                 }
