@@ -53,6 +53,7 @@ pub fn word(
     };
     let time = match (opportunity.cause, stall) {
         (_, Some(stall)) => format!("`{}` waits for {time}", stall.call),
+        (Idle::Stall(_), None) => format!("waits for the GPU, {time}"),
         (Idle::Gil, _) => {
             format!("holds the GIL while the thread that feeds the GPU waits, {time}")
         }
@@ -61,8 +62,9 @@ pub fn word(
         }
         _ => time,
     };
+    let is_stall = matches!(opportunity.cause, Idle::Stall(_));
     let label = match opportunity.idle_ns {
-        idle_ns if idle_ns <= opportunity.thread_ns / 10 && stall.is_some() => {
+        idle_ns if idle_ns <= opportunity.thread_ns / 10 && is_stall => {
             format!("{time}, so what follows overlaps nothing")
         }
         idle_ns if idle_ns >= opportunity.thread_ns / 100 * 99 => {
@@ -70,7 +72,8 @@ pub fn word(
         }
         idle_ns => format!("{time}, with the GPU idle for {} of it", duration(idle_ns)),
     };
-    let dialect = dialects.at(opportunity.shared.or(opportunity.line), None);
+    let deepest = opportunity.hot.map(|hot| hot.stack).or(opportunity.shared);
+    let dialect = dialects.at(deepest.or(opportunity.line), None);
     let period = if pace.steps.source == Source::Whole {
         ""
     } else {
@@ -151,7 +154,11 @@ fn fix(opportunity: &Opportunity, dialect: Dialect) -> &'static str {
         (Idle::HostCode, _) if !opportunity.is_sampled => {
             "shorten what the host does there; `streamscope record` samples it, and names the line"
         }
-        (Idle::HostCode | Idle::Straggler | Idle::Stall(_), _) => {
+        (Idle::Stall(_), Jax) => {
+            "keep results on the device and read them a step later, or less often: `float(x)`, `print(x)` and `block_until_ready()` wait"
+        }
+        (Idle::Stall(_), _) => "wait for the result later, after the host's other work",
+        (Idle::HostCode | Idle::Straggler, _) => {
             "make this code faster, run it less often, or move it off the thread that feeds the GPU"
         }
     }

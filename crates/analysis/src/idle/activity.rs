@@ -3,7 +3,7 @@
 use super::Idle;
 use crate::Subject;
 use crate::timed::Observed;
-use crate::waits::Waits;
+use crate::waits::{Cause, Waits};
 use std::ops::Range;
 use streamscope_trace::{
     CallId, NameId, Outcome, ProcessId, Sample, Slice, SliceKind, StackId, Table, ThreadId,
@@ -244,12 +244,14 @@ impl<'t> Activity<'t> {
                 known: if_short(end_ns - start_ns),
                 ..before
             };
+            // Waking up is part of a wait.
+            let mut known = in_call.known;
             for wait in self.waits.of(Subject::Call(call)) {
                 self.cover(in_call, upto(wait.start_ns), out);
-                let known = Some(Idle::Stall(self.waits.stalls[wait.stall as usize].cause));
+                known = Some(Idle::Stall(self.waits.stalls[wait.stall as usize].cause));
                 self.cover(Stretch { known, ..in_call }, upto(wait.end_ns), out);
             }
-            self.cover(in_call, upto(end_ns), out);
+            self.cover(Stretch { known, ..in_call }, upto(end_ns), out);
             next += 1;
         }
     }
@@ -324,7 +326,11 @@ impl<'t> Activity<'t> {
         let Some(own) = sample else {
             return self.doing(Idle::HostCode, None, next);
         };
+        let is_for_device = |stack| self.observed.wakes.places.contains(&stack);
         match own.state {
+            ThreadState::Asleep if own.stack.is_some_and(is_for_device) => {
+                self.doing(Idle::Stall(Cause::HiddenSync), sample, next)
+            }
             ThreadState::Asleep => self.doing(Idle::HostWait, sample, next),
             ThreadState::WaitingForGil => {
                 let process = &self.processes[self.trace.threads[own.thread].process];

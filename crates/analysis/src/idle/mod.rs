@@ -9,6 +9,7 @@ mod forecast;
 mod ledger;
 mod lines;
 mod opportunities;
+mod pinning;
 mod predict;
 mod straggler;
 mod stretches;

@@ -2,6 +2,7 @@
 
 use super::activity::{Activity, Doing, Evidence};
 use super::lines::{Lines, Path, hottest};
+use super::pinning::faster_copies;
 use super::predict::{Change, Predictor};
 use super::{Idle, Opportunity};
 use crate::order::submitted_ns;
@@ -30,6 +31,8 @@ enum Key {
     Blocking(Option<Path>, Option<NameId>),
     LegacyBarrier,
 }
+
+const COMPILATION: Key = Key::Line(Idle::Compilation, None);
 
 #[derive(Default)]
 struct Group {
@@ -83,6 +86,10 @@ fn groups(
             continue;
         };
         let (key, line, stall) = match (cause, evidence) {
+            // What is compiled once is loaded once.
+            (Idle::Stall(Cause::ModuleLoading), _) if groups.contains_key(&COMPILATION) => {
+                (COMPILATION, None, None)
+            }
             (Idle::Stall(_), Evidence::Call(call)) => {
                 let Some(stall) = stall_of(trace, waits, call) else {
                     continue;
@@ -126,6 +133,9 @@ fn groups(
         }
         if let Some(stack) = stack {
             *group.stacks.entry(stack).or_default() += ns;
+            if matches!((cause, evidence), (Idle::Stall(_), Evidence::Sample(_))) {
+                group.change.awake.insert(stack);
+            }
         }
         if let Some((stall, call)) = stall {
             group.change.unblocked.insert(call);
@@ -143,6 +153,13 @@ fn groups(
             && let Some(group) = groups.get_mut(&Key::Blocking(Some(path), None))
         {
             group.change.unblocked.insert(call);
+        }
+    }
+    for (op, left) in faster_copies(trace, &predictor.ops) {
+        let call = trace.ops[op].call.map(|call| trace.outermost(call));
+        let has_it = |group: &&mut Group| call.is_some_and(|c| group.change.unblocked.contains(&c));
+        if let Some(group) = groups.values_mut().find(has_it) {
+            group.change.ops.insert(op, left);
         }
     }
     let is_barrier = |stall: &crate::waits::Stall| stall.cause == Cause::LegacyStream;

@@ -9,7 +9,7 @@ use crate::steps::Steps;
 use crate::timed::Schedule;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
-use streamscope_trace::{CallId, OpId, SliceKind, ThreadId, Trace, WorkKind};
+use streamscope_trace::{CallId, OpId, SliceKind, StackId, ThreadId, Trace, WorkKind};
 
 /// Of longer runs, only about this many operations from the middle are replayed.
 const MOST_OPS: usize = 60_000;
@@ -27,6 +27,8 @@ pub struct Change {
     pub ops: FxHashMap<OpId, f64>,
     /// Outermost calls that no longer wait for the device.
     pub unblocked: FxHashSet<CallId>,
+    /// Places at which threads no longer sleep until the device wakes them.
+    pub awake: FxHashSet<StackId>,
     pub without_legacy_barrier: bool,
     pub as_graph: bool,
 }
@@ -38,6 +40,7 @@ impl Change {
             *self.ops.entry(op).or_insert(1.0) *= factor;
         }
         self.unblocked.extend(&other.unblocked);
+        self.awake.extend(&other.awake);
         self.without_legacy_barrier |= other.without_legacy_barrier;
         self.as_graph |= other.as_graph;
     }
@@ -106,6 +109,10 @@ impl Edits for Applied<'_> {
 
     fn blocks(&self, call: CallId) -> bool {
         !self.change.unblocked.contains(&call)
+    }
+
+    fn sleeps_at(&self, stack: StackId) -> bool {
+        !self.change.awake.contains(&stack)
     }
 }
 

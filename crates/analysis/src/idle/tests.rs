@@ -1,12 +1,12 @@
 use super::*;
 use crate::waits::tests::random_programs::{programs, simulate};
-use crate::waits::tests::{MS, kernel};
+use crate::waits::tests::{MS, end_of, host_function, kernel};
 use crate::{analyse, analyse_with};
 use proptest::prelude::*;
 use streamscope_trace::StreamKind::NonBlocking;
 use streamscope_trace::ThreadState::{self, Asleep, Running, WaitingForGil};
 use streamscope_trace::scenario::Scenario;
-use streamscope_trace::{Frame, Sample, SliceKind, ThreadId, Timing, Trace};
+use streamscope_trace::{Frame, Memory, Sample, SliceKind, ThreadId, Timing, Trace};
 
 /// Line `line` of `main`, in a call of `callee` if there is one.
 fn stack(s: &mut Scenario, line: u32, callee: Option<&str>) -> Option<StackId> {
@@ -269,4 +269,50 @@ proptest! {
         prop_assert_eq!(ledger.sum_ns(Use::is_own_work), busy.sum::<i64>());
         prop_assert!(pace.opportunities.iter().all(|one| one.predicted_step_ns < pace.steps.mean_ns()));
     }
+}
+
+/// Sleeps at line 9 until a host function behind the step's work has run, then computes for 6 ms.
+fn woken_by_the_device() -> Trace {
+    training(|s, _| {
+        let (thread, stream) = (s.thread, s.legacy);
+        let notify = host_function(s.at_line(1), stream, "notify", 1_000);
+        let asleep = stack(s, 9, Some("to_float"));
+        sample(s, thread, asleep, Asleep);
+        s.now_ns = end_of(s, notify) + 50_000;
+        spend(s, 10, "count", Running, 6);
+    })
+}
+
+#[test]
+fn a_sleep_that_a_host_function_ends_is_a_hidden_sync() {
+    let mut found = ranked(&woken_by_the_device());
+    found.sort_unstable();
+    assert_eq!(found, [("hidden-sync", 9, 10), ("host-code", 10, 10)]);
+}
+
+#[test]
+fn a_sleep_for_the_device_gets_shorter_with_its_work() {
+    let question = Question {
+        name: "forward".into(),
+        factor: 0.0,
+    };
+    let analysis = analyse_with(&woken_by_the_device(), &Focus::default(), &[question]);
+    assert_eq!(
+        ms(analysis.pace.unwrap().answer.unwrap().predicted_step_ns),
+        14
+    );
+}
+
+#[test]
+fn a_pageable_upload_that_fills_the_step_is_predicted_at_the_speed_of_pinned_memory() {
+    let trace = training(|s, _| {
+        let (stream, bytes) = (s.legacy, 100_000_000);
+        let (to, from) = (s.fresh_address(bytes), s.fresh_address(bytes));
+        let mut upload = s.transfer(to, from, bytes);
+        (upload.source, upload.destination) = (Memory::Pageable, Memory::Device);
+        s.work_ns = 20 * MS;
+        let copy = s.at_line(7).copy_as(stream, to, from, upload);
+        s.block_until(end_of(s, copy));
+    });
+    assert_eq!(ranked(&trace), [("pageable-copy", 7, 14)]);
 }

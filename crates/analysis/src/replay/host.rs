@@ -6,7 +6,7 @@ use crate::timed::{Finishes, SLACK_NS, Schedule};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
-use streamscope_trace::{CallId, OpId, Table, ThreadId, Trace};
+use streamscope_trace::{CallId, OpId, StackId, Table, ThreadId, Trace};
 
 /// What a call takes that finds nothing to wait for, and a thread needs to wake up.
 const CALL_LATENCY_NS: i64 = 5_000;
@@ -15,9 +15,17 @@ const CALL_LATENCY_NS: i64 = 5_000;
 pub struct HostWait {
     thread: ThreadId,
     span: Range<i64>,
-    /// The outermost call that blocks. A thread that waits for another does so between calls.
-    call: Option<CallId>,
+    place: Place,
     sources: SmallVec<[Source; 2]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    /// A thread that waits for another does so between calls.
+    Unknown,
+    /// The outermost one.
+    Call(CallId),
+    Sleep(StackId),
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +56,7 @@ pub fn waits(schedule: &Schedule, nodes: Range<Node>, span: &Range<i64>) -> Vec<
         let wait = in_calls.entry(id).or_insert_with(|| HostWait {
             thread: call.thread,
             span: call.start_ns..call.end_ns,
-            call: Some(trace.outermost(id)),
+            place: Place::Call(trace.outermost(id)),
             sources: SmallVec::new(),
         });
         wait.span.start = wait.span.start.min(since_ns);
@@ -75,18 +83,32 @@ pub fn waits(schedule: &Schedule, nodes: Range<Node>, span: &Range<i64>) -> Vec<
     }
     let hand_overs = observed.hand_overs.iter();
     let hand_overs = hand_overs.filter(|(id, _)| is_inside(trace.calls[**id].start_ns));
+    let hand_overs = hand_overs.filter(|(id, hand_over)| {
+        let (call, since_ns) = (&trace.calls[**id], trace.calls[hand_over.from].end_ns);
+        !observed.wakes.any_in(call.thread, since_ns..call.start_ns)
+    });
+    let wakes = observed.wakes.all.iter();
+    let sleeps = wakes
+        .filter(|w| is_inside(w.span.end))
+        .map(|wake| HostWait {
+            thread: wake.thread,
+            span: wake.span.clone(),
+            place: Place::Sleep(wake.stack),
+            sources: SmallVec::from_slice(&[Source::Op(wake.op)]),
+        });
     let between_calls = hand_overs.map(|(&id, hand_over)| {
         let call = &trace.calls[id];
         let since_ns = hand_over.previous.map_or(0, |own| trace.calls[own].end_ns);
         HostWait {
             thread: call.thread,
             span: since_ns..call.start_ns,
-            call: None,
+            place: Place::Unknown,
             sources: SmallVec::from_slice(&[Source::Call(hand_over.from)]),
         }
     });
-    let mut waits: Vec<HostWait> = in_calls.into_values().chain(between_calls).collect();
-    waits.sort_unstable_by_key(|wait| (wait.span.end, wait.span.start, wait.thread, wait.call));
+    let mut waits: Vec<HostWait> =
+        (in_calls.into_values().chain(between_calls).chain(sleeps)).collect();
+    waits.sort_unstable_by_key(|wait| (wait.span.end, wait.span.start, wait.thread, wait.place));
     waits
 }
 
@@ -125,7 +147,11 @@ impl<'a, E: Edits> Threads<'a, E> {
 impl<E: Edits> Pass<'_, E> {
     pub(super) fn host_wait(&mut self, wait: &HostWait) {
         let (thread, end_ns) = (wait.thread, wait.span.end);
-        let blocks = wait.call.is_none_or(|call| self.edits.blocks(call));
+        let blocks = match wait.place {
+            Place::Unknown => true,
+            Place::Call(call) => self.edits.blocks(call),
+            Place::Sleep(stack) => self.edits.sleeps_at(stack),
+        };
         let sources = wait
             .sources
             .iter()

@@ -13,7 +13,7 @@ use crate::timed::{Finishes, LAUNCH_LATENCY_NS, Schedule, has_times};
 use host::{HostWait, Threads};
 use smallvec::SmallVec;
 use std::ops::Range;
-use streamscope_trace::{CallId, OpId, ProcessId, Table, ThreadId};
+use streamscope_trace::{CallId, OpId, ProcessId, StackId, Table, ThreadId};
 
 /// From the end of an operation to the start of one that waited for it.
 pub(crate) const DEVICE_LATENCY_NS: i64 = 1_000;
@@ -50,6 +50,11 @@ pub trait Edits {
 
     /// Whether this outermost call still waits for the device.
     fn blocks(&self, _call: CallId) -> bool {
+        true
+    }
+
+    /// Whether threads still sleep here until the device wakes them.
+    fn sleeps_at(&self, _stack: StackId) -> bool {
         true
     }
 }

@@ -3,6 +3,7 @@
 mod finishes;
 mod host_copies;
 mod observed;
+mod wakes;
 
 pub(crate) use finishes::{Done, Finishes, has_times, takes_time};
 pub use host_copies::time_host_copies;

@@ -1,5 +1,6 @@
 //! Dependencies that only the times show, and that CUDA does not promise.
 
+use super::wakes::Wakes;
 use rustc_hash::{FxHashMap, FxHashSet};
 use streamscope_trace::{CallId, OpId, Table, Trace};
 
@@ -27,6 +28,7 @@ pub struct Observed {
     /// Calls that follow a silence of their thread in which another thread was at work, each with
     /// that thread's last call.
     pub hand_overs: FxHashMap<CallId, HandOver>,
+    pub wakes: Wakes,
     /// Outermost calls that submitted or awaited work, unlike those of a watchdog that only polls.
     pub is_active: Table<CallId, bool>,
 }
@@ -46,6 +48,7 @@ impl Observed {
             queued_behind: FxHashMap::default(),
             behind_blind_wait: FxHashSet::default(),
             hand_overs: FxHashMap::default(),
+            wakes: Wakes::of(trace),
             is_active: vec![false; trace.calls.len()].into(),
         }
     }

@@ -20,7 +20,7 @@ pub(crate) fn kernel(s: &mut Scenario, stream: StreamId, name: &str, work_ns: i6
     s.kernel(stream, name, &[])
 }
 
-fn host_function(s: &mut Scenario, stream: StreamId, name: &str, work_ns: i64) -> OpId {
+pub(crate) fn host_function(s: &mut Scenario, stream: StreamId, name: &str, work_ns: i64) -> OpId {
     s.work_ns = work_ns;
     let call = s.call("cudaLaunchHostFunc");
     s.submit(call, stream, name, WorkKind::HostFunction, &[])
