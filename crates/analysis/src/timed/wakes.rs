@@ -47,7 +47,7 @@ fn for_each_sleep(trace: &Trace, mut visit: impl FnMut(ThreadId, Range<i64>, Sta
         };
         let later = &own[own.partition_point(|call| call.end <= since_ns)..];
         let inside = later.iter().take_while(|call| call.start < sample.time_ns);
-        for awake in inside.cloned().chain([sample.time_ns..sample.time_ns]) {
+        for awake in inside.cloned().chain(Some(sample.time_ns..sample.time_ns)) {
             if awake.start - since_ns >= LEAST_SLEEP_NS {
                 visit(sample.thread, since_ns..awake.start, stack);
             }
