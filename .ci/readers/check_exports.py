@@ -45,8 +45,8 @@ def check_parquet(trace: Path, stats: Any, report: Any) -> None:
 
     slowest, delays, stalls = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     answers = [duckdb.execute(sql).fetchall() for sql in (slowest, delays, stalls)]
-    kernel_ns = total(stats["kernels"]).ns
-    expect("the manual's kernel time", round(sum(row[2] for row in answers[0]) * 1e6), kernel_ns)
+    waited_ns = sum(row["waited_ns"] for row in report["collectives"])
+    expect("the manual's waits for ranks", round(sum(row[2] for row in answers[0]) * 1e6), waited_ns)
     expect("the manual's launches", sum(row[1] for row in answers[1]), total(stats["kernels"]).spans)
     expect("the manual's stalls", round(sum(row[-1] for row in answers[2]) * 1e6), lost_ns)
 

@@ -200,7 +200,10 @@ impl Report<'_> {
     pub(crate) fn ranks_sentence(&self) -> Option<String> {
         let ranks = &self.analysis.ranks;
         let sum = |of: fn(&Rank) -> i64| ranks.rows.iter().map(of).sum::<i64>();
-        let (waited_ns, period_ns) = (sum(|row| row.waited_ns), sum(|row| row.period_ns));
+        let (waited_ns, period_ns) = (
+            sum(|row| row.waited_ns),
+            ranks.period_ns * ranks.rows.len() as i64,
+        );
         let in_nccl_ns = waited_ns + sum(|row| row.transfer_ns);
         if in_nccl_ns == 0 || !self.has_true_timings() {
             return None;
@@ -214,7 +217,7 @@ impl Report<'_> {
             Some(row) => format!(
                 ". The straggler is {}: the others wait {}{} for it",
                 of_devices(self.trace, &[row.device]),
-                duration(row.delayed_ns / row.steps as i64),
+                duration(row.delayed_ns / ranks.steps as i64),
                 self.per_step_phrase()
             ),
             None if ranks.rows.iter().all(|row| row.matched == 0) => String::new(),
@@ -255,7 +258,6 @@ impl Report<'_> {
         }
         let heading = [
             "",
-            "step",
             "compute",
             "transfer",
             "overlapped",
@@ -264,10 +266,9 @@ impl Report<'_> {
             "comes last",
         ];
         let rows = shown.iter().map(|row| {
-            let time = |ns: i64| duration(ns / row.steps as i64);
+            let time = |ns: i64| duration(ns / self.analysis.ranks.steps as i64);
             [
                 of_devices(self.trace, &[row.device]),
-                time(row.period_ns),
                 time(row.compute_ns),
                 time(row.transfer_ns),
                 percent(row.overlapped_ns, row.transfer_ns),

@@ -174,7 +174,11 @@ impl Report<'_> {
     fn unfinished_call(&self, id: CallId) -> String {
         let (trace, waits) = (self.trace, &self.analysis.waits.waits);
         let call = &trace.calls[id];
-        let who = phrases::thread(trace, call.thread);
+        let mut who = phrases::thread(trace, call.thread);
+        if trace.cuda_processes().nth(1).is_some() {
+            let process = trace.threads[call.thread].process;
+            who += &format!(" of {}", crate::named_ranks(trace, [(process, None)]));
+        }
         let (name, site) = (phrases::name(trace, call.name), self.site(call.stack));
         let lasted = duration(call.end_ns - call.start_ns);
         let wait = waits.binary_search_by_key(&Subject::Call(id), |wait| wait.waiter);

@@ -158,7 +158,10 @@ fn are_alike(a: &Part, b: &Part) -> bool {
 fn fill(partners: &mut [Option<i64>], own: &[Part], leader: &[Part]) {
     let offset = |(at, partner): (usize, &Option<i64>)| Some((at, (*partner)? - at as i64));
     let known = Vec::from_iter(partners.iter().enumerate().filter_map(offset));
-    let (Some(&first), Some(&last)) = (known.first(), known.last()) else {
+    // Small sends are over before their receives begin.
+    let may_be_apart = |part: &Part| !part.kind.holds_all() || part.span.is_none();
+    let in_order = (own.len() == leader.len() && own.iter().all(may_be_apart)).then_some(&(0, 0));
+    let Some((&first, &last)) = known.first().or(in_order).zip(known.last().or(in_order)) else {
         return;
     };
     let between = known.windows(2).filter(|pair| pair[0].1 == pair[1].1);

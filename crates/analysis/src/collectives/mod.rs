@@ -4,7 +4,9 @@
 //! them into [`Meeting`]s. A meeting is the graph's edge from the start of every part to the end of
 //! every other. [`ranks`] sums them up, and [`stuck`] says why one never came about.
 
+mod buffers;
 mod clocks;
+mod inside;
 mod kind;
 mod matching;
 mod ranks;
@@ -14,9 +16,10 @@ pub(crate) mod stuck;
 mod tests;
 mod vocabulary;
 
+pub(crate) use inside::Inside;
 pub use kind::Kind;
 pub use ranks::{Group, Rank, Ranks, Share, Totals};
-pub use stuck::{Absent, Caller, Mismatch, Request, Stuck, Wait, Whereabouts};
+pub use stuck::{Absent, Caller, Mismatch, Oddity, Request, Stuck, Wait, Whereabouts};
 pub use vocabulary::is_nccl_kernel;
 
 use std::ops::Range;
@@ -174,10 +177,11 @@ impl Part {
 }
 
 /// Completes a trace that was just loaded with what its collectives tell: the ranks of processes
-/// that have none, and how the clocks of its hosts differ.
+/// that have none, what NCCL's kernels touch, and how the clocks of its hosts differ.
 pub fn complete(trace: &mut Trace) {
     let all = Collectives::of(trace);
     name_ranks(trace, &all);
+    buffers::describe(trace, &all);
     clocks::line_up(trace, &all);
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Collectives, Kind, Meeting, Part, is_nccl_kernel};
 use crate::stats::{BusyTime, device_of, runs_on_device};
-use crate::steps::Steps;
+use crate::steps::{Source, Steps};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use std::cmp::Reverse;
@@ -18,9 +18,6 @@ const NOTABLE_PERCENT: i64 = 1;
 pub struct Rank {
     pub process: ProcessId,
     pub device: DeviceId,
-    /// How many steps the times are the sums of, and how long those took.
-    pub steps: usize,
-    pub period_ns: i64,
     /// While it ran any copy, or any kernel but NCCL's.
     pub compute_ns: i64,
     /// While it ran NCCL's kernels and waited in none.
@@ -75,6 +72,9 @@ pub struct Group {
 /// Who waited for whom.
 #[derive(Debug, Clone, Default)]
 pub struct Ranks {
+    /// How many steps the rows are the sums of, and how long those took.
+    pub steps: usize,
+    pub period_ns: i64,
     /// Each GPU that communicated, by rank.
     pub rows: Vec<Rank>,
     /// The longest in NCCL first.
@@ -150,56 +150,47 @@ impl Group {
 }
 
 impl Ranks {
-    /// A process that has no steps counts with all its time, or with that of one which has.
+    /// The steps of the first rank that has any stand for all, so that the sums agree.
     pub fn of(trace: &Trace, all: &Collectives, all_steps: &[Steps]) -> Self {
+        if all.parts.is_empty() {
+            return Self::default();
+        }
         let mut parts: Table<DeviceId, Vec<u32>> = vec![Vec::new(); trace.devices.len()].into();
         for (index, part) in (0..).zip(&all.parts) {
             if let Some(device) = part.device {
                 parts[device].push(index);
             }
         }
-        if all.parts.is_empty() {
-            return Self::default();
-        }
-        let steps_of = |process: ProcessId| {
-            let own = all_steps.binary_search_by_key(&process, |steps| steps.process);
-            all_steps.get(own.unwrap_or(0))
+        let is_rank = |steps: &&Steps| {
+            all.members
+                .iter()
+                .any(|member| member.process == steps.process)
         };
-        let whole = 0..if all_steps.is_empty() {
-            trace.end_ns() + 1
-        } else {
-            0
-        };
-        let periods = trace
-            .processes
-            .keys()
-            .map(|p| steps_of(p).map_or(whole.clone(), Steps::period));
-        let periods: Table<ProcessId, _> = periods.collect();
+        let steps =
+            (all_steps.iter().filter(is_rank)).min_by_key(|steps| steps.source == Source::Whole);
+        let period = steps.map_or_else(|| 0..trace.end_ns() + 1, Steps::period);
         let mut ranks = Self {
+            steps: steps.map_or(1, Steps::count),
+            period_ns: period.end - period.start,
             overlapped_ns: vec![0; all.parts.len()],
             ..Self::default()
         };
         for (device, ops) in computing(trace, &parts).into_iter_enumerated() {
-            let process = trace.devices[device].process;
             if !parts[device].is_empty() {
                 let spans = ops
                     .iter()
                     .map(|&op| trace.ops[op].start_ns..trace.ops[op].end_ns);
-                let (busy, steps) = (
-                    BusyTime::new(spans.collect()),
-                    steps_of(process).map_or(1, Steps::count),
-                );
                 ranks.add_row(
                     all,
-                    (process, device),
+                    device,
                     &parts[device],
-                    &busy,
-                    (steps, &periods[process]),
+                    &BusyTime::new(spans.collect()),
+                    &period,
                 );
             }
         }
         (ranks.rows).sort_by_key(|row| (trace.processes[row.process].rank, row.device));
-        ranks.add_meetings(trace, all, &periods);
+        ranks.add_meetings(trace, all, &period);
         ranks.straggler = ranks.find_straggler();
         ranks
     }
@@ -207,10 +198,10 @@ impl Ranks {
     fn add_row(
         &mut self,
         all: &Collectives,
-        (process, device): (ProcessId, DeviceId),
+        device: DeviceId,
         parts: &[u32],
         computing: &BusyTime,
-        (steps, period): (usize, &Range<i64>),
+        period: &Range<i64>,
     ) {
         for &index in parts {
             let span = all.part(index).span.clone();
@@ -225,10 +216,8 @@ impl Ranks {
             (union.within(period.clone()), beside.sum::<i64>())
         });
         self.rows.push(Rank {
-            process,
+            process: all.part(parts[0]).process,
             device,
-            steps,
-            period_ns: period.end - period.start,
             compute_ns: computing.within(period.clone()),
             transfer_ns: in_nccl.0 - waiting.0,
             overlapped_ns: in_nccl.1 - waiting.1,
@@ -239,12 +228,7 @@ impl Ranks {
         });
     }
 
-    fn add_meetings(
-        &mut self,
-        trace: &Trace,
-        all: &Collectives,
-        periods: &Table<ProcessId, Range<i64>>,
-    ) {
+    fn add_meetings(&mut self, trace: &Trace, all: &Collectives, period: &Range<i64>) {
         let mut rows: Table<DeviceId, usize> = vec![0; trace.devices.len()].into();
         (self.rows.iter().enumerate()).for_each(|(index, row)| rows[row.device] = index);
         let mut groups: IndexMap<_, Group, FxBuildHasher> = IndexMap::default();
@@ -264,7 +248,7 @@ impl Ranks {
             });
             group.stack = trace.ops[example].stack;
             group.all.add(all, meeting, &self.overlapped_ns);
-            if !(meeting.met_ns).is_some_and(|ns| periods[parts[0].process].contains(&ns)) {
+            if !(meeting.met_ns).is_some_and(|ns| period.contains(&ns)) {
                 continue;
             }
             group.in_steps.add(all, meeting, &self.overlapped_ns);
@@ -294,7 +278,7 @@ impl Ranks {
             &self.rows[worst],
             &self.rows[*order.get(order.len().saturating_sub(1) / 2)?],
         );
-        let least_ns = (row.period_ns / 100 * NOTABLE_PERCENT).max(2 * usual.delayed_ns);
+        let least_ns = (self.period_ns / 100 * NOTABLE_PERCENT).max(2 * usual.delayed_ns);
         (row.delayed_ns > least_ns).then_some(worst)
     }
 

@@ -243,7 +243,9 @@ impl<'t> Reader<'t> {
             communicator: (parameters.and_then(Arguments::communicator)).or_else(remembered),
             bytes: stated
                 .and_then(|_| parameters?.profiled_bytes(kind))
-                .or_else(input_bytes),
+                .or_else(input_bytes)
+                // A barrier is a small AllReduce, and is said to have no elements.
+                .filter(|&bytes| bytes > 0),
             peer: parameters.and_then(Arguments::peer),
             call: launched_ns..launched_ns,
             is_exact: false,

@@ -1,14 +1,16 @@
 //! The findings on collectives that ranks call differently, or wait in for good.
 
 use super::{Finding, FindingKind, Rule, Severity, Verdict};
-use crate::collectives::{Caller, Collectives, Mismatch, Stuck, Whereabouts, stuck};
+use crate::Subject;
+use crate::collectives::{Caller, Collectives, Inside, Mismatch, Stuck, Whereabouts, stuck};
+use std::cell::LazyCell;
 use streamscope_trace::Trace;
 
 /// The lines of more ranks than this are not shown.
 const MOST_AT_FAULT: usize = 4;
 
 impl Mismatch {
-    /// One rank of each side, the commonest side first.
+    /// One rank of each side.
     pub fn at_fault(&self) -> impl Iterator<Item = Caller> {
         (self.sides.iter().take(MOST_AT_FAULT)).map(|(_, callers)| callers[0])
     }
@@ -43,4 +45,19 @@ pub fn find(trace: &Trace, all: &Collectives) -> impl Iterator<Item = Finding> {
             ..Finding::misuse(Rule::StuckCollective, severity, at_fault, verdict)
         }
     }))
+}
+
+/// NCCL waits on its own events before it first records them, and nobody can act on that.
+pub fn drop_notes_on_nccl(trace: &Trace, findings: &mut Vec<Finding>) {
+    let inside = LazyCell::new(|| Inside::of(trace));
+    let is_nccls = |subject: &Subject| {
+        let call = match *subject {
+            Subject::Op(op) => trace.ops[op].call,
+            Subject::Call(call) => Some(call),
+            Subject::HostEvent(_) => None,
+        };
+        let call = call.map(|call| &trace.calls[call]);
+        call.is_some_and(|call| inside.has(trace.threads[call.thread].process, call.start_ns))
+    };
+    findings.retain(|finding| !(finding.in_library && finding.at_fault.iter().all(is_nccls)));
 }

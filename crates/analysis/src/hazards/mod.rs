@@ -128,6 +128,7 @@ pub fn find(trace: &Trace, graph: &Graph) -> Hazards {
         finding.in_library |= stacks.all(|stack| is_wholly_foreign(trace, stack));
         finding.in_library &= finding.severity == Severity::Note;
     }
+    collectives::drop_notes_on_nccl(trace, &mut findings);
     findings.sort_by_key(|f| (Reverse(f.severity), f.in_library, first_seen_ns(trace, f)));
     Hazards {
         findings,

@@ -13,6 +13,8 @@ use streamscope_trace::{CallId, OpId, SliceKind, StackId, ThreadId, Trace, WorkK
 
 /// Of longer runs, only about this many operations from the middle are replayed.
 const MOST_OPS: usize = 60_000;
+/// And as many again for each further process, up to so many.
+const MOST_RANKS: usize = 16;
 /// Between two nodes of a CUDA graph, beyond what CUPTI counts as the kernels' own time.
 const GRAPH_LATENCY_NS: i64 = 100;
 /// A kernel of this many blocks leaves no room for another beside it.
@@ -142,7 +144,9 @@ fn sample(trace: &Trace, steps: &Steps) -> [Range<i64>; 2] {
         before(steps.host_ns[0]),
         before(steps.host_ns[steps.count()]),
     );
-    let kept = (steps.count() * MOST_OPS / (end - first).max(1)).min(steps.count());
+    // The other ranks' operations are replayed too, and must not crowd out whole steps.
+    let most = MOST_OPS * trace.cuda_processes().take(MOST_RANKS).count().max(1);
+    let kept = (steps.count() * most / (end - first).max(1)).min(steps.count());
     if kept > 0 {
         let start = (steps.count() - kept) / 2;
         return [&steps.host_ns, &steps.done_ns].map(|times| times[start]..times[start + kept]);

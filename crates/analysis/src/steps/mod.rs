@@ -9,7 +9,9 @@ mod tests;
 use crate::order::submitted_ns;
 use crate::stats::runs_on_device;
 use std::ops::Range;
-use streamscope_trace::{CallId, NameId, OpId, ProcessId, SliceId, Table, ThreadId, Timing, Trace};
+use streamscope_trace::{
+    CallId, Ending, NameId, OpId, ProcessId, SliceId, Table, ThreadId, Timing, Trace,
+};
 
 /// A step that takes this many hundredths of the median is slow.
 const SLOW_PERCENT: i64 = 125;
@@ -186,6 +188,21 @@ impl Steps {
         Some(self)
     }
 
+    /// The step in which a run hung says nothing of its pace.
+    fn without_hang(mut self, trace: &Trace) -> Self {
+        const HUNG_FROM_MEDIANS: i64 = 10;
+        let has_ended_well = matches!(trace.run.ending, Some(Ending::Exit(Some(0) | None)));
+        let last_ns = self.lengths_ns().last().unwrap_or(0);
+        if !has_ended_well
+            && trace.capabilities(self.process).ending
+            && last_ns / HUNG_FROM_MEDIANS > self.median_ns()
+        {
+            self.host_ns.pop();
+            self.done_ns.pop();
+        }
+        self
+    }
+
     /// How many steps are warm-up: those up to the last early one that is slow and has no like
     /// later on, and any slow ones right after it.
     pub(crate) fn warm_up(&self) -> usize {
@@ -276,6 +293,11 @@ fn of_process(
     let all = first_call.start_ns.max(own.start)..end_ns.min(own.end);
     let found = known.or_else(|| excerpt::own(trace, found?));
     let found = found.or_else(|| (all.start <= all.end).then(|| steps(whole(all))))?;
+    let found = if focus.is_in_time() {
+        found
+    } else {
+        found.without_hang(trace)
+    };
     let position = |number: usize| number.saturating_sub(found.first_number);
     let kept = match &focus.steps {
         Some(numbers) => position(numbers.start)..position(numbers.end),

@@ -1,5 +1,6 @@
 //! Parquet tables in Hive's layout: `calls/rank=3/part-0.parquet`.
 
+mod collectives;
 mod tables;
 mod tracks;
 mod writer;
@@ -9,7 +10,7 @@ use std::io;
 use std::path::Path;
 use streamscope_report::Words;
 
-const TABLES: [&str; 8] = [
+const TABLES: [&str; 9] = [
     "calls",
     "operations",
     "ranges",
@@ -18,6 +19,7 @@ const TABLES: [&str; 8] = [
     "processes",
     "samples",
     "counters",
+    "collectives",
 ];
 
 /// Writes every table into `folder`, which must be empty.
@@ -35,6 +37,7 @@ pub fn export(source: Source, folder: &Path) -> io::Result<()> {
         tables::processes(source),
         tracks::samples(source, &sample_ends_ns),
         tracks::counters(source, &reading_ends_ns),
+        collectives::collectives(source),
     ];
     let all_rows = tables.iter().map(|table| table.rows).sum::<usize>().max(1);
     let mut rows_before = 0;

@@ -1,17 +1,19 @@
 //! The wording of collectives that ranks call differently, or wait in for good.
 
 use super::Sentences;
+use super::conflict::Case;
+use crate::dialect::Dialect;
 use crate::phrases::name;
 use crate::ranks::named_ranks;
 use crate::run_facts::ending_phrase;
 use streamscope_analysis::Subject;
 use streamscope_analysis::collectives::{
-    Absent, Caller, Kind, Mismatch, Request, Stuck, Wait, Whereabouts,
+    Absent, Caller, Kind, Mismatch, Oddity, Request, Stuck, Wait, Whereabouts, is_nccl_kernel,
 };
-use streamscope_analysis::hazards::Verdict;
+use streamscope_analysis::hazards::{Conflict, Fix, Verdict};
 use streamscope_trace::names::file_name;
 use streamscope_trace::units::{bytes, duration};
-use streamscope_trace::{Outcome, StackId, Trace};
+use streamscope_trace::{Op, OpId, Outcome, StackId, StreamKind, Trace, WorkKind};
 
 /// How many waits, and how many ranks that one waits for, a sentence names.
 const MOST_NAMED: usize = 4;
@@ -63,6 +65,7 @@ pub fn mismatch(trace: &Trace, mismatch: &Mismatch) -> Sentences {
     let Mismatch {
         number,
         sides,
+        oddity,
         hung_ns,
     } = mismatch;
     let sides = &sides[..mismatch.at_fault().count()];
@@ -95,10 +98,25 @@ pub fn mismatch(trace: &Trace, mismatch: &Mismatch) -> Sentences {
             format!("the job had hung for {} when the trace ended", duration(ns)),
         )
     });
+    let clue = oddity.map(|oddity| {
+        let (first, last) = (&sides[0].1, &sides[sides.len() - 1].1);
+        let place = at(trace, last[0].stack);
+        match oddity {
+            Oddity::Skipped => format!(
+                "going by the calls before, {} skipped the one{place}",
+                who(trace, first)
+            ),
+            Oddity::Unusual => format!(
+                "going by the calls before, that of {}{place} is the odd one",
+                who(trace, last)
+            ),
+        }
+    });
+    let details = clue.map(|text| ("clue", text)).into_iter();
     Sentences {
         message: format!("{what}: {}", Vec::from_iter(located).join("; ")),
         labels: sides.iter().map(calls).collect(),
-        details: [("why", why.into())].into_iter().chain(hung).collect(),
+        details: details.chain([("why", why.into())]).chain(hung).collect(),
         fix: match is_message {
             true => "receive each message in the order in which it is sent, and with its size",
             false => "make every rank call the same collectives in the same order: one has skipped or added a call here, or its tensor has another shape",
@@ -257,4 +275,36 @@ fn fix(stuck: &Stuck) -> &'static str {
     } else {
         "make every rank call it: look for a branch or an early exit that only some ranks take, or for what holds that rank up"
     }
+}
+
+/// PyTorch runs an asynchronous collective on a stream of its own, which the program cannot name:
+/// the way to wait for it is its work object.
+pub fn missing_wait(case: &Case, fix: Fix, sentences: &mut Sentences) {
+    let (trace, Conflict { earlier, later, .. }) = (case.trace, case.conflict);
+    let is_nccl = |op: &OpId| is_nccl_kernel(trace, trace.work(*op));
+    let Some(op) = earlier.op.filter(is_nccl) else {
+        return;
+    };
+    let stream = trace.ops[op].stream;
+    let is_other_work = |other: &Op| {
+        let work = &trace.works[other.work];
+        other.stream == stream
+            && matches!(work.kind, WorkKind::Kernel(_))
+            && !is_nccl_kernel(trace, work)
+    };
+    if !matches!(case.dialect, Dialect::PyTorch | Dialect::Triton)
+        || !matches!(fix, Fix::StreamWait(_))
+        || trace.streams[stream].kind == StreamKind::Legacy
+        || trace.ops.iter().any(is_other_work)
+    {
+        return;
+    }
+    let [made, used] = [earlier, later].map(|party| at(trace, party.stack(trace)));
+    sentences.related.clear();
+    sentences.details.retain(|detail| detail.0 != "why");
+    let why = "the call only starts the collective, on another stream: its tensors are NCCL's until it has been waited for";
+    (sentences.details).insert(sentences.details.len().min(1), ("why", why.into()));
+    sentences.fix = format!(
+        "before the use{used}, call `wait()` on what the collective{made} returns (`async_op=True`); on a stream of your own, `wait_stream` it"
+    );
 }

@@ -36,13 +36,15 @@ pub fn word(trace: &Trace, dialects: &Dialects, explanation: &Explanation) -> Se
     details.extend(case.evidence().map(|text| ("evidence", text.into())));
     details.extend((explanation.in_this_run).map(|lead| ("in this run", case.this_run(lead))));
     let clues = explanation.clues.iter();
-    Sentences {
+    let mut sentences = Sentences {
         message: case.message(),
         labels: vec![case.label(false), case.label(true)],
         related: (clues.map(|&(subject, clue)| (subject, case.clue(subject, clue)))).collect(),
         details,
         fix: case.fix(explanation.fix, explanation.also_reversed),
-    }
+    };
+    super::collectives::missing_wait(&case, explanation.fix, &mut sentences);
+    sentences
 }
 
 /// A CPU access has the stream of the host function that made it.

@@ -98,8 +98,8 @@ pub fn fields<'a>(report: &'a Report) -> Fields<'a> {
     let rows = ranks.rows.iter().enumerate().map(|(index, row)| Rank {
         place: place(trace, row.device),
         is_straggler: ranks.straggler == Some(index),
-        steps: row.steps,
-        period_ns: row.period_ns,
+        steps: ranks.steps,
+        period_ns: ranks.period_ns,
         compute_ns: row.compute_ns,
         transfer_ns: row.transfer_ns,
         overlapped_ns: row.overlapped_ns,

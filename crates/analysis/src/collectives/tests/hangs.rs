@@ -143,6 +143,32 @@ fn the_first_difference_is_the_mismatch_even_if_the_job_goes_on() {
 }
 
 #[test]
+fn the_calls_before_a_mismatch_tell_a_skipped_one_from_an_added_one() {
+    for (odd, oddity, at_fault) in [(16, Oddity::Skipped, 8), (24, Oddity::Unusual, 24)] {
+        let mut job = started(2);
+        for bytes in [[4, 4], [8, 8], [16, 16], [4, 4], [8, odd]] {
+            let kernels =
+                [0, 1].map(|rank| call(&mut job, rank, bytes[rank] as u32, WORLD, bytes[rank]));
+            job.meet(&kernels, MS);
+        }
+        let trace = job.finish();
+        let mismatch = find(&trace).0.remove(0);
+        let primary = line(&trace, mismatch.at_fault().last().unwrap().stack);
+        assert_eq!((mismatch.oddity, primary), (Some(oddity), at_fault));
+    }
+}
+
+#[test]
+fn a_rank_that_ctrl_c_ended_early_is_placed_where_it_stood_before() {
+    let mut job = with_one_absent(END_NS);
+    job.rank(1).now_ns = 3_000 * MS;
+    job.sample(1, 88, Ended);
+    let mut trace = job.finish();
+    trace.processes.raw[1].ending = Some(Ending::Exit(Some(1)));
+    assert_eq!(chain(&trace).unwrap().1[0].1, [(1, Whereabouts::Seen, 88)]);
+}
+
+#[test]
 fn a_skipped_call_of_the_same_size_shows_where_the_lines_part() {
     let mut job = started(2);
     for [first, second] in [[10, 11], [11, 10], [10, 11]] {

@@ -1,3 +1,4 @@
+mod buffers;
 mod hangs;
 mod matching;
 mod stragglers;

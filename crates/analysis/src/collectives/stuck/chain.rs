@@ -1,227 +1,14 @@
-//! Collectives that ranks called differently, or that never came about.
+//! Who waits for whom at the end of a run.
 
-use super::{Collectives, Kind, Meeting, Part, Series};
-use crate::Subject;
+use super::{Absent, Caller, HUNG_NS, Request, Scene, Stuck, Wait, Whereabouts};
+use crate::collectives::{Meeting, Part, Series};
 use crate::hazards::Severity;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cmp::Reverse;
-use streamscope_trace::{
-    CallId, DeviceId, Ending, GapCause, Outcome, ProcessId, StackId, Table, ThreadId, ThreadState,
-    Timing, Trace,
-};
+use streamscope_trace::{Ending, ProcessId};
 
-/// A rank that had waited for less than this when the trace ended may only have been early.
-const HUNG_NS: i64 = 1_000_000_000;
-/// How a job is told to stop, so these do not say that a rank ended by itself.
-const STOP_SIGNALS: [i32; 2] = [2, 15];
-
-/// A rank, and a place in its program.
-#[derive(Debug, Clone, Copy)]
-pub struct Caller {
-    pub process: ProcessId,
-    pub device: Option<DeviceId>,
-    /// NCCL's kernel, or else the rank's last call.
-    pub subject: Subject,
-    pub stack: Option<StackId>,
-}
-
-/// What a call asked of NCCL.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Request {
-    pub kind: Kind,
-    pub bytes: Option<u64>,
-    pub peer: Option<u32>,
-}
-
-/// The first call of a series on which the ranks disagree.
-#[derive(Debug, Clone)]
-pub struct Mismatch {
-    pub number: u32,
-    /// What most ranks asked for comes first.
-    pub sides: Vec<(Request, Vec<Caller>)>,
-    /// For how long a rank had been waiting, in this or a later call, when the trace ended.
-    pub hung_ns: Option<i64>,
-}
-
-/// Where a rank was while others waited for it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Whereabouts {
-    /// An index into [`Stuck::waits`].
-    Waiting(usize),
-    Ended(Option<Ending>),
-    /// Its stack is where it spent most of that time.
-    Seen,
-    /// Its stack is that of its last call.
-    Unseen,
-}
-
-/// A rank that others wait for.
-#[derive(Debug, Clone, Copy)]
-pub struct Absent {
-    pub rank: Caller,
-    /// It made the call, behind one that has not finished.
-    pub has_called: bool,
-    pub whereabouts: Whereabouts,
-}
-
-/// One call that some ranks are waiting in.
-#[derive(Debug, Clone)]
-pub struct Wait {
-    /// None for the creation of the first communicator.
-    pub request: Option<Request>,
-    pub number: Option<u32>,
-    pub waiting: Vec<Caller>,
-    pub waited_ns: i64,
-    pub absent: Vec<Absent>,
-    /// How many of its ranks are not in the trace.
-    pub unrecorded: u32,
-    /// Since which call, and where, a waiting and an absent rank have called from different lines.
-    pub diverged: Option<(u32, [Caller; 2])>,
-}
-
-/// The chain of waits at the end of a run.
-#[derive(Debug, Clone)]
-pub struct Stuck {
-    /// Each comes before those that it leads to, unless they form a cycle.
-    pub waits: Vec<Wait>,
-    pub is_cycle: bool,
-    pub severity: Severity,
-}
-
-/// How things stood in one process when the trace ended.
-#[derive(Clone, Default)]
-struct Ended {
-    last_call: Option<CallId>,
-    blocked_in: Option<CallId>,
-    /// When its GPU last finished anything.
-    progress_ns: i64,
-    /// When its recording last resumed, or `i64::MAX` if it never did.
-    whole_since_ns: i64,
-    /// Its last checkpoint, if it never said how it ended.
-    cut_ns: Option<i64>,
-}
-
-struct Scene<'a> {
-    trace: &'a Trace,
-    all: &'a Collectives,
-    end_ns: i64,
-    is_clean: bool,
-    processes: Table<ProcessId, Ended>,
-}
-
-/// A mismatch explains a hang, so there is at most one of the two results.
-pub fn find(trace: &Trace, all: &Collectives) -> (Vec<Mismatch>, Option<Stuck>) {
-    if all.parts.is_empty() && all.creations.is_empty() {
-        return (Vec::new(), None);
-    }
-    let scene = Scene::of(trace, all);
-    let stuck = scene.stuck();
-    let hung_ns = stuck.as_ref().map(|stuck| stuck.waits[0].waited_ns);
-    let series =
-        (all.meetings).chunk_by(|a, b| (a.communicator, a.series) == (b.communicator, b.series));
-    let firsts = series.filter_map(|series| series.iter().find_map(|m| scene.mismatch(m, hung_ns)));
-    let mismatches = Vec::from_iter(firsts);
-    let stuck = stuck.filter(|_| mismatches.is_empty());
-    (mismatches, stuck)
-}
-
-impl Request {
-    fn of(part: &Part) -> Self {
-        let Part {
-            kind, bytes, peer, ..
-        } = *part;
-        Self { kind, bytes, peer }
-    }
-}
-
-impl<'a> Scene<'a> {
-    fn of(trace: &'a Trace, all: &'a Collectives) -> Self {
-        let mut processes: Table<_, _> = vec![Ended::default(); trace.processes.len()].into();
-        for (id, call) in trace.calls.iter_enumerated().filter(|(_, c)| c.depth == 0) {
-            let process = &mut processes[trace.threads[call.thread].process];
-            // A watchdog's calls come from no line of the program.
-            let has_site = |call: CallId| trace.stacks.site(trace.calls[call].stack).is_some();
-            if has_site(id) || !process.last_call.is_some_and(has_site) {
-                process.last_call = Some(id);
-            }
-            if call.outcome == Outcome::UNFINISHED && call.end_ns - call.start_ns >= HUNG_NS / 2 {
-                process.blocked_in = process.blocked_in.or(Some(id));
-            }
-        }
-        for op in trace.ops.iter().filter(|op| op.timing == Timing::Timed) {
-            let progress_ns = &mut processes[trace.process_of(op.stream)].progress_ns;
-            *progress_ns = op.end_ns.max(*progress_ns);
-        }
-        for gap in &trace.losses.gaps {
-            let process = &mut processes[gap.process];
-            match gap.cause {
-                GapCause::Cut => process.cut_ns = Some(gap.start_ns),
-                _ => process.whole_since_ns = process.whole_since_ns.max(gap.end_ns),
-            }
-        }
-        let checkpoints = processes.iter().filter_map(|process| process.cut_ns);
-        let has_exited = |ending| matches!(ending, Some(Ending::Exit(Some(0) | None)));
-        Self {
-            trace,
-            all,
-            end_ns: checkpoints.fold(trace.end_ns(), i64::max),
-            is_clean: match trace.run.ending {
-                None => trace.cuda_processes().all(|(_, p)| has_exited(p.ending)),
-                ending => has_exited(ending),
-            },
-            processes,
-        }
-    }
-
-    fn mismatch(&self, meeting: &Meeting, hung_ns: Option<i64>) -> Option<Mismatch> {
-        let (number, parts) = (meeting.number?, self.all.parts_of(meeting));
-        let terms = |part: &Part| match meeting.series {
-            Series::Between(..) => (None, part.bytes, None),
-            _ => (Some(part.kind), part.bytes, part.peer),
-        };
-        // The size of an all-to-all is unknown to a rank that lacks the number of ranks.
-        let is_stated = parts
-            .iter()
-            .all(|part| part.is_exact && part.bytes.is_some());
-        if !is_stated || parts.iter().all(|part| terms(part) == terms(&parts[0])) {
-            return None;
-        }
-        let mut sides: IndexMap<Request, Vec<Caller>, FxBuildHasher> = IndexMap::default();
-        for part in parts {
-            sides
-                .entry(Request::of(part))
-                .or_default()
-                .push(self.caller(part)?);
-        }
-        let mut sides = Vec::from_iter(sides);
-        sides.sort_by_key(|(_, callers)| Reverse(callers.len()));
-        Some(Mismatch {
-            number,
-            sides,
-            hung_ns,
-        })
-    }
-
-    fn caller(&self, part: &Part) -> Option<Caller> {
-        let subject = part.op.map(Subject::Op).or_else(|| {
-            let calls = &self.trace.calls;
-            let begun = calls
-                .raw
-                .partition_point(|call| call.start_ns <= part.call.end);
-            let own = calls.raw[..begun]
-                .iter()
-                .rposition(|call| Some(call.thread) == part.thread);
-            Some(Subject::Call(own?.into()))
-        })?;
-        Some(Caller {
-            process: part.process,
-            device: part.device,
-            subject,
-            stack: subject.stack(self.trace),
-        })
-    }
-
+impl Scene<'_> {
     /// The members that should have a part in `meeting`, and have none.
     fn lacking(&self, meeting: &Meeting) -> Vec<ProcessId> {
         let communicator = &self.all.communicators[meeting.communicator as usize];
@@ -289,7 +76,7 @@ impl<'a> Scene<'a> {
         (is_blocked && !self.is_clean && still_ns >= HUNG_NS).then_some(still_ns)
     }
 
-    fn stuck(&self) -> Option<Stuck> {
+    pub(super) fn stuck(&self) -> Option<Stuck> {
         let pending = self.all.parts.iter();
         let mut pending = Vec::from_iter(pending.filter_map(|p| Some((p, self.pending_ns(p)?))));
         pending.sort_by_key(|(part, _)| part.call.start);
@@ -388,13 +175,14 @@ impl<'a> Scene<'a> {
         waits.collect()
     }
 
-    /// Ranks that are still making their first communicator, which is taken to be of them all.
+    /// Ranks that are still making a communicator. Who else belongs to it is not said until it is
+    /// made, but the first is taken to be of all ranks, and so is one that lacks a single rank.
     fn creation(&self) -> Option<Wait> {
         let trace = self.trace;
         let slices = self.all.creations.iter().map(|&slice| &trace.slices[slice]);
         let open =
             slices.filter(|s| self.end_ns - s.end_ns < HUNG_NS && s.end_ns - s.start_ns >= HUNG_NS);
-        let open = Vec::from_iter(open.filter(|_| !self.is_clean && self.all.members.is_empty()));
+        let open = Vec::from_iter(open.filter(|_| !self.is_clean));
         let (since_ns, waited_ns) = (open.first()?.start_ns, open[0].end_ns - open[0].start_ns);
         let inside =
             FxHashSet::from_iter(open.iter().map(|slice| trace.threads[slice.thread].process));
@@ -404,12 +192,13 @@ impl<'a> Scene<'a> {
         let ranks = ranks.filter_map(|(process, _)| self.whereabouts(process, since_ns, waited_ns));
         let (waiting, absent): (Vec<_>, Vec<_>) =
             ranks.partition(|(rank, _)| inside.contains(&rank.process));
+        let is_clear = absent.len() <= 1 || self.all.members.is_empty();
         let absent = absent.into_iter().map(|(rank, whereabouts)| Absent {
             rank,
             has_called: false,
             whereabouts,
         });
-        (!waiting.is_empty()).then(|| Wait {
+        (is_clear && !waiting.is_empty()).then(|| Wait {
             request: None,
             number: None,
             waiting: waiting.into_iter().map(|(rank, _)| rank).collect(),
@@ -417,58 +206,6 @@ impl<'a> Scene<'a> {
             absent: absent.collect(),
             unrecorded: 0,
             diverged: None,
-        })
-    }
-
-    /// In the second half of a wait: the first may still be ordinary work, and the very end is
-    /// the answer to a signal.
-    fn whereabouts(
-        &self,
-        process: ProcessId,
-        since_ns: i64,
-        waited_ns: i64,
-    ) -> Option<(Caller, Whereabouts)> {
-        let (trace, own) = (self.trace, &self.processes[process]);
-        let span = since_ns + waited_ns / 2..since_ns + waited_ns;
-        let call = own.blocked_in.or(own.last_call)?;
-        let rank = Caller {
-            process,
-            device: None,
-            subject: Subject::Call(call),
-            stack: trace.calls[call].stack,
-        };
-        let is_main =
-            |thread: ThreadId| trace.threads[thread].os_id == trace.processes[process].pid;
-        let samples = trace.samples.iter().rev();
-        let (mut until_ns, mut sums) = (FxHashMap::default(), FxHashMap::default());
-        for sample in samples.filter(|sample| trace.threads[sample.thread].process == process) {
-            let end_ns = until_ns
-                .insert(sample.thread, sample.time_ns)
-                .unwrap_or(span.end);
-            let ns = end_ns.min(span.end) - sample.time_ns.max(span.start);
-            let site = trace.stacks.site(sample.stack);
-            if let Some(site) = site.filter(|_| ns > 0 && sample.state != ThreadState::Ended) {
-                let feeds = (
-                    sample.thread == trace.calls[call].thread,
-                    is_main(sample.thread),
-                );
-                sums.entry((feeds, site)).or_insert((0, sample.stack)).0 += ns;
-            }
-        }
-        let seen = sums.into_iter().map(|((feeds, _), sum)| (feeds, sum)).max();
-        let ending = trace.processes[process].ending;
-        let has_ended = match ending {
-            Some(Ending::Signal(signal)) => !STOP_SIGNALS.contains(&signal),
-            Some(ending) => matches!(ending, Ending::Exit(_)),
-            None => own.cut_ns.is_some_and(|cut_ns| cut_ns < span.start),
-        };
-        Some(match seen {
-            Some((_, (_, stack))) => (Caller { stack, ..rank }, Whereabouts::Seen),
-            None if own.blocked_in.is_some() => (rank, Whereabouts::Seen),
-            None if has_ended && trace.calls[call].end_ns < span.start => {
-                (rank, Whereabouts::Ended(ending))
-            }
-            None => (rank, Whereabouts::Unseen),
         })
     }
 
