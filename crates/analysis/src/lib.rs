@@ -9,8 +9,10 @@ pub mod idle;
 mod launchers;
 pub mod memory;
 pub mod occupancy;
+pub mod needless;
 pub mod order;
 pub mod parts;
+pub mod provoke;
 pub mod replay;
 pub mod stats;
 pub mod steps;
@@ -55,6 +57,8 @@ impl Subject {
 #[derive(Debug, Clone, Default)]
 pub struct Analysis {
     pub hazards: hazards::Hazards,
+    /// Only for a report, and only under `check`.
+    pub needless: needless::Needless,
     pub waits: waits::Waits,
     pub links: order::Links,
     pub launchers: Launchers,
@@ -101,12 +105,18 @@ fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>
                 collectives: graph.collectives().clone(),
                 ranks,
                 hazards: hazards::Hazards::default(),
+                needless: needless::Needless::default(),
                 waits,
             }
         });
         let hazards = hazards::find(trace, graph);
+        let needless = questions.map(|_| needless::find(trace, &hazards));
         let timed = (timed.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Analysis { hazards, ..timed }
+        Analysis {
+            hazards,
+            needless: needless.unwrap_or_default(),
+            ..timed
+        }
     })
 }
 

@@ -31,6 +31,7 @@ Examples:
   streamscope demo                                  See it work, with or without a GPU
   streamscope record -o run.sscope -- ./program     Record, then print hazards and stalls
   streamscope check -- python train.py              Find races from the bytes really touched
+  streamscope provoke -- ./program                  Prove a race by making it happen
   streamscope view run.sscope                       Open the timeline
   streamscope export run.sscope --format chrome -o run.json";
 
@@ -47,6 +48,8 @@ enum Command {
     Record(launch::RecordArgs),
     /// Record a program, measuring the bytes that each kernel touches, to find races exactly
     Check(launch::CheckArgs),
+    /// Rerun a program with delays that make its hazards happen
+    Provoke(launch::ProvokeArgs),
     /// Print the findings, stalls and coverage of a trace
     Report(report::Args),
     /// Open a trace in the timeline window
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Record(args) => launch::record(&args),
         Command::Check(args) => launch::check(&args),
+        Command::Provoke(args) => launch::provoke(&args),
         Command::Report(args) => report::run(&args),
         Command::View(args) => view::run(&args),
         Command::Stats(args) => stats::run(&args),

@@ -149,7 +149,7 @@ fn analysed(args: &Args) -> anyhow::Result<(Trace, Analysis)> {
     Ok((trace, analysis))
 }
 
-fn report_on<'a>(trace: &'a Trace, analysis: Analysis, options: &ReportOptions) -> Report<'a> {
+pub fn report_on<'a>(trace: &'a Trace, analysis: Analysis, options: &ReportOptions) -> Report<'a> {
     Report::new(
         trace,
         analysis,

@@ -20,6 +20,7 @@ mod work;
 
 pub mod index;
 pub mod ownership;
+pub mod schedule;
 pub mod settings;
 pub mod switch;
 

@@ -63,6 +63,7 @@ fn start() {
             journal::notice(NoticeKind::Failure, cause);
         }
     }
+    calls::delays::start();
     endings::watch();
     frameworks::attach();
 }

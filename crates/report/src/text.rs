@@ -71,6 +71,7 @@ fn whole_run(page: &mut Page) {
     page.list("How the run ended", report.ending_lines(), MAX_ENDING_LINES);
     page.findings();
     page.memory(true);
+    page.paragraphs.extend(report.needless_syncs(all));
     page.opportunities();
     page.step();
     page.kernels();

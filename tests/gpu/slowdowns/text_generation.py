@@ -4,7 +4,9 @@ import torch
 from common import SLOW, STEPS, timed
 from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 
-config = LlamaConfig(vocab_size=32000, hidden_size=2048, intermediate_size=5632, num_hidden_layers=12, num_attention_heads=16)
+config = LlamaConfig(
+    vocab_size=32000, hidden_size=2048, intermediate_size=5632, num_hidden_layers=12, num_attention_heads=16
+)
 with torch.device("cuda"):
     model = LlamaForCausalLM(config).bfloat16().eval()
 cache = StaticCache(config=config, max_cache_len=128)

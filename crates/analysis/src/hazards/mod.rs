@@ -19,7 +19,7 @@ mod gaps;
 mod host_functions;
 mod judge;
 mod lives;
-mod overlap;
+pub(crate) mod overlap;
 mod owners;
 mod remedy;
 mod scope;
@@ -34,6 +34,8 @@ pub use coverage::{Checked, Coverage, Limit, Loss};
 pub use explanation::*;
 pub use finding::*;
 pub use host_functions::Hang;
+pub(crate) use syncs::SubmittingStacks;
+pub(crate) use tally::Site;
 
 use crate::authorship::is_wholly_foreign;
 use crate::order::Graph;

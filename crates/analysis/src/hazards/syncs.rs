@@ -139,15 +139,19 @@ impl<'t> SubmittingStacks<'t> {
         Self { trace, stacks }
     }
 
-    /// A Python line that does nothing on the device but wait is there to wait.
     fn author(&self, uses: &Uses) -> Author {
+        self.author_of(uses.stack, uses.subject)
+    }
+
+    /// A Python line that does nothing on the device but wait is there to wait.
+    pub fn author_of(&self, stack: Option<StackId>, sync: Subject) -> Author {
         let trace = self.trace;
-        let verbs = match uses.subject {
+        let verbs = match sync {
             Subject::Op(_) => WAITING,
             _ => SYNCING,
         };
-        let author = author(trace, uses.stack, verbs);
-        if author != Author::Unknown || trace.stacks.site(uses.stack).is_none() {
+        let author = author(trace, stack, verbs);
+        if author != Author::Unknown || trace.stacks.site(stack).is_none() {
             return author;
         }
         let stacks = self.stacks.get_or_init(|| {
@@ -155,7 +159,7 @@ impl<'t> SubmittingStacks<'t> {
                 (trace.ops.iter()).filter(|op| runs_on_device(&trace.works[op.work].kind));
             on_device.map(|op| op.stack).collect()
         });
-        match stacks.contains(&uses.stack) {
+        match stacks.contains(&stack) {
             true => Author::Library,
             false => Author::User,
         }

@@ -3,10 +3,12 @@
 mod args;
 #[cfg(target_os = "linux")]
 mod linux;
+mod provoke_args;
 
 pub use args::{CheckArgs, RecordArgs, parse_size};
 #[cfg(target_os = "linux")]
 pub use linux::*;
+pub use provoke_args::ProvokeArgs;
 
 #[cfg(not(target_os = "linux"))]
 pub use elsewhere::*;
@@ -24,6 +26,10 @@ mod elsewhere {
     }
 
     pub fn check(_: &CheckArgs) -> anyhow::Result<ExitCode> {
+        anyhow::bail!(NEEDS_LINUX)
+    }
+
+    pub fn provoke(_: &super::ProvokeArgs) -> anyhow::Result<ExitCode> {
         anyhow::bail!(NEEDS_LINUX)
     }
 

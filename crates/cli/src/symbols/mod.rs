@@ -1,10 +1,15 @@
 //! Names for native frames, and the source around the user's lines.
 
 mod debug_file;
+#[cfg(target_os = "linux")]
+mod lines;
 mod native;
 mod source;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
+
+#[cfg(target_os = "linux")]
+pub use lines::code_of;
 
 use anyhow::Context;
 use std::fs::File;

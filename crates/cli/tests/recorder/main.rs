@@ -11,6 +11,7 @@ mod launching;
 mod libraries;
 mod memory;
 mod operators;
+mod provoking;
 mod sampling;
 mod survival;
 mod watching;

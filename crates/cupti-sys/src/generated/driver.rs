@@ -2326,6 +2326,31 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuMemHostGetDevicePointer_v2: Result<
+        unsafe extern "C" fn(
+            pdptr: *mut CUdeviceptr,
+            p: *mut ::core::ffi::c_void,
+            Flags: ::core::ffi::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemHostRegister_v2: Result<
+        unsafe extern "C" fn(
+            p: *mut ::core::ffi::c_void,
+            bytesize: usize,
+            Flags: ::core::ffi::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuMemcpyAsync: Result<
+        unsafe extern "C" fn(
+            dst: CUdeviceptr,
+            src: CUdeviceptr,
+            ByteCount: usize,
+            hStream: CUstream,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuMemsetD8Async: Result<
         unsafe extern "C" fn(
             dstDevice: CUdeviceptr,
@@ -2411,6 +2436,15 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuStreamWriteValue32_v2: Result<
+        unsafe extern "C" fn(
+            stream: CUstream,
+            addr: CUdeviceptr,
+            value: cuuint32_t,
+            flags: ::core::ffi::c_uint,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuFuncGetName: Result<
         unsafe extern "C" fn(name: *mut *const ::core::ffi::c_char, hfunc: CUfunction) -> CUresult,
         ::libloading::Error,
@@ -2477,6 +2511,16 @@ pub struct Driver {
         unsafe extern "C" fn(hNode: CUgraphNode, event_out: *mut CUevent) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuGraphAddBatchMemOpNode: Result<
+        unsafe extern "C" fn(
+            phGraphNode: *mut CUgraphNode,
+            hGraph: CUgraph,
+            dependencies: *const CUgraphNode,
+            numDependencies: usize,
+            nodeParams: *const CUDA_BATCH_MEM_OP_NODE_PARAMS,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuGraphBatchMemOpNodeGetParams: Result<
         unsafe extern "C" fn(
             hNode: CUgraphNode,
@@ -2525,6 +2569,18 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuGraphAddDependencies_v2: Result<
+        unsafe extern "C" fn(
+            hGraph: CUgraph,
+            from: *const CUgraphNode,
+            to: *const CUgraphNode,
+            edgeData: *const CUgraphEdgeData,
+            numDependencies: usize,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuGraphDestroyNode:
+        Result<unsafe extern "C" fn(hNode: CUgraphNode) -> CUresult, ::libloading::Error>,
     pub cuCtxFromGreenCtx: Result<
         unsafe extern "C" fn(pContext: *mut CUcontext, hCtx: CUgreenCtx) -> CUresult,
         ::libloading::Error,
@@ -2574,6 +2630,11 @@ impl Driver {
         let cuMemGetInfo_v2 = unsafe { __library.get(b"cuMemGetInfo_v2\0") }.map(|sym| *sym);
         let cuMemAlloc_v2 = unsafe { __library.get(b"cuMemAlloc_v2\0") }.map(|sym| *sym);
         let cuMemHostAlloc = unsafe { __library.get(b"cuMemHostAlloc\0") }.map(|sym| *sym);
+        let cuMemHostGetDevicePointer_v2 =
+            unsafe { __library.get(b"cuMemHostGetDevicePointer_v2\0") }.map(|sym| *sym);
+        let cuMemHostRegister_v2 =
+            unsafe { __library.get(b"cuMemHostRegister_v2\0") }.map(|sym| *sym);
+        let cuMemcpyAsync = unsafe { __library.get(b"cuMemcpyAsync\0") }.map(|sym| *sym);
         let cuMemsetD8Async = unsafe { __library.get(b"cuMemsetD8Async\0") }.map(|sym| *sym);
         let cuArray3DGetDescriptor_v2 =
             unsafe { __library.get(b"cuArray3DGetDescriptor_v2\0") }.map(|sym| *sym);
@@ -2596,6 +2657,8 @@ impl Driver {
         let cuStreamDestroy_v2 = unsafe { __library.get(b"cuStreamDestroy_v2\0") }.map(|sym| *sym);
         let cuStreamWaitValue32_v2 =
             unsafe { __library.get(b"cuStreamWaitValue32_v2\0") }.map(|sym| *sym);
+        let cuStreamWriteValue32_v2 =
+            unsafe { __library.get(b"cuStreamWriteValue32_v2\0") }.map(|sym| *sym);
         let cuFuncGetName = unsafe { __library.get(b"cuFuncGetName\0") }.map(|sym| *sym);
         let cuFuncGetParamInfo = unsafe { __library.get(b"cuFuncGetParamInfo\0") }.map(|sym| *sym);
         let cuLaunchKernel = unsafe { __library.get(b"cuLaunchKernel\0") }.map(|sym| *sym);
@@ -2613,6 +2676,8 @@ impl Driver {
             unsafe { __library.get(b"cuGraphEventRecordNodeGetEvent\0") }.map(|sym| *sym);
         let cuGraphEventWaitNodeGetEvent =
             unsafe { __library.get(b"cuGraphEventWaitNodeGetEvent\0") }.map(|sym| *sym);
+        let cuGraphAddBatchMemOpNode =
+            unsafe { __library.get(b"cuGraphAddBatchMemOpNode\0") }.map(|sym| *sym);
         let cuGraphBatchMemOpNodeGetParams =
             unsafe { __library.get(b"cuGraphBatchMemOpNodeGetParams\0") }.map(|sym| *sym);
         let cuGraphMemAllocNodeGetParams =
@@ -2624,6 +2689,9 @@ impl Driver {
         let cuGraphNodeGetType = unsafe { __library.get(b"cuGraphNodeGetType\0") }.map(|sym| *sym);
         let cuGraphGetNodes = unsafe { __library.get(b"cuGraphGetNodes\0") }.map(|sym| *sym);
         let cuGraphGetEdges_v2 = unsafe { __library.get(b"cuGraphGetEdges_v2\0") }.map(|sym| *sym);
+        let cuGraphAddDependencies_v2 =
+            unsafe { __library.get(b"cuGraphAddDependencies_v2\0") }.map(|sym| *sym);
+        let cuGraphDestroyNode = unsafe { __library.get(b"cuGraphDestroyNode\0") }.map(|sym| *sym);
         let cuCtxFromGreenCtx = unsafe { __library.get(b"cuCtxFromGreenCtx\0") }.map(|sym| *sym);
         Ok(Driver {
             __library,
@@ -2649,6 +2717,9 @@ impl Driver {
             cuMemGetInfo_v2,
             cuMemAlloc_v2,
             cuMemHostAlloc,
+            cuMemHostGetDevicePointer_v2,
+            cuMemHostRegister_v2,
+            cuMemcpyAsync,
             cuMemsetD8Async,
             cuArray3DGetDescriptor_v2,
             cuMemPoolGetAttribute,
@@ -2663,6 +2734,7 @@ impl Driver {
             cuStreamSynchronize,
             cuStreamDestroy_v2,
             cuStreamWaitValue32_v2,
+            cuStreamWriteValue32_v2,
             cuFuncGetName,
             cuFuncGetParamInfo,
             cuLaunchKernel,
@@ -2673,6 +2745,7 @@ impl Driver {
             cuGraphChildGraphNodeGetGraph,
             cuGraphEventRecordNodeGetEvent,
             cuGraphEventWaitNodeGetEvent,
+            cuGraphAddBatchMemOpNode,
             cuGraphBatchMemOpNodeGetParams,
             cuGraphMemAllocNodeGetParams,
             cuGraphMemFreeNodeGetParams,
@@ -2680,6 +2753,8 @@ impl Driver {
             cuGraphNodeGetType,
             cuGraphGetNodes,
             cuGraphGetEdges_v2,
+            cuGraphAddDependencies_v2,
+            cuGraphDestroyNode,
             cuCtxFromGreenCtx,
         })
     }
@@ -2899,6 +2974,46 @@ impl Driver {
                 .expect("Expected function, got error."))(pp, bytesize, Flags)
         }
     }
+    pub unsafe fn cuMemHostGetDevicePointer_v2(
+        &self,
+        pdptr: *mut CUdeviceptr,
+        p: *mut ::core::ffi::c_void,
+        Flags: ::core::ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuMemHostGetDevicePointer_v2
+                .as_ref()
+                .expect("Expected function, got error."))(pdptr, p, Flags)
+        }
+    }
+    pub unsafe fn cuMemHostRegister_v2(
+        &self,
+        p: *mut ::core::ffi::c_void,
+        bytesize: usize,
+        Flags: ::core::ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuMemHostRegister_v2
+                .as_ref()
+                .expect("Expected function, got error."))(p, bytesize, Flags)
+        }
+    }
+    pub unsafe fn cuMemcpyAsync(
+        &self,
+        dst: CUdeviceptr,
+        src: CUdeviceptr,
+        ByteCount: usize,
+        hStream: CUstream,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuMemcpyAsync
+                .as_ref()
+                .expect("Expected function, got error."))(dst, src, ByteCount, hStream)
+        }
+    }
     pub unsafe fn cuMemsetD8Async(
         &self,
         dstDevice: CUdeviceptr,
@@ -3076,6 +3191,20 @@ impl Driver {
                 .expect("Expected function, got error."))(stream, addr, value, flags)
         }
     }
+    pub unsafe fn cuStreamWriteValue32_v2(
+        &self,
+        stream: CUstream,
+        addr: CUdeviceptr,
+        value: cuuint32_t,
+        flags: ::core::ffi::c_uint,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuStreamWriteValue32_v2
+                .as_ref()
+                .expect("Expected function, got error."))(stream, addr, value, flags)
+        }
+    }
     pub unsafe fn cuFuncGetName(
         &self,
         name: *mut *const ::core::ffi::c_char,
@@ -3221,6 +3350,27 @@ impl Driver {
                 .expect("Expected function, got error."))(hNode, event_out)
         }
     }
+    pub unsafe fn cuGraphAddBatchMemOpNode(
+        &self,
+        phGraphNode: *mut CUgraphNode,
+        hGraph: CUgraph,
+        dependencies: *const CUgraphNode,
+        numDependencies: usize,
+        nodeParams: *const CUDA_BATCH_MEM_OP_NODE_PARAMS,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuGraphAddBatchMemOpNode
+                .as_ref()
+                .expect("Expected function, got error."))(
+                phGraphNode,
+                hGraph,
+                dependencies,
+                numDependencies,
+                nodeParams,
+            )
+        }
+    }
     pub unsafe fn cuGraphBatchMemOpNodeGetParams(
         &self,
         hNode: CUgraphNode,
@@ -3312,6 +3462,35 @@ impl Driver {
                 .expect("Expected function, got error."))(
                 hGraph, from, to, edgeData, numEdges
             )
+        }
+    }
+    pub unsafe fn cuGraphAddDependencies_v2(
+        &self,
+        hGraph: CUgraph,
+        from: *const CUgraphNode,
+        to: *const CUgraphNode,
+        edgeData: *const CUgraphEdgeData,
+        numDependencies: usize,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuGraphAddDependencies_v2
+                .as_ref()
+                .expect("Expected function, got error."))(
+                hGraph,
+                from,
+                to,
+                edgeData,
+                numDependencies,
+            )
+        }
+    }
+    pub unsafe fn cuGraphDestroyNode(&self, hNode: CUgraphNode) -> CUresult {
+        unsafe {
+            (self
+                .cuGraphDestroyNode
+                .as_ref()
+                .expect("Expected function, got error."))(hNode)
         }
     }
     pub unsafe fn cuCtxFromGreenCtx(&self, pContext: *mut CUcontext, hCtx: CUgreenCtx) -> CUresult {

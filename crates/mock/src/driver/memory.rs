@@ -196,8 +196,10 @@ entry_points! {
         copy(to, from, bytes, stream)?
     }
     fn cuMemcpy | cuMemcpyHtoD_v2 | cuMemcpyDtoH_v2 | cuMemcpyDtoD_v2(to: u64, from: u64, bytes: usize) {
-        copy(to, from, bytes, 0)?;
-        device::wait(&Lane::of(0).ends())
+        if bytes > 0 {
+            copy(to, from, bytes, 0)?;
+            device::wait(&Lane::of(0).ends())
+        }
     }
     fn cuMemcpy3DAsync_v2(copy: *const CUDA_MEMCPY3D, stream: Handle) { submit(stream, work(CU_GRAPH_NODE_TYPE_MEMCPY, *copy))? }
     fn cuMemsetD8Async(address: u64, value: u8, count: usize, stream: Handle) { set(address, value.into(), 1, count, stream)? }

@@ -5,6 +5,7 @@
 
 mod arrays;
 mod copies;
+pub mod delays;
 pub mod graphs;
 mod harmless;
 mod host_functions;
@@ -128,6 +129,10 @@ pub unsafe fn enter(callback: &Callback, correlation: impl FnOnce(Option<i64>) -
     journal::with_notebook(|notebook| {
         notebook.enter(entry_point.api, entry_point.name, origin, start_ns)
     });
+    if let Some(delays) = delays::get() {
+        // SAFETY: the caller's promise.
+        unsafe { delays.enter(callback) };
+    }
 }
 
 /// Whether the call is kept, and its stack. The parts that listen outside CUDA's calls catch up here.
@@ -155,6 +160,7 @@ pub unsafe fn exit(callback: &Callback, returned: *const c_void) {
     let (entry_point, end_ns) = (callback.entry_point, clock::now_ns());
     // SAFETY: the caller's promise.
     let result = unsafe { status(returned) };
+    let delays = delays::get().inspect(|delays| delays.leave(callback));
     if let Some(decoder) = entry_point.on_success.filter(|_| result == 0) {
         // SAFETY: the caller's promise.
         unsafe { decode(decoder, callback) };
@@ -170,6 +176,7 @@ pub unsafe fn exit(callback: &Callback, returned: *const c_void) {
     journal::with_notebook(|notebook| {
         notebook.leave(entry_point.name, result, was_captured, end_ns)
     });
+    delays.inspect(|delays| delays.left(callback));
 }
 
 /// # Safety

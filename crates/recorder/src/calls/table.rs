@@ -22,6 +22,8 @@ pub struct EntryPoint {
     pub(super) is_query: bool,
     /// It may be kept outside the window, so it needs its stack there too.
     pub(super) may_define: bool,
+    /// It makes or updates an executable graph from the graph that is its second parameter.
+    pub(super) reads_graph: bool,
     pub(super) on_entry: Option<Decoder>,
     /// Its action, if any, replaces that of `on_entry`.
     pub(super) on_success: Option<Decoder>,
@@ -70,6 +72,8 @@ impl EntryPoint {
             is_per_thread: base != name,
             is_query: harmless == Some(Harmless::Query),
             may_define,
+            reads_graph: name.starts_with("cuGraphInstantiate")
+                || name.starts_with("cuGraphExecUpdate"),
             on_entry,
             on_success,
             on_shortage: memory::on_shortage(base).filter(|_| api == Api::Driver),

@@ -20,6 +20,7 @@ pub use notebook::{
 };
 pub use notes::{Note, Origin};
 pub use output::share_output_with_children;
+pub use shared::{Place, split_stack};
 pub use shared::{define, intern, intern_module, intern_stack, is_started, notice};
 pub use writer::write_now;
 

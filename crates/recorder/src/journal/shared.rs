@@ -49,6 +49,10 @@ impl<Key: Hash + Eq> Ids<Key> {
         self.known.insert(key, self.last);
         self.last
     }
+
+    fn key_of(&self, id: u32) -> Option<&Key> {
+        Some(self.known.iter().find(|(_, known)| **known == id)?.0)
+    }
 }
 
 pub(super) fn shared() -> MutexGuard<'static, Shared> {
@@ -126,6 +130,34 @@ pub fn intern_stack(caller: u32, frames: impl IntoIterator<Item = Frame>) -> u32
                 id
             })
     })
+}
+
+/// A frame, with its file's path in place of an id.
+pub enum Place {
+    Native { module: String, address: u64 },
+    Python { file: String, number: u32 },
+}
+
+/// The stack that calls a stack's innermost frame, and that frame. It searches the tables.
+pub fn split_stack(stack: u32) -> Option<(u32, Place)> {
+    let shared = shared();
+    let &(caller, frame) = shared.stacks.key_of(stack)?;
+    let place = match frame {
+        Frame::Native { module, address } => Place::Native {
+            module: shared.modules.key_of(module).cloned().unwrap_or_default().0,
+            address,
+        },
+        Frame::Python { file, line, .. } => Place::Python {
+            file: shared
+                .strings
+                .key_of(file)
+                .cloned()
+                .unwrap_or_default()
+                .into(),
+            number: line,
+        },
+    };
+    Some((caller, place))
 }
 
 pub fn intern_module(path: String, build_id: Vec<u8>) -> u32 {

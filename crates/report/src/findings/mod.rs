@@ -4,7 +4,7 @@ mod clues;
 mod collectives;
 mod conflict;
 mod fix;
-mod names;
+pub mod names;
 mod rules;
 
 pub use rules::summary;

@@ -2,6 +2,7 @@
 
 mod device;
 mod memory;
+mod needless;
 mod pace;
 mod ranks;
 
@@ -22,6 +23,7 @@ pub struct Document<'a> {
     run: Run<'a>,
     findings: Vec<Finding<'a>>,
     suppressed: usize,
+    needless_syncs: Vec<needless::NeedlessSync<'a>>,
     stalls: Vec<Stall<'a>>,
     critical_path: CriticalPath<'a>,
     #[serde(flatten)]
@@ -186,6 +188,7 @@ pub fn document<'a>(report: &'a Report) -> Document<'a> {
             .map(|f| finding(report, f))
             .collect(),
         suppressed: report.suppressed.findings.len(),
+        needless_syncs: needless::all(report),
         stalls: report.stalls().map(|s| stall(report, s)).collect(),
         critical_path: CriticalPath {
             total_ns: path.total_ns(),
@@ -199,6 +202,11 @@ pub fn document<'a>(report: &'a Report) -> Document<'a> {
         coverage: coverage(report),
         baseline: (report.comparison()).map(|own| crate::baseline::Fields::new(report, own)),
     }
+}
+
+/// One of the document's `findings`, for other documents.
+pub fn finding_value(report: &Report, words: &FindingWords) -> serde_json::Value {
+    serde_json::json!(finding(report, words))
 }
 
 fn run<'a>(report: &'a Report) -> Run<'a> {

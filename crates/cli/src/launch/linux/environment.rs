@@ -21,6 +21,8 @@ pub struct Environment {
     /// When `--delay` opens the window.
     pub start_at_ns: Option<i64>,
     pub variables: Vec<(&'static str, OsString)>,
+    /// Its standard input, output and error, if they are not to be ours.
+    pub streams: Option<[std::fs::File; 3]>,
 }
 
 impl Environment {
@@ -51,6 +53,7 @@ impl Environment {
             back_end,
             start_at_ns: None,
             variables,
+            streams: None,
         })
     }
 

@@ -4,6 +4,7 @@ mod descendants;
 mod environment;
 mod library;
 mod output_name;
+mod provoke;
 mod sampling;
 mod signals;
 mod supervisor;
@@ -12,6 +13,7 @@ mod trace_file;
 
 pub use environment::search_path;
 pub use library::unpack as unpack_library;
+pub use provoke::provoke;
 
 use super::args::RunArgs;
 use super::{CheckArgs, RecordArgs};
@@ -81,6 +83,9 @@ fn run(args: &RunArgs, mut environment: Environment) -> anyhow::Result<Recording
 
     let mut command = Command::new(program);
     command.args(arguments).envs(environment.variables.clone());
+    if let Some([input, output, errors]) = environment.streams.take() {
+        command.stdin(input).stdout(output).stderr(errors);
+    }
     let supervisor = Supervisor::spawn(command).map_err(|error| cannot_run(program, &error))?;
     file.keep();
     let sampler = samples.map(|file| sampling::start(args, &environment, file, &supervisor));

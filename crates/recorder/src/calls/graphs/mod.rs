@@ -5,6 +5,6 @@
 
 pub mod executables;
 pub(super) mod sites;
-mod snapshot;
-mod topology;
+pub(super) mod snapshot;
+pub(super) mod topology;
 pub(super) mod updates;

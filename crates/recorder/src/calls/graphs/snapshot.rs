@@ -18,7 +18,7 @@ pub struct FlatNode {
     /// The driver's node. One of those may become several: a child graph, a batch of values.
     pub(super) handle: usize,
     /// Its place in the order of making, within each graph from the outermost on.
-    pub(super) birth: Vec<usize>,
+    pub birth: Vec<usize>,
     pub is_enabled: bool,
     /// For a kernel under `check`.
     pub(super) plan: Option<Plan>,
@@ -112,7 +112,7 @@ impl Content {
 }
 
 #[derive(Default)]
-pub(super) struct Snapshot {
+pub struct Snapshot {
     pub nodes: Vec<FlatNode>,
 }
 
@@ -130,7 +130,7 @@ pub(super) struct Place {
 impl Snapshot {
     /// # Safety
     /// The graph is live.
-    pub(super) unsafe fn of(graph: CUgraph) -> Self {
+    pub unsafe fn of(graph: CUgraph) -> Self {
         let (mut snapshot, stack) = (Self::default(), current_stack());
         // SAFETY: the caller's promise.
         if unsafe {

@@ -11,7 +11,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 
 /// # Safety
 /// The graph is live.
-pub(super) unsafe fn nodes_of(graph: CUgraph) -> Vec<CUgraphNode> {
+pub unsafe fn nodes_of(graph: CUgraph) -> Vec<CUgraphNode> {
     // SAFETY: the array is as long as the count that we pass.
     unsafe {
         let mut count = ask!(|out| cuGraphGetNodes(graph, null_mut(), out)).unwrap_or(0);
@@ -26,7 +26,7 @@ pub(super) unsafe fn nodes_of(graph: CUgraph) -> Vec<CUgraphNode> {
 
 /// # Safety
 /// The node is live.
-pub(super) unsafe fn child_of(node: CUgraphNode) -> Option<CUgraph> {
+pub unsafe fn child_of(node: CUgraphNode) -> Option<CUgraph> {
     // SAFETY: the caller's promise.
     unsafe {
         ask!(|out| cuGraphNodeGetType(node, out))
@@ -42,7 +42,7 @@ pub(super) fn bodies() -> MutexGuard<'static, FxHashMap<usize, Vec<usize>>> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Edge {
+pub struct Edge {
     pub from: usize,
     pub to: usize,
     pub is_programmatic: bool,
@@ -52,7 +52,7 @@ pub(super) struct Edge {
 
 /// # Safety
 /// The graph is live, and `nodes` are its nodes.
-pub(super) unsafe fn edges_of(graph: CUgraph, nodes: &[CUgraphNode]) -> Option<Vec<Edge>> {
+pub unsafe fn edges_of(graph: CUgraph, nodes: &[CUgraphNode]) -> Option<Vec<Edge>> {
     let positions: FxHashMap<_, _> = nodes.iter().zip(0..).collect();
     // SAFETY: the arrays are as long as the count that we pass.
     unsafe {
