@@ -57,6 +57,14 @@ impl Callback {
         })
     }
 
+    fn for_delays(&self) -> delays::Callback {
+        delays::Callback {
+            entry_point: self.entry_point,
+            parameters: self.parameters,
+            context: self.context,
+        }
+    }
+
     /// It goes to [`query`], and not to [`enter`] and [`exit`].
     #[inline]
     pub fn is_query(&self) -> bool {
@@ -131,7 +139,7 @@ pub unsafe fn enter(callback: &Callback, correlation: impl FnOnce(Option<i64>) -
     });
     if let Some(delays) = delays::get() {
         // SAFETY: the caller's promise.
-        unsafe { delays.enter(callback) };
+        unsafe { delays.enter(&callback.for_delays()) };
     }
 }
 
@@ -160,7 +168,7 @@ pub unsafe fn exit(callback: &Callback, returned: *const c_void) {
     let (entry_point, end_ns) = (callback.entry_point, clock::now_ns());
     // SAFETY: the caller's promise.
     let result = unsafe { status(returned) };
-    let delays = delays::get().inspect(|delays| delays.leave(callback));
+    let delays = delays::get().inspect(|delays| delays.leave(&callback.for_delays()));
     if let Some(decoder) = entry_point.on_success.filter(|_| result == 0) {
         // SAFETY: the caller's promise.
         unsafe { decode(decoder, callback) };
@@ -176,7 +184,7 @@ pub unsafe fn exit(callback: &Callback, returned: *const c_void) {
     journal::with_notebook(|notebook| {
         notebook.leave(entry_point.name, result, was_captured, end_ns)
     });
-    delays.inspect(|delays| delays.left(callback));
+    delays.inspect(|delays| delays.left(&callback.for_delays()));
 }
 
 /// # Safety

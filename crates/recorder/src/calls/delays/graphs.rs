@@ -3,8 +3,8 @@
 //! For as long as the driver instantiates the graph, it has two more nodes: a wait for the gate
 //! before the earlier side, and a write after the later one. A graph that updates it gets them too.
 
+use super::call::Callback;
 use super::trial::{GATE, PASSED, Running};
-use crate::calls::Callback;
 use crate::calls::graphs::snapshot::{FlatNode, Snapshot};
 use crate::calls::graphs::topology::{child_of, edges_of, nodes_of};
 use crate::driver::{ask, cu};

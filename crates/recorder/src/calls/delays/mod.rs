@@ -3,6 +3,7 @@
 //! A stream is delayed as `check` holds one: it waits for a word in host memory, which a thread of
 //! ours raises in good time whatever the program does.
 
+mod call;
 mod graphs;
 mod points;
 mod random;
@@ -10,17 +11,16 @@ mod staging;
 mod trial;
 mod words;
 
-use super::Callback;
-use crate::cuda::captures;
-use crate::cuda::handles::{self, StreamHandle};
+pub(super) use call::Callback;
+
 use crate::{clock, guard, journal};
 use points::Counter;
 use random::Dice;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
+use streamscope_format::NoticeKind;
 use streamscope_format::schedule::{self, Schedule};
-use streamscope_format::{Action, NoticeKind};
 use trial::Running;
 
 const TICK: Duration = Duration::from_micros(500);
@@ -112,22 +112,4 @@ impl Delays {
             self.trials[trial].leave(part, callback);
         }
     }
-}
-
-/// What the call that this thread is entering will do.
-fn attempted_action() -> Action {
-    let action = journal::with_log(|log| Some(log.open_calls.last()?.call.action.clone()));
-    action.unwrap_or_default()
-}
-
-/// The stream that runs what `action` submits, if anything is to run.
-fn stream_of(action: &Action) -> Option<StreamHandle> {
-    let (Action::Enqueue { stream, .. }
-    | Action::EnqueueBatch { stream, .. }
-    | Action::LaunchGraph { stream, .. }) = *action
-    else {
-        return None;
-    };
-    let (handle, _) = handles::with_id(stream)?;
-    (!captures::is_capturing(handle)).then_some(handle)
 }

@@ -1,8 +1,7 @@
 //! Delays streams at random, for a small share of the run.
 
+use super::call::{Callback, attempted_action, stream_of};
 use super::words::Words;
-use super::{attempted_action, stream_of};
-use crate::calls::Callback;
 use crate::{clock, guard, phase};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};

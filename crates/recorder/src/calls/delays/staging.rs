@@ -3,7 +3,7 @@
 //! Such a call may return once the source is in a staging buffer (M1, M6), but the driver keeps it
 //! waiting while its stream is held. So we stage the bytes ourselves, and leave the call none to copy.
 
-use crate::calls::Callback;
+use super::call::Callback;
 use crate::cuda::captures;
 use crate::cuda::handles::StreamHandle;
 use crate::driver::{ask, cu};

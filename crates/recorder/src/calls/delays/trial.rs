@@ -1,9 +1,9 @@
 //! One hazard's delay, from the earlier side's call until its work has run.
 
+use super::call::{Callback, attempted_action, stream_of};
 use super::points::Part;
+use super::staging;
 use super::words::{OnDevice, Words};
-use super::{attempted_action, staging, stream_of};
-use crate::calls::Callback;
 use crate::cuda::handles::StreamHandle;
 use crate::driver::cu;
 use crate::{clock, guard, journal, phase};

@@ -94,8 +94,9 @@ fn ensure_countable(trace: &Trace, checked: Checked) -> anyhow::Result<()> {
         "the trace does not say what memory was used, so it has no hazards\n\
          Give --from a trace of `streamscope check` or `record`, or leave it out."
     );
-    let skips_start =
-        |gap: &streamscope_trace::Gap| gap.cause == GapCause::Window && gap.end_ns != i64::MAX;
+    let skips_start = |gap: &streamscope_trace::Gap| {
+        matches!(gap.cause, GapCause::Window | GapCause::Excerpt) && gap.end_ns != i64::MAX
+    };
     ensure!(
         !trace.losses.gaps.iter().any(skips_start),
         "the trace is of a window, and calls are found again by their count from the program's start\n\
