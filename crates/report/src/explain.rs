@@ -2,10 +2,11 @@
 
 use streamscope_trace::units::printable;
 
-const PAGES: [&str; 3] = [
+const PAGES: [&str; 4] = [
     include_str!("../../../docs/rules.md"),
     include_str!("../../../docs/stalls.md"),
     include_str!("../../../docs/idle.md"),
+    include_str!("../../../docs/memory.md"),
 ];
 
 /// Each `## id` section, with its heading. Headings in prose have a capital or a space.

@@ -5,9 +5,9 @@ use crate::dialect::{Dialect, Dialects};
 use crate::phrases::{self, counted};
 use crate::{Report, run_facts};
 use annotate_snippets::Level;
-use streamscope_analysis::memory::{Growth, Holder, Shortage, Snapshot, Usage};
+use streamscope_analysis::memory::{Growth, Holder, Origin, Shortage, Snapshot, Usage};
+use streamscope_trace::Allocator;
 use streamscope_trace::units::{bytes, duration};
-use streamscope_trace::{Allocator, StackId};
 
 /// What is printed without `--all`.
 const MAX_HOLDERS: usize = 4;
@@ -30,22 +30,6 @@ fn allocations(count: u64, allocator: Allocator) -> String {
         Allocator::Framework(_) => counted(count, "block"),
         _ => counted(count, "allocation"),
     }
-}
-
-fn holding(holder: &Holder) -> String {
-    match holder.count {
-        1 => bytes(holder.bytes),
-        count => format!(
-            "{} in {}",
-            bytes(holder.bytes),
-            allocations(count, holder.allocator)
-        ),
-    }
-}
-
-fn label(stack: Option<StackId>, text: String) -> Label<'static> {
-    let name = "allocation";
-    Label { stack, name, text }
 }
 
 fn diagnostic(id: &'static str, title: String, labels: Vec<Label<'static>>) -> Diagnostic<'static> {
@@ -77,7 +61,7 @@ impl Report<'_> {
         let mut all = Vec::from_iter(all.flat_map(|u| u.shortages.iter().map(move |one| (u, one))));
         all.sort_by_key(|(_, shortage)| shortage.is_retried);
         let mut told = std::collections::HashSet::new();
-        all.retain(|(_, one)| told.insert((one.is_retried, self.site(one.stack).to_string())));
+        all.retain(|(_, one)| told.insert((one.is_retried, self.place(one.origin))));
         all
     }
 
@@ -112,7 +96,7 @@ impl Report<'_> {
             text += &format!(" on {}", self.device_of_usage(usage));
         }
         if let Some(usage) = self.growing() {
-            let site = self.site(usage.growth[0].stack);
+            let site = self.place(usage.growth[0].origin);
             let mostly = if usage.growth.len() > 1 {
                 ", most of all"
             } else {
@@ -127,7 +111,7 @@ impl Report<'_> {
             text += &format!(
                 "; {} failed{}",
                 request(shortage),
-                self.site(shortage.stack)
+                self.place(shortage.origin)
             );
         }
         Some(text)
@@ -141,15 +125,15 @@ impl Report<'_> {
             .find(|(_, one)| !one.is_retried);
         let fatal = failed.filter(|_| run_facts::bad_ending(self.trace).is_some());
         if let Some((usage, shortage)) = fatal {
-            let site = self.site(shortage.stack);
+            let site = self.place(shortage.origin);
             return Some(format!(
                 "memory ran out{site}: {}",
                 self.shortage_fix(usage, shortage)
             ));
         }
         let growth = &self.growing()?.growth[0];
-        (growth.bytes_per_step >= URGENT_GROWTH_BYTES).then(|| {
-            let (site, rate) = (self.site(growth.stack), bytes(growth.bytes_per_step));
+        (growth.bytes_per_step >= URGENT_GROWTH_BYTES && !growth.is_replaced).then(|| {
+            let (site, rate) = (self.place(growth.origin), bytes(growth.bytes_per_step));
             format!(
                 "memory allocated{site} grows by {rate} a step: {}",
                 self.growth_fix(growth)
@@ -186,6 +170,70 @@ impl Report<'_> {
         Vec::from_iter(peaks.map(|usage| self.peak(usage, limit(MAX_HOLDERS))))
     }
 
+    /// ` at train.py:41`, and its caller if that line is a helper's.
+    fn place(&self, origin: Origin) -> String {
+        format!("{}{}", self.site(origin.stack), self.call_of(origin))
+    }
+
+    fn call_of(&self, origin: Origin) -> String {
+        match self.site(origin.caller).to_string() {
+            site if site.is_empty() => site,
+            site => format!(", called{site}"),
+        }
+    }
+
+    fn label(&self, origin: Origin, text: String) -> Label<'static> {
+        Label {
+            stack: origin.stack,
+            name: "allocation",
+            text: text + &self.call_of(origin),
+        }
+    }
+
+    /// Labels the largest holders, and the largest temporary, which is the easiest to be rid of.
+    fn add_holders(&self, to: &mut Diagnostic<'static>, holders: &[Holder], most: usize) {
+        let in_blocks = |holder: &&Holder| matches!(holder.allocator, Allocator::Framework(_));
+        let framework = holders.iter().find_map(|holder| match holder.allocator {
+            Allocator::Framework(framework) => Some(framework.name()),
+            _ => None,
+        });
+        let temporary = holders.iter().position(|holder| {
+            holder.lifetime_ns.is_some() && holder.bytes >= holders[0].bytes / 20
+        });
+        let mut rest = Vec::new();
+        for (position, holder) in holders.iter().enumerate() {
+            if position >= most && Some(position) != temporary {
+                rest.push(holder);
+                continue;
+            }
+            let mut text = format!("holds {}", bytes(holder.bytes));
+            if holder.count > 1 {
+                text += &format!(" in {}", allocations(holder.count, holder.allocator));
+            }
+            if let Some(lifetime_ns) = holder.lifetime_ns {
+                text += &format!(", for {}", duration(lifetime_ns));
+            }
+            if framework.is_some() && !in_blocks(&holder) {
+                text += ", straight from CUDA";
+            }
+            to.labels.push(self.label(holder.origin, text));
+        }
+        if !rest.is_empty() {
+            let lines = counted(rest.len(), "other line");
+            to.notes
+                .push(("also", format!("{} at {lines}", held(rest))));
+        }
+        // The framework's own figures leave out the second part.
+        let (blocks, direct): (Vec<_>, Vec<_>) = holders.iter().partition(in_blocks);
+        if let Some(name) = framework.filter(|_| !direct.is_empty()) {
+            let (blocks, direct) = (held(blocks), held(direct));
+            let text = format!(
+                "{blocks} in {name}'s blocks, and {direct} straight from CUDA, as libraries such as cuBLAS take it"
+            );
+            to.notes.push(("in all", text));
+        }
+    }
+
     fn peak(&self, usage: &Usage, most: usize) -> Diagnostic<'static> {
         let Snapshot { level, holders } = &usage.peak;
         let title = format!(
@@ -194,21 +242,8 @@ impl Report<'_> {
             self.device_of_usage(usage),
             duration(level.time_ns)
         );
-        let (shown, rest) = holders.split_at(holders.len().min(most));
-        let labels = shown
-            .iter()
-            .map(|h| label(h.stack, format!("holds {}", holding(h))));
-        let mut peak = diagnostic("peak", title, labels.collect());
-        peak.notes.extend(others(rest));
-        if let Some(last) = holders
-            .iter()
-            .skip(1)
-            .find(|h| h.latest_ns == level.time_ns)
-        {
-            let site = self.site(last.stack);
-            peak.notes
-                .push(("reached", format!("by an allocation{site}")));
-        }
+        let mut peak = diagnostic("peak", title, Vec::new());
+        self.add_holders(&mut peak, holders, most);
         peak
     }
 
@@ -224,8 +259,8 @@ impl Report<'_> {
         let labels = shown.iter().map(|growth| {
             let (rate, held) = (bytes(growth.bytes_per_step), bytes(growth.bytes));
             let parts = allocations(growth.count, growth.allocator);
-            label(
-                growth.stack,
+            self.label(
+                growth.origin,
                 format!("{rate} more each step, up to {held} in {parts}"),
             )
         });
@@ -259,18 +294,10 @@ impl Report<'_> {
             1 => String::new(),
             count => format!(", the last of {count} times"),
         };
-        let mut labels = vec![label(
-            shortage.stack,
-            format!("asked {} into the run{times}", duration(level.time_ns)),
-        )];
-        let (shown, rest) = holders.split_at(holders.len().min(most));
-        labels.extend(
-            shown
-                .iter()
-                .map(|h| label(h.stack, format!("held {}", holding(h)))),
-        );
+        let asked = format!("asks {} into the run{times}", duration(level.time_ns));
+        let labels = vec![self.label(shortage.origin, asked)];
         let mut diagnostic = diagnostic("out-of-memory", title, labels);
-        diagnostic.notes.extend(others(rest));
+        self.add_holders(&mut diagnostic, holders, most);
         let (in_use, reserved) = (bytes(level.in_use_bytes), bytes(level.reserved_bytes));
         diagnostic.notes.push((
             "this process",
@@ -292,7 +319,7 @@ impl Report<'_> {
     }
 
     fn growth_fix(&self, growth: &Growth) -> &'static str {
-        match Dialects::of(self.trace).at(growth.stack, Some(growth.allocator)) {
+        match Dialects::of(self.trace).at(growth.origin.stack, Some(growth.allocator)) {
             _ if growth.is_replaced => {
                 "what is made here gets larger each step; unless that is meant, as in a cache, bound its size"
             }
@@ -318,14 +345,14 @@ impl Report<'_> {
             .growth
             .iter()
             .fold(0, |sum, g| g.bytes.saturating_add(sum));
-        let dialect = Dialects::of(self.trace).at(shortage.stack, None);
+        let dialect = Dialects::of(self.trace).at(shortage.origin.stack, None);
         let is_torch = matches!(dialect, Dialect::PyTorch | Dialect::Triton);
         let fix = match usage.growth.first() {
             _ if shortage.asked_bytes > Some(total) => {
                 "it is more than the whole GPU has: ask for less at once"
             }
             Some(growth) if grown >= level.in_use_bytes / 4 => {
-                return format!("stop the growth{}", self.site(growth.stack));
+                return format!("stop the growth{}", self.place(growth.origin));
             }
             _ if shortage.is_retried => {
                 "the allocator empties its cache each time, which waits for the GPU: use less memory, or sizes that repeat"
@@ -354,8 +381,10 @@ fn unseen_bytes(shortage: &Shortage) -> u64 {
     (total.saturating_sub(free)).saturating_sub(shortage.alive.level.reserved_bytes)
 }
 
-fn others(holders: &[Holder]) -> Option<(&'static str, String)> {
-    let held = bytes(holders.iter().fold(0, |sum, h| h.bytes.saturating_add(sum)));
-    let text = format!("{held} at {}", counted(holders.len(), "other line"));
-    (!holders.is_empty()).then_some(("also", text))
+fn held(holders: Vec<&Holder>) -> String {
+    bytes(
+        holders
+            .iter()
+            .fold(0, |sum, holder| holder.bytes.saturating_add(sum)),
+    )
 }

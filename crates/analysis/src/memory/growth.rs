@@ -1,11 +1,11 @@
 //! The sites that hold more at the start of each step than they did before.
 
 use super::levels::Levels;
-use super::{Book, Site};
+use super::{Book, Origin, Site};
 use crate::steps::Steps;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use streamscope_trace::{Allocation, Allocator, StackId};
+use streamscope_trace::{Allocation, Allocator};
 
 const FEWEST_STEPS: usize = 4;
 /// With fewer steps, sizes that merely vary could pass for growth, so each step must add some.
@@ -14,8 +14,8 @@ const FEWEST_FOR_A_TREND: usize = 9;
 /// A site whose memory keeps growing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Growth {
-    /// Of the largest allocation that is left.
-    pub stack: Option<StackId>,
+    /// Of the latest allocation that is left.
+    pub origin: Origin,
     pub allocator: Allocator,
     pub bytes_per_step: u64,
     /// What it holds as the last step begins.
@@ -67,7 +67,9 @@ impl Book<'_> {
         }
         let of_site = |own: Vec<(&Allocation, std::ops::Range<usize>)>| {
             let left = own.iter().filter(|(_, alive)| alive.end == starts_ns.len());
-            let (largest, _) = left.clone().max_by_key(|(left, _)| left.bytes)?;
+            let (latest, _) = left
+                .clone()
+                .max_by_key(|(left, _)| left.allocated.time_ns)?;
             let mut held = vec![0i64; starts_ns.len() + 1];
             for (allocation, alive) in &own {
                 held[alive.start] = held[alive.start].wrapping_add(allocation.bytes as i64);
@@ -81,8 +83,8 @@ impl Book<'_> {
             let at_first = own.iter().filter(|(_, alive)| alive.start == 0).count();
             Some(Growth {
                 bytes_per_step: trend(&held)?,
-                stack: largest.allocated.stack,
-                allocator: largest.allocator,
+                origin: self.origin(latest.allocated.stack),
+                allocator: latest.allocator,
                 bytes: *held.last()? as u64,
                 count: count as u64,
                 is_replaced: count <= at_first.max(1),
@@ -90,7 +92,7 @@ impl Book<'_> {
             })
         };
         let mut all = Vec::from_iter(by_site.into_values().filter_map(of_site));
-        all.sort_by_key(|growth| (Reverse(growth.bytes_per_step), growth.stack));
+        all.sort_by_key(|growth| (Reverse(growth.bytes_per_step), growth.origin.stack));
         all
     }
 }

@@ -6,17 +6,24 @@
 mod growth;
 mod levels;
 mod shortages;
+mod sites;
 #[cfg(test)]
 mod tests;
 
 pub use growth::Growth;
 pub use levels::{Level, add_counters};
 pub use shortages::Shortage;
+pub use sites::Origin;
 
 use crate::steps::{Focus, Steps};
 use rustc_hash::FxHashMap;
+use sites::{Helpers, Site};
+use std::cell::OnceCell;
 use std::cmp::Reverse;
-use streamscope_trace::{Allocation, Allocator, DeviceId, NameId, StackId, Table, Trace};
+use streamscope_trace::{Allocation, Allocator, DeviceId, StackId, Table, Trace};
+
+/// What lives for at most this share of the time in which there were allocations is a temporary.
+const TEMPORARY_DIVISOR: i64 = 10;
 
 /// What one process did with one GPU's memory.
 #[derive(Debug, Clone)]
@@ -43,28 +50,12 @@ pub struct Snapshot {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Holder {
     /// Of the largest.
-    pub stack: Option<StackId>,
+    pub origin: Origin,
     pub allocator: Allocator,
     pub bytes: u64,
     pub count: u64,
-    /// When the latest was made.
-    pub latest_ns: i64,
-}
-
-/// What makes two allocations those of one place in the program.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Site {
-    Line(NameId, u32),
-    Stack(Option<StackId>),
-}
-
-impl Site {
-    fn of(trace: &Trace, stack: Option<StackId>) -> Self {
-        match trace.stacks.site(stack).map(|site| (site.file, site.line)) {
-            Some((Some(file), line @ 1..)) => Self::Line(file, line),
-            _ => Self::Stack(stack),
-        }
-    }
+    /// How long the largest lived, if they were all temporaries.
+    pub lifetime_ns: Option<i64>,
 }
 
 /// The allocations of one device.
@@ -72,6 +63,7 @@ struct Book<'t> {
     trace: &'t Trace,
     device: DeviceId,
     allocations: Vec<&'t Allocation>,
+    helpers: OnceCell<Helpers>,
 }
 
 /// For each device on which something was allocated, or that `also` names.
@@ -86,6 +78,7 @@ fn books(trace: &Trace, also: impl Fn(DeviceId) -> bool) -> impl Iterator<Item =
         trace,
         device,
         allocations: std::mem::take(&mut all[device]),
+        helpers: OnceCell::new(),
     });
     books.filter(move |book| !book.allocations.is_empty() || also(book.device))
 }
@@ -117,27 +110,44 @@ impl<'t> Book<'t> {
         all.filter(move |allocation| !allocation.holds_blocks && !is_unseen_stock(allocation))
     }
 
+    fn origin(&self, stack: Option<StackId>) -> Origin {
+        let stacks = self.allocations.iter().map(|one| one.allocated.stack);
+        let helpers = self
+            .helpers
+            .get_or_init(|| Helpers::among(self.trace, stacks));
+        helpers.origin(self.trace, stack)
+    }
+
     fn snapshot(&self, level: Level) -> Snapshot {
+        let times = self.allocations.iter().map(|one| one.allocated.time_ns);
+        let period = times.clone().min().zip(times.max());
+        let brief_ns = period.map_or(0, |(first, last)| {
+            last.saturating_sub(first) / TEMPORARY_DIVISOR
+        });
         let mut alive = Vec::from_iter(self.used().filter(|a| is_alive(a, level.time_ns)));
         alive.sort_by_key(|allocation| Reverse(allocation.bytes));
         let (mut holders, mut positions) = (Vec::new(), FxHashMap::default());
         for allocation in alive {
             let made = allocation.allocated;
-            let position = positions.entry(Site::of(self.trace, made.stack));
-            let position = *position.or_insert_with(|| {
+            let lifetime_ns = allocation
+                .freed
+                .map(|freed| freed.time_ns.saturating_sub(made.time_ns));
+            let lifetime_ns = lifetime_ns.filter(|&ns| ns <= brief_ns);
+            let key = (Site::of(self.trace, made.stack), is_block(allocation));
+            let position = *positions.entry(key).or_insert_with(|| {
                 holders.push(Holder {
-                    stack: made.stack,
+                    origin: self.origin(made.stack),
                     allocator: allocation.allocator,
                     bytes: 0,
                     count: 0,
-                    latest_ns: made.time_ns,
+                    lifetime_ns,
                 });
                 holders.len() - 1
             });
             let holder = &mut holders[position];
             holder.bytes = holder.bytes.saturating_add(allocation.bytes);
             holder.count += 1;
-            holder.latest_ns = holder.latest_ns.max(made.time_ns);
+            holder.lifetime_ns = lifetime_ns.and(holder.lifetime_ns);
         }
         holders.sort_by_key(|holder| Reverse(holder.bytes));
         Snapshot { level, holders }

@@ -1,7 +1,7 @@
 //! Requests for memory that were refused, and what was alive then.
 
 use super::levels::Levels;
-use super::{Book, Site, Snapshot, is_block};
+use super::{Book, Origin, Site, Snapshot, is_block};
 use indexmap::IndexMap;
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -15,7 +15,7 @@ const MAX_SITES: usize = 16;
 /// The refusals at one site. The latest stands for all.
 #[derive(Debug, Clone)]
 pub struct Shortage {
-    pub stack: Option<StackId>,
+    pub origin: Origin,
     pub asked_bytes: Option<u64>,
     /// What the whole GPU had free, and in all.
     pub device_bytes: Option<(u64, u64)>,
@@ -108,7 +108,7 @@ impl Book<'_> {
         by_site.sort_by_key(|&(is_retried, _), (last, _)| (is_retried, Reverse(last.time_ns)));
         let shortages = by_site.into_iter().take(MAX_SITES);
         let shortages = shortages.map(|((is_retried, _), (last, count))| Shortage {
-            stack: last.stack,
+            origin: self.origin(last.stack),
             asked_bytes: last.asked_bytes,
             device_bytes: last.device_bytes,
             allocator: last.allocator,

@@ -64,7 +64,7 @@ fn line(trace: &Trace, stack: Option<StackId>) -> u32 {
 
 fn held(trace: &Trace, snapshot: &Snapshot) -> Vec<(u32, u64, u64)> {
     let holders = snapshot.holders.iter();
-    Vec::from_iter(holders.map(|h| (line(trace, h.stack), h.bytes, h.count)))
+    Vec::from_iter(holders.map(|h| (line(trace, h.origin.stack), h.bytes, h.count)))
 }
 
 #[test]
@@ -88,7 +88,13 @@ fn a_leak_and_a_peak_are_named_at_their_lines() {
         (4692, 9000)
     );
     let growth = usage.growth.iter();
-    let growth = growth.map(|g| (line(&trace, g.stack), g.bytes_per_step, g.is_replaced));
+    let growth = growth.map(|g| {
+        (
+            line(&trace, g.origin.stack),
+            g.bytes_per_step,
+            g.is_replaced,
+        )
+    });
     assert_eq!(Vec::from_iter(growth), [(10, 16, false)]);
 }
 
@@ -101,6 +107,25 @@ fn memory_that_passes_from_inputs_to_outputs_does_not_grow() {
         give_back(s, inputs[step]);
     });
     assert_eq!(analyse(&s.finish()).memory[0].growth, []);
+}
+
+#[test]
+fn a_helper_is_told_apart_by_its_callers() {
+    let mut s = Scenario::default();
+    for (caller, bytes) in [(20, 100), (30, 700), (20, 100)] {
+        let id = take(&mut s, 3, bytes, Allocator::Driver);
+        let helper = *s
+            .trace
+            .stacks
+            .site(s.trace.allocations[id].allocated.stack)
+            .unwrap();
+        let caller = s.at_line(caller).next_site();
+        s.trace.allocations[id].allocated.stack = Some(s.trace.stacks.push(caller, helper));
+    }
+    let trace = s.finish();
+    let holders = analyse(&trace).memory.remove(0).peak.holders.into_iter();
+    let callers = holders.map(|holder| (line(&trace, holder.origin.caller), holder.bytes));
+    assert_eq!(Vec::from_iter(callers), [(30, 700), (20, 200)]);
 }
 
 #[test]
@@ -149,7 +174,7 @@ fn an_allocators_tries_are_one_request() {
     let shortages = &analyse(&trace).memory[0].shortages;
     let told = |one: &Shortage| {
         (
-            line(&trace, one.stack),
+            line(&trace, one.origin.stack),
             one.asked_bytes,
             one.count,
             one.is_retried,

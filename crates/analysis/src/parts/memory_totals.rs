@@ -64,10 +64,10 @@ pub fn of(parts: &[PartSums], trace: &mut Trace) -> Vec<Usage> {
                 known.growth = later.growth;
             }
             for mut shortage in later.shortages {
-                let site = (shortage.is_retried, shortage.stack);
+                let site = (shortage.is_retried, shortage.origin.stack);
                 let same = known
                     .shortages
-                    .extract_if(.., |old| (old.is_retried, old.stack) == site);
+                    .extract_if(.., |old| (old.is_retried, old.origin.stack) == site);
                 shortage.count += same.map(|old| old.count).sum::<u64>();
                 known.shortages.push(shortage);
             }

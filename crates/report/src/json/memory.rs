@@ -65,7 +65,7 @@ fn usage<'a>(report: &'a Report, usage: &Usage) -> Memory<'a> {
         bytes_per_step: growth.bytes_per_step,
         bytes: growth.bytes,
         count: growth.count,
-        site: site(report, growth.stack),
+        site: site(report, growth.origin.stack),
     });
     let failures = usage.shortages.iter().map(|shortage| Failure {
         bytes: shortage.asked_bytes,
@@ -75,7 +75,7 @@ fn usage<'a>(report: &'a Report, usage: &Usage) -> Memory<'a> {
         device_free_bytes: shortage.device_bytes.map(|(free, _)| free),
         device_total_bytes: shortage.device_bytes.map(|(_, total)| total),
         alive: snapshot(report, &shortage.alive),
-        site: site(report, shortage.stack),
+        site: site(report, shortage.origin.stack),
     });
     Memory {
         device: device.ordinal,
@@ -92,7 +92,7 @@ fn snapshot<'a>(report: &'a Report, snapshot: &memory::Snapshot) -> Snapshot<'a>
     let holders = snapshot.holders.iter().map(|holder| Holder {
         bytes: holder.bytes,
         count: holder.count,
-        site: site(report, holder.stack),
+        site: site(report, holder.origin.stack),
     });
     Snapshot {
         time_ns: snapshot.level.time_ns,

@@ -6,7 +6,7 @@ import torch
 
 mode = sys.argv[1]
 if mode == "short":
-    torch.cuda.set_per_process_memory_fraction(2**29 / torch.cuda.get_device_properties(0).total_memory)
+    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.get_device_properties(0).total_memory)
 model = torch.nn.Sequential(torch.nn.Linear(1024, 2048), torch.nn.ReLU(), torch.nn.Linear(2048, 256)).cuda()
 optimizer = torch.optim.AdamW(model.parameters())
 history = []
