@@ -70,6 +70,9 @@ Example:
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
     LibraryVersion { path: std::path::PathBuf },
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Referee(launch::RefereeArgs),
     /// Print a completion script for a shell
     #[command(after_help = "\
 Example:
@@ -91,6 +94,8 @@ fn main() -> ExitCode {
         Command::LibraryPath => launch::print_library_path(),
         #[cfg(target_os = "linux")]
         Command::LibraryVersion { path } => libraries::print_version(&path),
+        #[cfg(target_os = "linux")]
+        Command::Referee(args) => launch::referee(&args),
         Command::Completions { shell } => print_completions(shell),
     };
     outcome.unwrap_or_else(|error| {

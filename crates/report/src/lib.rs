@@ -133,6 +133,11 @@ impl<'a> Report<'a> {
         text::Page::new(self, all, false).paragraphs.join("\n\n") + "\n"
     }
 
+    /// Only the diagnostics of the findings of this severity or a higher one.
+    pub fn findings_text(&self, least: Severity) -> String {
+        text::findings_from(self, least)
+    }
+
     pub fn analysis(&self) -> &Analysis {
         &self.analysis
     }

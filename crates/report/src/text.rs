@@ -61,6 +61,13 @@ impl<'a> Page<'a> {
     }
 }
 
+pub fn findings_from(report: &Report, least: Severity) -> String {
+    let findings = Vec::from_iter(report.findings().iter().filter(|f| f.severity >= least));
+    let (shown, rest) = findings.split_at(findings.len().min(MAX_HAZARDS));
+    let diagnostics = shown.iter().map(|f| finding_diagnostic(f).render(report));
+    Vec::from_iter(diagnostics.chain(folded("Not shown", rest))).join("\n\n")
+}
+
 fn whole_run(page: &mut Page) {
     let (report, all) = (page.report, page.all);
     if report.is_empty() {

@@ -30,10 +30,11 @@ class Tools:
         parser.add_argument("--samples", type=executable, metavar="BIN", help="streamscope-samples")
         parser.add_argument("--nsys", type=executable, metavar="BIN", help="Nsight Systems, to compare with")
         parser.add_argument("--cupti12", type=absolute, metavar="LIB", help="a libcupti.so.12")
+        parser.add_argument("--wheel", type=absolute, metavar="FILE", help="streamscope's wheel")
 
     @classmethod
     def from_arguments(cls, args: argparse.Namespace) -> "Tools":
-        return cls(args.streamscope, {flag: getattr(args, flag) for flag in ("samples", "nsys", "cupti12")})
+        return cls(args.streamscope, {flag: getattr(args, flag) for flag in ("samples", "nsys", "cupti12", "wheel")})
 
     def need(self, flag: str) -> str:
         path = self.optional[flag]

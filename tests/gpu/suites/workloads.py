@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -117,15 +118,26 @@ def backward_has_its_line(session: Session) -> None:
     report.expect_finding("race", ("error",), source, line_of(source, "result.backward"), line_of(source, "too early"))
 
 
-def own_profiler_is_turned_away(verb: str, session: Session) -> None:
-    recording = launch(session, verb, python("own_profiler.py")).expect_result()
+def own_profiler_runs_beside_us(session: Session) -> str:
+    recording = launch(session, "record", python("own_profiler.py")).expect_result()
+    output = recording.process.expect_status(0).stdout
+    report = recording.report()
+    report.expect_whole()
+    expect_equal((recording.kernel_count(MARKER), report.coverage["untimed_operations"]), (15, 0), "kernels, untimed")
+    profiles = re.findall(r"profiled (\d+) (\S+)\nattributed (\d+)", output)
+    expect_equal([(count, tied) for count, _, tied in profiles], [("5", "1")] * 2, "the profiler's kernels, operators")
+    ours_us = next(row["mean_ns"] for row in recording.stats()["kernels"] if MARKER in row["name"]) / 1000
+    theirs_us = sum(float(total) for _, total, _ in profiles) / 10
+    expect(0.5 < theirs_us / ours_us < 2, f"a marker takes {ours_us} us, and {theirs_us} us to the profiler")
+    return f"a marker takes {ours_us:.0f} us, and {theirs_us:.0f} us to the profiler"
+
+
+def own_profiler_is_turned_away(session: Session) -> None:
+    recording = launch(session, "check", python("own_profiler.py")).expect_result()
     recording.process.expect_status(0)
     report = recording.report()
     notices = [notice["text"] for notice in report.run["notices"]]
     expect(any("torch.profiler was turned away" in text for text in notices), f"notices: {notices}")
-    if verb == "record":
-        report.expect_whole()
-        expect_equal(recording.kernel_count(MARKER), 10, "kernels")
 
 
 def range_counts(recording: Recording, table: str) -> dict[str, int]:
@@ -172,4 +184,5 @@ def tests() -> Iterator[Test]:
     for verb in ("record", "check"):
         yield Test(f"window.nvtx.{verb}", partial(marked_window, verb, "marked"))
         yield Test(f"ranges.{verb}", partial(ranges_are_in_stats, verb))
-        yield Test(f"own_profiler.{verb}", partial(own_profiler_is_turned_away, verb))
+    yield Test("own_profiler.record", own_profiler_runs_beside_us)
+    yield Test("own_profiler.check", own_profiler_is_turned_away)

@@ -5,6 +5,7 @@ mod environment;
 mod library;
 mod output_name;
 mod provoke;
+mod referee;
 mod sampling;
 mod signals;
 mod supervisor;
@@ -14,6 +15,7 @@ mod trace_file;
 pub use environment::search_path;
 pub use library::unpack as unpack_library;
 pub use provoke::provoke;
+pub use referee::{RefereeArgs, referee};
 
 use super::args::RunArgs;
 use super::{CheckArgs, RecordArgs};
@@ -41,13 +43,20 @@ pub fn record(args: &RecordArgs) -> anyhow::Result<ExitCode> {
 }
 
 pub fn check(args: &CheckArgs) -> anyhow::Result<ExitCode> {
+    Ok(conclude(
+        &args.run,
+        run(&args.run, check_environment(args)?)?,
+    ))
+}
+
+fn check_environment(args: &CheckArgs) -> anyhow::Result<Environment> {
     let mut environment = Environment::new(BackEnd::Sanitizer)?;
     environment.set_library(settings::SANITIZER, args.sanitizer.as_deref())?;
     environment.set_optional(settings::KERNEL_FILTER, args.kernel.as_ref());
     environment.set_optional(settings::LAUNCH_SKIP, args.launch_skip);
     environment.set_optional(settings::LAUNCH_COUNT, args.launch_count);
     environment.set_optional(settings::NO_CPU_WATCH, args.no_cpu_watch.then_some(1));
-    Ok(conclude(&args.run, run(&args.run, environment)?))
+    Ok(environment)
 }
 
 pub fn print_library_path() -> anyhow::Result<ExitCode> {
