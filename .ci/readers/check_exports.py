@@ -91,7 +91,9 @@ def check_hta(trace: Path, rank: int) -> None:
     busy = whole_microseconds(query(spans))
 
     _, by_name = analysis.get_gpu_kernel_breakdown(visualize=False, num_kernels=10_000, include_memory_kernels=True)
-    expect("HTA's time in kernels and copies, in us", by_name["sum (us)"].sum(), sum(end - start for start, end in busy))
+    expect(
+        "HTA's time in kernels and copies, in us", by_name["sum (us)"].sum(), sum(end - start for start, end in busy)
+    )
     events = analysis.t.get_trace(rank)
     expect("HTA's kernels and copies", len(events[events["stream"] != -1]), len(busy))
 
@@ -115,10 +117,9 @@ def check_round_trip(trace: Path, stats: Any) -> None:
     run("export", trace, "-o", "again.json")
     again = read_json("stats", Path("again.json"))
     for table in ("kernels", "copies", "calls", "ranges"):
-        # Steps are found from stacks too, which an export lacks.
-        found, wanted = (
-            sorted(({**row, "in_steps_ns": None} for row in source[table]), key=str) for source in (again, stats)
-        )
+        # An export lacks stacks, from which steps are found too, untimed launches and green contexts.
+        lost = dict.fromkeys(("in_steps_ns", "ncu", "multiprocessors", "grid_too_small"))
+        found, wanted = (sorted(({**row, **lost} for row in source[table]), key=str) for source in (again, stats))
         expect(f"{table} after export and import", found, wanted)
 
 

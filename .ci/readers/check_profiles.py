@@ -1,4 +1,4 @@
-"""Each profile in a folder must give the kernel count and time in that folder's README, however it is saved."""
+"""Each profile in a folder must give the counts and times in that folder's README, however it is saved."""
 
 import gzip
 import json
@@ -12,6 +12,11 @@ from typing import Any
 from tool import Total, expect, read_json, run, total
 
 ROW = re.compile(r"^\| `(\S+)` \| [\d,]+ \| ([\d,]+) \| ([\d,]+) \|", re.MULTILINE)
+
+NSYS = re.compile(
+    r"`(\S+\.sqlite\.gz)`.*? ([\d,]+) kernels of ([\d,]+) ns in all, "
+    r"([\d,]+) copies, ([\d,]+) memsets, ([\d,]+) calls and ([\d,]+) NVTX events"
+)
 
 
 class Number(str):
@@ -39,6 +44,27 @@ def kernels(*files: Path) -> Total:
     return total(read_json("stats", *files)["kernels"])
 
 
+def check_nsys(folder: Path, scratch: Path) -> None:
+    """Each export must give the totals in the README's sentence about it, packed or not."""
+    found = NSYS.findall(" ".join((folder / "README.md").read_text().split()))
+    expect("exports in the README", sorted(folder / row[0] for row in found), sorted(folder.glob("*.sqlite.gz")))
+    for name, *cells in found:
+        plain, timeline = scratch / "export.sqlite", scratch / "export.json"
+        plain.write_bytes(gzip.decompress((folder / name).read_bytes()))
+        for file in (folder / name, plain):
+            stats = read_json("stats", file)
+            copies, memsets = (
+                total([row for row in stats["copies"] if (row["name"] == "memset") == kind]) for kind in (False, True)
+            )
+            run("export", file, "-o", timeline)
+            events = json.loads(timeline.read_text())["traceEvents"]
+            ranges = sum(event.get("cat") in ("user_annotation", "cpu_op") for event in events)
+            figures = [*total(stats["kernels"]), copies.spans, memsets.spans, total(stats["calls"]).spans, ranges]
+            expect(file.name, figures, [int(cell.replace(",", "")) for cell in cells])
+        expect("GPUs in the ledger", len({line["device"] for line in read_json("report", plain)["ledger"]}) > 0, True)
+        print(f"{name}: {figures} kernels, ns, copies, memsets, calls and ranges")
+
+
 def main(folder: Path, scratch: Path) -> None:
     rows = ROW.findall((folder / "README.md").read_text())
     wanted = {folder / name: Total(*(int(cell.replace(",", "")) for cell in cells)) for name, *cells in rows}
@@ -58,3 +84,4 @@ def main(folder: Path, scratch: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(sys.argv[1]), Path(scratch))
+        check_nsys(Path(sys.argv[1]), Path(scratch))

@@ -23,7 +23,7 @@ def read(path: Path) -> list[Slice]:
     expect("bytes in fields that Perfetto knows", trace.ByteSize(), size)
 
     strings: dict[str, dict[int, str]] = defaultdict(dict)
-    tracks = {0}
+    tracks, counters = {0}, set()
     events = []
     for packet in trace.packet:
         for field, entries in packet.interned_data.ListFields():
@@ -32,6 +32,8 @@ def read(path: Path) -> list[Slice]:
         if packet.HasField("track_descriptor"):
             expect("the parent track is declared", packet.track_descriptor.parent_uuid in tracks, True)
             tracks.add(packet.track_descriptor.uuid)
+            if packet.track_descriptor.HasField("counter"):
+                counters.add(packet.track_descriptor.uuid)
         if packet.HasField("track_event"):
             expect("the track is declared", packet.track_event.track_uuid in tracks, True)
             events.append((packet.timestamp, packet.track_event))
@@ -55,6 +57,9 @@ def read(path: Path) -> list[Slice]:
         elif event.type == TrackEvent.TYPE_SLICE_END:
             begin, start_ns = begun[event.track_uuid].pop()
             slices.append(slice_of(begin, start_ns, time_ns))
+        elif event.type == TrackEvent.TYPE_COUNTER:
+            expect("the track is a counter's", event.track_uuid in counters, True)
+            expect("a reading has a value", event.HasField("double_counter_value"), True)
         else:
             slices.append(slice_of(event, time_ns, time_ns))
     expect("slices that never end", sum(map(len, begun.values())), 0)

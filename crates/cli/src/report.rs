@@ -31,7 +31,7 @@ const PICTURE_WIDTH: u32 = 1200;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Traces of one run: .sscope files, or Chrome JSON from PyTorch's profiler
+    /// Traces of one run: .sscope files, PyTorch profiles, or reports or exports of Nsight Systems
     #[arg(value_name = "FILE", required_unless_present = "explain")]
     files: Vec<PathBuf>,
     /// Text for people, JSON for scripts, SARIF for code scanning, HTML to send

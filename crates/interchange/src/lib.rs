@@ -1,6 +1,7 @@
 //! Other tools' trace formats, in and out.
 
 pub mod chrome;
+pub mod nsys;
 pub mod parquet;
 pub mod perfetto;
 

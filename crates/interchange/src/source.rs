@@ -92,3 +92,15 @@ impl Source<'_> {
             .map(|call| dialect::correlation(self.trace.outermost(call)))
     }
 }
+
+/// When each reading stops standing: at its counter's next one, or where the trace ends.
+pub(crate) fn reading_ends(trace: &Trace) -> Vec<i64> {
+    let (mut next_ns, end_ns) = (rustc_hash::FxHashMap::default(), trace.end_ns());
+    let readings = trace.counters.iter().rev();
+    let mut ends = Vec::from_iter(readings.map(|reading| {
+        let next_ns = next_ns.insert((reading.process, reading.name), reading.time_ns);
+        next_ns.unwrap_or(end_ns)
+    }));
+    ends.reverse();
+    ends
+}

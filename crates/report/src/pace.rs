@@ -90,7 +90,7 @@ impl Report<'_> {
                 "another process was on the GPU"
             }
             true => "a process that was not recorded may have held the GPU",
-            false => "the file does not hold the waits between streams",
+            false => "the file may lack a wait, or another process held the GPU",
         }
     }
 

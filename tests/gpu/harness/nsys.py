@@ -21,6 +21,14 @@ def profile(session: Session, program: list[str]) -> Path:
     return database
 
 
+def report(session: Session, program: list[str], *flags: str) -> Path:
+    """The report of a run, with what Nsight Systems records by default and by these flags."""
+    path = session.file("nsys-rep")
+    command = [session.tools.need("nsys"), "profile", *flags, "--force-overwrite=true", "-o", path]
+    session.start([*command, *program]).expect_status(0)
+    return path
+
+
 def query(database: Path, sql: str) -> dict[str, float]:
     """For a statement that selects a name and a number."""
     with closing(sqlite3.connect(database)) as connection:

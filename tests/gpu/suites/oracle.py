@@ -1,10 +1,14 @@
-"""Counts and kernel durations agree with those of Nsight Systems."""
+"""Counts and kernel durations agree with those of Nsight Systems, and its reports read like our recordings."""
 
+import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from harness import Session, Test, expect, expect_equal, nsys
+from harness.report import Json
 
 KERNELS = "SELECT value, {} FROM CUPTI_ACTIVITY_KIND_KERNEL JOIN StringIds ON id = shortName GROUP BY value"
 COPIES = """
@@ -44,5 +48,27 @@ def agrees_with_nsys(session: Session) -> str:
     return f"{sum(counts.values())} kernels, {dict(transfers)}, {sum(theirs.values())} runtime calls; {figures}"
 
 
+def reads_like_a_recording(session: Session) -> None:
+    program = session.program("programs/profiled.cu", "slow")
+    theirs = nsys.report(session, program, "--cuda-graph-trace=node", "--cudabacktrace=all:0")
+    path = f"{Path(session.tools.need('nsys')).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def imported(verb: str) -> Json:
+        command = [session.tools.streamscope, verb, theirs, "--format", "json"]
+        return dict(json.loads(session.start(command, {"PATH": path}).expect_status(0).stdout))
+
+    ours = session.launch("record", program).expect_result()
+    both = imported("stats"), ours.stats()
+    for table in ("kernels", "copies", "ranges"):
+        keys = ("count", "full_name", "bytes", "occupancy")
+        found, wanted = ({row["name"]: [row.get(key) for key in keys] for row in stats[table]} for stats in both)
+        expect_equal(found, wanted, table)
+    for report in (imported("report"), ours.report().json):
+        expect_equal(report["steps"]["source"], "range", "steps")
+        best = report["opportunities"][0]
+        expect_equal(best["cause"], "host-code", "the first opportunity")
+
+
 def tests() -> Iterator[Test]:
     yield Test("nsys", agrees_with_nsys, alone=True)
+    yield Test("import", reads_like_a_recording, alone=True)

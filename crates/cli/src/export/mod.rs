@@ -26,7 +26,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Traces to merge: .sscope files, or Chrome JSON
+    /// Traces to merge: .sscope files, Chrome JSON, or reports or exports of Nsight Systems
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// The file to write, gzipped if it ends in .gz; a folder for Parquet; - for stdout

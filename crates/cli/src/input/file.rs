@@ -7,10 +7,19 @@ use std::io::{self, Cursor, ErrorKind, Read};
 use std::ops::Deref;
 use std::path::Path;
 use streamscope_format::{FileHeader, HeaderError};
-use streamscope_interchange::chrome;
+use streamscope_interchange::{chrome, nsys};
 
 /// Enough to tell formats apart, leading white space included.
 const HEAD_BYTES: u64 = 4096;
+
+/// What a file holds, once it is unpacked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Recording,
+    Chrome,
+    NsysExport,
+    NsysReport,
+}
 
 /// A file of a known format. It is closed until it is read, since a job can have more ranks than
 /// a process can have descriptors.
@@ -18,6 +27,7 @@ pub struct Input<'a> {
     pub path: &'a Path,
     /// 0 for a pipe.
     pub bytes: u64,
+    pub format: Format,
     pub is_recording: bool,
     pub is_gzipped: bool,
     /// What cannot be opened twice: the bytes that were read, and the rest.
@@ -43,14 +53,16 @@ impl<'a> Input<'a> {
         let head = head_of(&file)?;
         let unzipped = unzipped(&head);
         let content = unzipped.as_ref().unwrap_or(&head);
-        let is_recording = match FileHeader::parse(content) {
-            Ok(_) => true,
-            Err(HeaderError::NotATrace) if chrome::recognises(content) => false,
+        let format = match FileHeader::parse(content) {
+            Ok(_) => Format::Recording,
+            Err(HeaderError::NotATrace) if chrome::recognises(content) => Format::Chrome,
+            Err(HeaderError::NotATrace) if nsys::is_export(content) => Format::NsysExport,
+            Err(HeaderError::NotATrace) if nsys::is_report(content) => Format::NsysReport,
             Err(HeaderError::Empty | HeaderError::Cut) if unzipped.is_some() => {
                 bail!("the gzip data is empty, damaged or cut short: copy the file again")
             }
             Err(error @ HeaderError::NotATrace) => bail!(
-                "{error}: give a file made by `streamscope record`, or a Chrome JSON trace such as PyTorch's profiler writes"
+                "{error}: give a file made by `streamscope record`, a Chrome JSON trace such as PyTorch's profiler writes, or a report or SQLite export of Nsight Systems"
             ),
             Err(error @ (HeaderError::Empty | HeaderError::Cut)) => {
                 bail!("{error}: if it is a copy, copy it again; otherwise record again")
@@ -61,7 +73,8 @@ impl<'a> Input<'a> {
         Ok(Self {
             path,
             bytes: metadata.len(),
-            is_recording,
+            format,
+            is_recording: format == Format::Recording,
             is_gzipped: unzipped.is_some(),
             pipe: (!metadata.is_file()).then_some((head, file)),
         })

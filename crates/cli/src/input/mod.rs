@@ -2,6 +2,7 @@
 
 mod big;
 mod file;
+mod nsys;
 #[cfg(test)]
 mod tests;
 
@@ -9,7 +10,7 @@ pub use big::{memory, open_big, recording};
 pub use file::is_recording;
 
 use anyhow::Context;
-use file::Input;
+use file::{Format, Input};
 use indicatif::{ProgressBar, ProgressStyle};
 use memmap2::Mmap;
 use std::collections::HashSet;
@@ -44,8 +45,12 @@ pub fn open(paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> anyhow::Resul
     }
     for input in imports {
         let Input { path, bytes, .. } = input;
-        let content = input.reader().with_context(|| cannot_read(path))?;
-        let trace = chrome::import(content, &|bytes| report(done + bytes as f64));
+        let trace = if input.format == Format::Chrome {
+            let content = input.reader().with_context(|| cannot_read(path))?;
+            chrome::import(content, &|bytes| report(done + bytes as f64)).map_err(Into::into)
+        } else {
+            nsys::import(input, &|share| report(done + share * bytes as f64))
+        };
         traces.push(trace.with_context(|| cannot_read(path))?);
         done += bytes as f64;
     }

@@ -28,7 +28,7 @@ const TOP_ROWS: usize = 15;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Traces of one run: .sscope files, or Chrome JSON from PyTorch's profiler
+    /// Traces of one run: .sscope files, PyTorch profiles, or reports or exports of Nsight Systems
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Text for people, JSON for scripts, CSV for spreadsheets

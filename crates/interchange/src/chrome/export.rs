@@ -38,12 +38,22 @@ impl<W: Write> Json<W> {
             .devices
             .iter()
             .filter(|device| source.has_process(device.process));
-        let devices: BTreeMap<_, _> = devices
-            .map(|device| (device.ordinal, &device.name))
-            .collect();
+        let devices = BTreeMap::from_iter(devices.map(|device| (device.ordinal, device)));
         let devices = devices
-            .iter()
-            .map(|(id, name)| json!({ "id": id, "name": name }));
+            .into_values()
+            .map(|device| match device.multiprocessors {
+                None => json!({ "id": device.ordinal, "name": device.name }),
+                Some(each) => json!({
+                    "id": device.ordinal,
+                    "name": device.name,
+                    "numSms": each.count,
+                    "computeMajor": each.compute_capability[0],
+                    "computeMinor": each.compute_capability[1],
+                    "maxThreadsPerMultiprocessor": each.threads,
+                    "regsPerMultiprocessor": each.registers,
+                    "sharedMemPerMultiprocessor": each.shared_bytes,
+                }),
+            });
         self.field("deviceProperties", &devices.collect::<Vec<_>>())?;
         self.field("displayTimeUnit", "ns")?;
         self.field("baseTimeNanoseconds", &trace.run.unix_ns)?;
@@ -164,5 +174,10 @@ impl<W: Write> Sink for Json<W> {
 
     fn flow_from(&mut self, slice: Slice, flow: Flow) -> io::Result<()> {
         self.flow("s", slice, flow)
+    }
+
+    fn reading(&mut self, pid: u32, name: &str, time_ns: i64, value: f64) -> io::Result<()> {
+        self.open("C", name, TrackId { pid, tid: 0 }, time_ns)?;
+        self.close_with(&[("value", Some(Value::Real(value)))])
     }
 }

@@ -27,7 +27,7 @@ pub fn export(source: Source, folder: &Path) -> io::Result<()> {
     let words = Words::new(source.trace, source.analysis);
     let participants = tables::participants(&words);
     let sample_ends_ns = tracks::sample_ends(source.trace);
-    let reading_ends_ns = tracks::reading_ends(source.trace);
+    let reading_ends_ns = crate::source::reading_ends(source.trace);
     let tables = [
         tables::calls(source),
         tables::operations(source),

@@ -50,18 +50,6 @@ pub fn samples<'a>(source: Source<'a>, ends_ns: &'a [i64]) -> Table<'a> {
     table
 }
 
-/// When each reading stops standing: at its counter's next one, or where the trace ends.
-pub fn reading_ends(trace: &Trace) -> Vec<i64> {
-    let (mut next_ns, end_ns) = (rustc_hash::FxHashMap::default(), trace.end_ns());
-    let readings = trace.counters.iter().rev();
-    let mut ends = Vec::from_iter(readings.map(|reading| {
-        let next_ns = next_ns.insert((reading.process, reading.name), reading.time_ns);
-        next_ns.unwrap_or(end_ns)
-    }));
-    ends.reverse();
-    ends
-}
-
 pub fn counters<'a>(source: Source<'a>, ends_ns: &'a [i64]) -> Table<'a> {
     let trace = source.trace;
     let reading = move |row: usize| &trace.counters[row];

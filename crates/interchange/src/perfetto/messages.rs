@@ -11,6 +11,7 @@ pub const SEQ_NEEDS_INCREMENTAL_STATE: u32 = 2;
 pub const TYPE_SLICE_BEGIN: i32 = 1;
 pub const TYPE_SLICE_END: i32 = 2;
 pub const TYPE_INSTANT: i32 = 3;
+pub const TYPE_COUNTER: i32 = 4;
 
 pub const CHILD_ORDERING_EXPLICIT: i32 = 3;
 
@@ -46,11 +47,17 @@ pub struct TrackDescriptor {
     pub thread: Option<ThreadDescriptor>,
     #[prost(uint64, tag = "5")]
     pub parent_uuid: u64,
+    #[prost(message, optional, tag = "8")]
+    pub counter: Option<CounterDescriptor>,
     #[prost(int32, tag = "11")]
     pub child_ordering: i32,
     #[prost(int32, tag = "12")]
     pub sibling_order_rank: i32,
 }
+
+/// Marks a track as that of a counter.
+#[derive(Message)]
+pub struct CounterDescriptor {}
 
 /// Marks a track as that of a process.
 #[derive(Message)]
@@ -72,7 +79,7 @@ pub struct ThreadDescriptor {
     pub thread_name: String,
 }
 
-/// The begin or end of a slice, or an instant.
+/// The begin or end of a slice, an instant, or a reading.
 #[derive(Message)]
 pub struct TrackEvent {
     #[prost(uint64, repeated, packed = "false", tag = "3")]
@@ -85,6 +92,8 @@ pub struct TrackEvent {
     pub name_iid: u64,
     #[prost(uint64, tag = "11")]
     pub track_uuid: u64,
+    #[prost(double, optional, tag = "44")]
+    pub double_counter_value: Option<f64>,
     #[prost(fixed64, repeated, packed = "false", tag = "47")]
     pub flow_ids: Vec<u64>,
     #[prost(fixed64, repeated, packed = "false", tag = "48")]

@@ -13,6 +13,7 @@ pub fn export(source: Source, out: impl Write) -> io::Result<()> {
         out: BufWriter::with_capacity(1 << 18, out),
         encoded: Vec::new(),
         uuids: FxHashMap::default(),
+        counters: FxHashMap::default(),
         categories: Strings::default(),
         names: Strings::default(),
         arg_names: Strings::default(),
@@ -32,6 +33,8 @@ struct Packets<W> {
     encoded: Vec<u8>,
     /// By `pid` and, unless it is a group's, `tid`. Small numbers keep the packets short.
     uuids: FxHashMap<(u32, Option<u32>), u64>,
+    /// By `pid` and name. Their numbers count down from the greatest, and so meet no other.
+    counters: FxHashMap<(u32, Box<str>), u64>,
     categories: Strings,
     names: Strings,
     arg_names: Strings,
@@ -205,5 +208,30 @@ impl<W: Write> Sink for Packets<W> {
             ..Default::default()
         };
         self.write_event(slice.track, slice.end_ns, instant)
+    }
+
+    fn reading(&mut self, pid: u32, name: &str, time_ns: i64, value: f64) -> io::Result<()> {
+        let fresh = u64::from(u32::MAX) - self.counters.len() as u64;
+        let track_uuid = *self.counters.entry((pid, name.into())).or_insert(fresh);
+        if track_uuid == fresh {
+            let parent_uuid = self.uuid(pid, None);
+            self.write_track(TrackDescriptor {
+                uuid: track_uuid,
+                name: name.into(),
+                parent_uuid,
+                counter: Some(CounterDescriptor {}),
+                ..Default::default()
+            })?;
+        }
+        self.write(TracePacket {
+            timestamp: Some(time_ns.max(0) as u64),
+            track_event: Some(TrackEvent {
+                r#type: TYPE_COUNTER,
+                track_uuid,
+                double_counter_value: Some(value),
+                ..Default::default()
+            }),
+            ..Default::default()
+        })
     }
 }

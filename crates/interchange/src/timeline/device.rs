@@ -156,7 +156,12 @@ impl<S: Sink> Timeline<'_, S> {
         if last.is_none_or(|last| last.end_ns <= slice.end_ns) {
             *last = Some(slice);
         }
-        let (category, name, args) = describe(self.source, id);
+        let (category, name, mut args) = describe(self.source, id);
+        if let Some(own) = self.fits.of(id).and_then(|fit| fit.occupancy) {
+            let registers = own.needs.registers_per_thread;
+            args.push(("registers per thread", integer(registers)));
+            args.push(("shared memory", integer(own.shared_bytes())));
+        }
         self.sink.event(&Event {
             flows_in: &flows,
             ..Event::span(slice, category, &name, &args)

@@ -14,6 +14,7 @@ pub use host::argument;
 
 use crate::Source;
 use std::io;
+use streamscope_analysis::occupancy::Fits;
 use tracks::Tracks;
 
 /// Receives a timeline. Groups and tracks come before their first use, and each track's slices
@@ -24,6 +25,8 @@ pub trait Sink {
     fn event(&mut self, event: &Event) -> io::Result<()>;
     /// Starts an arrow at a slice that has already been written.
     fn flow_from(&mut self, slice: Slice, flow: Flow) -> io::Result<()>;
+    /// A counter of the group `pid` has this value from now on.
+    fn reading(&mut self, pid: u32, name: &str, time_ns: i64, value: f64) -> io::Result<()>;
 }
 
 /// A process, or one of its GPUs.
@@ -141,6 +144,7 @@ struct Timeline<'a, S> {
     source: Source<'a>,
     sink: &'a mut S,
     tracks: Tracks<'a>,
+    fits: Fits<'a>,
     /// By call: an arrow leaves it, and has not yet arrived.
     launches: Vec<bool>,
     rows_done: usize,
@@ -153,6 +157,7 @@ pub fn write(source: Source, sink: &mut impl Sink) -> io::Result<()> {
         source,
         sink,
         tracks,
+        fits: Fits::new(source.trace),
         launches,
         rows_done: 0,
     };
@@ -160,6 +165,7 @@ pub fn write(source: Source, sink: &mut impl Sink) -> io::Result<()> {
     timeline.write_device()?;
     timeline.write_marks()?;
     timeline.write_samples()?;
+    timeline.write_counters()?;
     (source.progress)(1.0);
     Ok(())
 }

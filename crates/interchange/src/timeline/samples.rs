@@ -1,9 +1,9 @@
-//! Samples, as a flame chart beside each thread's track.
+//! Samples, as a flame chart beside each thread's track, and counters.
 
 use super::tracks::Content;
 use super::{Event, Sink, Timeline, text};
 use crate::dialect::category;
-use crate::source::{Owner, Place};
+use crate::source::{Owner, Place, reading_ends};
 use std::io;
 use streamscope_analysis::stats::sampled_spans;
 use streamscope_trace::ThreadState;
@@ -26,6 +26,21 @@ impl<S: Sink> Timeline<'_, S> {
             let args = [("file", file.and_then(|file| text(trace.name(file))))];
             let slice = self.tracks.place(self.sink, place, Content::Samples)?;
             (self.sink).event(&Event::span(slice, category::SAMPLE, name, &args))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn write_counters(&mut self) -> io::Result<()> {
+        let (source, trace) = (self.source, self.source.trace);
+        for (reading, end_ns) in trace.counters.iter().zip(reading_ends(trace)) {
+            if source.has_process(reading.process)
+                && source.touches(reading.time_ns, end_ns)
+                && reading.value.is_finite()
+            {
+                let (pid, name) = (self.tracks.pid(reading.process), trace.name(reading.name));
+                let time_ns = reading.time_ns.max(source.selection.from_ns.unwrap_or(0));
+                self.sink.reading(pid, name, time_ns, reading.value)?;
+            }
         }
         Ok(())
     }

@@ -124,6 +124,10 @@ impl<'a> Tracks<'a> {
         Ok(())
     }
 
+    pub fn pid(&self, process: ProcessId) -> u32 {
+        self.process_pids[process]
+    }
+
     fn device_pid(&self, context: ContextId) -> u32 {
         self.device_pids[self.source.trace.contexts[context].device]
     }

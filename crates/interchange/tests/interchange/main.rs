@@ -1,6 +1,7 @@
 mod export;
 mod import;
 mod import_slices;
+mod nsys;
 mod tables;
 
 use streamscope_analysis::Analysis;

@@ -173,8 +173,8 @@ fn changes(pace: &PaceChanges) -> Vec<ChangeWords> {
             new_ns,
             counts: None,
             text: match used {
-                Use::Idle(cause) => format!("idle for {}", cause.id()),
-                Use::Unexplained => "idle and unexplained".into(),
+                Use::Idle(cause) => format!("idle ({})", cause.id()),
+                Use::Unexplained => "idle (unexplained)".into(),
                 Use::OtherProcess => "another process's work".into(),
                 _ => used.id().into(),
             },

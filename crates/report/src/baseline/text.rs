@@ -50,7 +50,10 @@ impl Report<'_> {
             None => self.site(opportunity.line).to_string(),
         };
         let how = change.old_gain_ns.map_or("is new", |_| "has grown");
-        Some(format!("{}{site} {how}", opportunity.cause.id()))
+        Some(format!(
+            "opportunity[{}]{site} {how}",
+            opportunity.cause.id()
+        ))
     }
 }
 
@@ -61,6 +64,9 @@ impl Page<'_> {
         // Two runs of `check` are compared for their hazards alone.
         match comparison.pace().is_ok() {
             true => verdict.insert(0, comparison.verdict.clone()),
+            false if verdict.is_empty() && report.coverage().is_whole() => {
+                verdict.extend(["no new hazard".into(), comparison.verdict.clone()]);
+            }
             false => verdict.push(comparison.verdict.clone()),
         }
         let why = comparison.why().into_iter();

@@ -1,3 +1,4 @@
+mod baseline;
 mod findings;
 mod formats;
 mod gate;

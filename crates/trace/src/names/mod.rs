@@ -6,8 +6,7 @@ mod user_code;
 
 pub use kernel::KernelName;
 pub use streamscope_format::ownership::{file_name, is_user_module, is_user_python};
-pub use user_code::is_user_native;
+pub use user_code::{is_host_stub, is_user_native};
 
 pub(crate) use cpp::Declaration;
 pub(crate) use kernel::{Parameter, parameters};
-pub(crate) use user_code::is_host_stub;
