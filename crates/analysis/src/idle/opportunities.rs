@@ -76,6 +76,11 @@ fn groups(
     let mut site = |lines: &mut Lines, stack| {
         *(sites.entry(stack)).or_insert_with(|| lines.steps(stack).pop())
     };
+    // Another profiler's samples of Python can be of the interpreter alone.
+    let has_no_line = |thread: streamscope_trace::ThreadId, stack| {
+        let capabilities = trace.capabilities(trace.threads[thread].process);
+        !capabilities.stacks && trace.stacks.site(stack).is_none()
+    };
     for (thread, piece) in &predictor.pieces {
         let Doing::Own {
             cause,
@@ -109,7 +114,7 @@ fn groups(
             (Idle::LaunchBound | Idle::GarbageCollection | Idle::Gil, _)
             | (Idle::DataLoading | Idle::Compilation, _) => (Key::Line(cause, None), None, None),
             (Idle::HostCode, _)
-                if stack.is_none()
+                if (stack.is_none() || has_no_line(*thread, stack))
                     && let Some(name) = activity.around(*thread, &piece.span, evidence) =>
             {
                 (Key::Inside(name), None, None)

@@ -35,6 +35,16 @@ pub(crate) fn own_ops(trace: &Trace) -> std::ops::Range<usize> {
 }
 
 fn call_start_ns(trace: &Trace, op: &Op) -> i64 {
-    op.call
-        .map_or(op.start_ns, |call| trace.calls[call].start_ns)
+    if let Some(call) = op.call {
+        return trace.calls[call].start_ns;
+    }
+    // A capture can begin with a long queue of work that was submitted before it.
+    let first = trace.streams[op.stream].first_called;
+    let behind = first
+        .map(|id| &trace.ops[id])
+        .filter(|first| op.start_ns <= first.start_ns);
+    let call = behind.and_then(|first| first.call);
+    call.map_or(op.start_ns, |call| {
+        op.start_ns.min(trace.calls[call].start_ns)
+    })
 }

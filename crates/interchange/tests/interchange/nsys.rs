@@ -209,3 +209,15 @@ fn another_database_is_refused_with_the_cause() {
         "its table CUPTI_ACTIVITY_KIND_KERNEL has no column `end`"
     );
 }
+
+#[test]
+fn work_that_was_queued_before_the_capture_belongs_to_no_step() {
+    // The host is 20 kernels ahead, and launches one a millisecond.
+    let trace = import(
+        "CREATE TABLE counted AS WITH RECURSIVE c(n) AS (SELECT 1 UNION SELECT n + 1 FROM c WHERE n < 50) SELECT n FROM c;
+        INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL SELECT n * 1e6, n * 1e6 + 999e3, $P, n, 2, 7 FROM counted;
+        INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME SELECT n * 1e6, n * 1e6 + 9e3, $P, n + 20, 1, 0 FROM counted;",
+    );
+    let steps = &streamscope_analysis::steps::find(&trace, &Default::default())[0];
+    assert!(steps.count() > 20 && steps.lengths_ns().all(|ns| ns == 1_000_000));
+}

@@ -102,6 +102,7 @@ impl Builder {
             name: None,
             created_by: None,
             destroyed_by: None,
+            first_called: None,
         })
     }
 

@@ -55,6 +55,11 @@ fn sort_ops(trace: &mut Trace) {
     if (trace.ops.raw).is_sorted_by(|a, b| a.call.is_some() && a.call <= b.call) {
         return;
     }
+    for (id, op) in trace.ops.iter_enumerated().rev() {
+        if op.call.is_some() && op.timing != Timing::Untimed {
+            trace.streams[op.stream].first_called = Some(id);
+        }
+    }
     let mut next_ns: Table<StreamId, i64> = vec![i64::MAX; trace.streams.len()].into();
     let mut keys = Vec::from_iter(trace.ops.iter().rev().map(|op| {
         let next_ns = &mut next_ns[op.stream];

@@ -100,9 +100,12 @@ pub struct Stream {
     pub name: Option<String>,
     pub created_by: Option<CallId>,
     pub destroyed_by: Option<CallId>,
+    /// In a trace that lacks some calls: the first operation to run that has its own. What ran
+    /// before it was submitted before it, however late it ran.
+    pub first_called: Option<super::OpId>,
 }
 
-renumber!(Stream: context, created_by, destroyed_by);
+renumber!(Stream: context, created_by, destroyed_by, first_called);
 
 /// One life of a CUDA event.
 #[derive(Debug, Clone)]
