@@ -33,7 +33,7 @@ generate "$cuda/include/cupti.h" cupti-sys/src/generated/cupti.rs Cupti '
   cuptiGetGraphNodeId cuptiActivityRegisterCallbacks cuptiActivityRegisterTimestampCallback
   cuptiActivitySetAttribute cuptiActivityEnable cuptiActivityDisable cuptiActivityFlushAll cuptiActivityGetNextRecord cuptiActivityGetNumDroppedRecords' '
   CUpti_CallbackData CUpti_ResourceData CUpti_GraphData CUpti_CallbackIdResource CUpti_ActivityFlag
-  CUpti_ActivityKernel9 CUpti_ActivityMemcpy5 CUpti_ActivityMemset4 CUpti_ActivityMemcpyPtoP4' "${cuda_types[@]}" --raw-line 'use super::driver::*;'
+  CUpti_ActivityKernel9 CUpti_ActivityMemcpy5 CUpti_ActivityMemset4 CUpti_ActivityMemcpyPtoP4 CUpti_ActivityGraphTrace' "${cuda_types[@]}" --raw-line 'use super::driver::*;'
 
 generate "$cuda/compute-sanitizer/include/sanitizer.h" sanitizer-sys/src/generated.rs Sanitizer '
   sanitizerGetResultString sanitizerSubscribe sanitizerEnableDomain sanitizerEnableCallback sanitizerAddPatches

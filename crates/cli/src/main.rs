@@ -50,6 +50,8 @@ enum Command {
     Check(launch::CheckArgs),
     /// Rerun a program with delays that make its hazards happen
     Provoke(launch::ProvokeArgs),
+    /// Ask a run that is being recorded to start, to stop, or to save what it has
+    Request(launch::RequestArgs),
     /// Print the findings, stalls and coverage of a trace
     Report(report::Args),
     /// Open a trace in the timeline window
@@ -82,9 +84,10 @@ Example:
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        Command::Record(args) => launch::record(&args),
+        Command::Record(args) => launch::record(args),
         Command::Check(args) => launch::check(&args),
         Command::Provoke(args) => launch::provoke(&args),
+        Command::Request(args) => launch::request(&args),
         Command::Report(args) => report::run(&args),
         Command::View(args) => view::run(&args),
         Command::Stats(args) => stats::run(&args),

@@ -26,6 +26,9 @@ pub struct Config {
     pub launch_skip: u64,
     pub launch_count: Option<u64>,
     pub watches_cpu: bool,
+    pub reuses_footprints: bool,
+    pub times_whole_graphs: bool,
+    pub switch: Option<PathBuf>,
 }
 
 fn parsed<T: FromStr>(variable: &str) -> Option<T> {
@@ -58,6 +61,9 @@ pub fn config() -> &'static Config {
         launch_skip: parsed(settings::LAUNCH_SKIP).unwrap_or(0),
         launch_count: parsed(settings::LAUNCH_COUNT),
         watches_cpu: env::var_os(settings::NO_CPU_WATCH).is_none(),
+        reuses_footprints: env::var_os(settings::FAST).is_some(),
+        times_whole_graphs: env::var(settings::GRAPHS).is_ok_and(|how| how == "whole"),
+        switch: env::var_os(settings::SWITCH).map(PathBuf::from),
     });
     &CONFIG
 }

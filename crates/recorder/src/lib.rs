@@ -47,7 +47,7 @@ pub extern "C" fn InitializeInjection() -> c_int {
 }
 
 fn start() {
-    if let Err(error) = journal::start(|| _ = window::is_open()) {
+    if let Err(error) = journal::start(window::tick) {
         return guard::tell_user(&format!("not recording: {error}"));
     }
     let attached = driver::load().and_then(|()| match config().back_end {

@@ -395,6 +395,9 @@ fn seen(report: &Report) -> String {
     if trace.any(|capabilities| capabilities.measured_accesses) {
         let kernels = counted(coverage.kernels, "kernel");
         text += &format!("; {} of {kernels} measured exactly", coverage.kernels_exact);
+        if coverage.kernels_reused > 0 {
+            text += &format!(", {} by reuse", coverage.kernels_reused);
+        }
     }
     text + "."
 }

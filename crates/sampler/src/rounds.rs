@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -28,6 +29,8 @@ pub struct Options {
     pub file: File,
     pub max_bytes: Option<u64>,
     pub window: Window,
+    /// Once it is set, the window is [`Window::Recorders`].
+    pub follows_recorders: Arc<AtomicBool>,
     /// Lists the processes to sample.
     pub processes: Box<dyn FnMut() -> Vec<pid_t> + Send>,
     /// Whether the lines of an executable or library matter. Of others, only functions are kept.
@@ -48,6 +51,7 @@ pub fn run(options: Options, is_done: &AtomicBool) -> Vec<String> {
             max_bytes: options.max_bytes,
         },
         window: options.window,
+        follows_recorders: options.follows_recorders,
         list: options.processes,
         listing: Chore::default(),
         latest: LatestId::open(),
@@ -83,6 +87,7 @@ fn make_room_for_threads() -> usize {
 struct Rounds {
     file: TraceFile,
     window: Window,
+    follows_recorders: Arc<AtomicBool>,
     list: Box<dyn FnMut() -> Vec<pid_t> + Send>,
     listing: Chore,
     latest: LatestId,
@@ -99,6 +104,9 @@ impl Rounds {
         let (mut budget, mut spent_ns) = (Budget::default(), 0);
         while !is_done.load(Relaxed) {
             let began_ns = clock::now_ns();
+            if self.follows_recorders.load(Relaxed) {
+                self.window = Window::Recorders;
+            }
             if matches!(&self.window, Window::During(times) if began_ns >= times.end) {
                 break;
             }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use streamscope_format::settings;
 
 const WINDOW: &str = "Recording a window";
+const FLIGHT: &str = "Keeping only the end";
 const FILTER: &str = "Measuring fewer kernels";
 
 #[derive(clap::Args)]
@@ -18,6 +19,8 @@ Examples:
   streamscope record -o run.sscope -- ./program --size 1024
   streamscope record --timeout 30s -- ./program_that_hangs
   streamscope record --delay 1m --duration 5s -- python train.py
+  streamscope record --keep-last 30s -o run.sscope -- python train.py
+  streamscope record --on-request --graphs whole -o run.sscope -- ./server
   mpirun -n 4 streamscope record -o 'rank%q{OMPI_COMM_WORLD_RANK}.sscope' -- ./solver")]
 /// The arguments of `record`.
 pub struct RecordArgs {
@@ -29,8 +32,65 @@ pub struct RecordArgs {
     #[arg(long)]
     pub light: bool,
 
+    /// What to time of each launch of a CUDA graph
+    #[arg(long, value_enum, default_value = "nodes", value_name = "HOW", env = settings::GRAPHS)]
+    pub graphs: Graphs,
+
     #[command(flatten)]
     pub run: RunArgs,
+
+    /// Keep only this much of the run, in memory. It is saved at the end, on a crash, a hang or a
+    /// slow step, and by `streamscope request save`. --max-size then bounds what is kept [1G]
+    #[arg(long, value_name = "TIME", value_parser = parse_length, help_heading = FLIGHT)]
+    pub keep_last: Option<Duration>,
+
+    /// Save when a process has made no progress on the GPU for this long [default: half of
+    /// --keep-last, from 2s to 10s]
+    #[arg(long, value_name = "TIME", value_parser = parse_length)]
+    #[arg(requires = "keep_last", help_heading = FLIGHT)]
+    pub hang_after: Option<Duration>,
+
+    /// Save when a step takes this many times as long as the usual one
+    #[arg(long, value_name = "FACTOR", value_parser = parse_factor, default_value = "3")]
+    #[arg(requires = "keep_last", help_heading = FLIGHT)]
+    pub slow_step: f64,
+}
+
+/// The values of `--graphs`.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Graphs {
+    /// Each node, which slows graphs of short kernels
+    Nodes,
+    /// Only the whole, which costs almost nothing; hazards still come from the nodes
+    Whole,
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  streamscope record --on-request -o run.sscope -- ./server &
+  streamscope request start run.sscope
+  streamscope request stop run.sscope
+  streamscope report $(streamscope request save run.sscope)")]
+/// The arguments of `request`.
+pub struct RequestArgs {
+    #[arg(value_name = "REQUEST")]
+    pub wish: Wish,
+
+    /// The trace that is being recorded, or the process id of that streamscope or of its program
+    #[arg(value_name = "FILE|PID")]
+    pub run: PathBuf,
+}
+
+/// What can be asked of a run from outside.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Wish {
+    /// Write what has been recorded to a trace of its own, and print its name
+    Save,
+    /// Record from now on, or for --duration
+    Start,
+    /// Record nothing until the next start
+    Stop,
 }
 
 #[derive(clap::Args)]
@@ -40,6 +100,7 @@ Exits with 2 if records were lost or nothing was checked.
 
 Examples:
   streamscope check -- ./program
+  streamscope check --fast -- python train.py
   streamscope check --kernel gemm --launch-skip 100 --launch-count 50 -- python train.py")]
 /// The arguments of `check`.
 pub struct CheckArgs {
@@ -50,6 +111,10 @@ pub struct CheckArgs {
     /// Do not watch what the CPU does to pinned memory
     #[arg(long)]
     pub no_cpu_watch: bool,
+
+    /// Run a kernel unmeasured once its footprint is known and cannot depend on loaded data
+    #[arg(long)]
+    pub fast: bool,
 
     #[command(flatten)]
     pub run: RunArgs,
@@ -108,6 +173,10 @@ pub struct RunArgs {
     #[arg(conflicts_with = "delay", help_heading = WINDOW)]
     pub capture_range: Option<String>,
 
+    /// Record nothing until `streamscope request start`
+    #[arg(long, conflicts_with_all = ["delay", "capture_range"], help_heading = WINDOW)]
+    pub on_request: bool,
+
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
@@ -123,6 +192,18 @@ pub(super) fn parse_time(text: &str) -> Result<Duration, String> {
     };
     time.filter(|&time| time <= TEN_YEARS)
         .ok_or_else(|| "expected a time such as 500ms, 30s or 5m, of at most ten years".into())
+}
+
+fn parse_length(text: &str) -> Result<Duration, String> {
+    Some(parse_time(text)?)
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| "expected a time above zero".into())
+}
+
+fn parse_factor(text: &str) -> Result<f64, String> {
+    (text.parse().ok())
+        .filter(|&factor| factor > 1.0)
+        .ok_or_else(|| "expected a number above 1, or inf for never".into())
 }
 
 /// Every unit is a power of 1024, as in the report.

@@ -6,6 +6,7 @@ mod decoded;
 mod decoding;
 mod every_call;
 mod gpu_state;
+mod flight;
 mod guest;
 mod launching;
 mod libraries;

@@ -985,6 +985,19 @@ pub struct CUpti_ActivityMemset4 {
     pub isDeviceLaunched: u8,
     pub pad2: [u8; 3usize],
 }
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUpti_ActivityGraphTrace {
+    pub kind: CUpti_ActivityKind,
+    pub correlationId: u32,
+    pub start: u64,
+    pub end: u64,
+    pub deviceId: u32,
+    pub graphId: u32,
+    pub contextId: u32,
+    pub streamId: u32,
+    pub reserved: *mut ::core::ffi::c_void,
+}
 #[repr(C, packed(8))]
 #[derive(Copy, Clone)]
 pub struct CUpti_ActivityMemcpy5 {

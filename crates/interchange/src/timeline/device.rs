@@ -299,6 +299,7 @@ fn describe(source: Source<'_>, id: OpId) -> (&'static str, Cow<'_, str>, Vec<Ar
             args.extend(moved(bytes));
             (category::MEMSET, dialect::memset_name(memory).into())
         }
+        WorkKind::Graph => (category::KERNEL, trace.name(work.name).into()),
         WorkKind::HostFunction => (category::HOST_FUNCTION, trace.name(work.name).into()),
         _ => (category::OTHER_WORK, trace.name(work.name).into()),
     };

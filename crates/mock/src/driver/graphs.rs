@@ -3,9 +3,11 @@
 //! A launch runs the nodes one after another, in the order of their making, and a conditional
 //! node's first body once. Changes to an executable graph have no effect on what runs.
 
-use crate::items;
+use crate::device::Lane;
 use crate::state::{Capture, Graph, Handle, State, state};
+use crate::tools::activity::Span;
 use crate::work::{self, InGraph, Work, arguments_of, descriptor_of, work};
+use crate::{items, now_ns};
 use cupti_sys::*;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -268,8 +270,11 @@ entry_points! {
     }
     fn cuGraphLaunch(executable: Handle, stream: Handle) {
         let nodes = state().executables.get(executable)?.clone();
+        let (span, (began, start)) = (Span::of_graph(), std::sync::mpsc::channel());
+        Lane::of(stream).submit(vec![], false, move || began.send(now_ns()).unwrap_or_default());
         for (node, work) in nodes {
             work::run(stream, work, Some(InGraph { executable, node }))?;
         }
+        Lane::of(stream).submit(vec![], false, move || span.finish([start.recv().unwrap(), now_ns()]));
     }
 }

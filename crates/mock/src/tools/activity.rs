@@ -9,8 +9,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 const MAX_BUFFERS: usize = 32;
-/// Every kind has its start and end at these words.
-const TIMES: [usize; 2] = [2, 3];
+
+/// The words at which a record has its start and its end.
+fn times_of(kind: CUpti_ActivityKind) -> [usize; 2] {
+    match kind {
+        CUPTI_ACTIVITY_KIND_GRAPH_TRACE => [1, 2],
+        _ => [2, 3],
+    }
+}
 
 type Request = unsafe extern "C" fn(*mut usize, *mut usize, *mut usize);
 type Complete = unsafe extern "C" fn(CUcontext, u32, usize, usize, usize);
@@ -72,6 +78,10 @@ pub fn disable() {
     ACTIVITY.lock().unwrap().enabled = 0;
 }
 
+fn is_timed_with_graph(node: u64) -> bool {
+    node != 0 && ACTIVITY.lock().unwrap().enabled >> CUPTI_ACTIVITY_KIND_GRAPH_TRACE & 1 == 1
+}
+
 /// The address of a record whose work has not finished, unless its kind is off.
 pub struct Span(Option<usize>);
 
@@ -88,6 +98,9 @@ impl Span {
                 };
                 Self::of_record((&raw const record).cast(), size_of::<$layout>())
             }};
+        }
+        if is_timed_with_graph(node) {
+            return Self(None);
         }
         match kind {
             CUPTI_ACTIVITY_KIND_MEMCPY => of!(CUpti_ActivityMemcpy5),
@@ -113,6 +126,19 @@ impl Span {
             dynamicSharedMemory: launch.sharedMemBytes as i32,
             ..std::mem::zeroed()
         };
+        if is_timed_with_graph(node) {
+            return Self(None);
+        }
+        Self::of_record((&raw const record).cast(), size_of_val(&record))
+    }
+
+    /// For a whole graph that this thread's call is launching.
+    pub unsafe fn of_graph() -> Self {
+        let record = CUpti_ActivityGraphTrace {
+            kind: CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
+            correlationId: CORRELATION.get(),
+            ..std::mem::zeroed()
+        };
         Self::of_record((&raw const record).cast(), size_of_val(&record))
     }
 
@@ -132,7 +158,7 @@ impl Span {
         place
             .add(1)
             .copy_from(record.add(1), bytes / size_of::<u32>() - 1);
-        TIMES
+        times_of(kind)
             .into_iter()
             .for_each(|word| place.cast::<u64>().add(word).write(0));
         AtomicU32::from_ptr(place).store(kind, Ordering::Release);
@@ -152,7 +178,7 @@ impl Span {
         let holds_it =
             |buffer: &&mut Buffer| (buffer.start..buffer.start + buffer.used).contains(&place);
         if let Some(buffer) = activity.buffers.iter_mut().find(holds_it) {
-            TIMES
+            times_of(*(place as *const u32))
                 .into_iter()
                 .zip(times_ns)
                 .for_each(|(word, time)| (place as *mut u64).add(word).write_volatile(time));
@@ -166,6 +192,7 @@ exports! {
     fn cuptiActivityRegisterTimestampCallback | cuptiActivitySetAttribute() {}
     fn cuptiActivityRegisterCallbacks(request: Request, complete: Complete) { ACTIVITY.lock().unwrap().callbacks = Some((request, complete)) }
     fn cuptiActivityEnable(kind: CUpti_ActivityKind) { ACTIVITY.lock().unwrap().enabled |= 1 << kind }
+    fn cuptiActivityDisable(kind: CUpti_ActivityKind) { ACTIVITY.lock().unwrap().enabled &= !(1 << kind) }
     fn cuptiActivityFlushAll(flags: u32) { ACTIVITY.lock().unwrap().hand_over(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED != 0) }
     fn cuptiActivityGetNumDroppedRecords(_context: CUcontext, _stream: u32, count: *mut usize) {
         *count = std::mem::take(&mut ACTIVITY.lock().unwrap().dropped)

@@ -17,7 +17,7 @@ mod order;
 mod streams;
 mod table;
 
-pub use table::is_heard;
+pub use table::{is_heard, is_only_for_windows};
 
 use crate::cuda::{captures, handles, kernels};
 use crate::journal::{self, Origin};
@@ -80,6 +80,10 @@ impl Callback {
 pub unsafe fn query(callback: &Callback, is_entry: bool, returned: *const c_void) {
     thread_local! {
         static DEPTH: Cell<u32> = const { Cell::new(0) };
+        static ERA: Cell<u32> = const { Cell::new(0) };
+    }
+    if ERA.replace(journal::era()) != ERA.get() {
+        DEPTH.set(0);
     }
     DEPTH.set(
         DEPTH
@@ -114,7 +118,7 @@ unsafe fn status(returned: *const c_void) -> u32 {
 #[inline]
 pub unsafe fn enter(callback: &Callback, correlation: impl FnOnce(Option<i64>) -> i64) {
     let entry_point = callback.entry_point;
-    let outer = journal::outermost_call();
+    let outer = journal::with_notebook(|notebook| notebook.call_around());
     let correlation = correlation(outer.map(|outer| outer.correlation));
     let (is_kept, stack) = match outer {
         Some(outer) => (outer.is_kept, 0),

@@ -88,13 +88,30 @@ fn without_stream_suffix(name: &str) -> &str {
 }
 
 /// CUPTI's list of callbacks has the release after a runtime call's name, as in `cudaFree_v3020`.
-pub fn is_heard(name: &str) -> bool {
-    let without_release = name
+fn harmless_kind(listed: &str) -> Option<Harmless> {
+    let without_release = listed
         .rsplit_once("_v")
         .filter(|(_, number)| number.len() > 3 && number.parse::<u32>().is_ok());
     harmless::kind_of(without_stream_suffix(
-        without_release.map_or(name, |(name, _)| name),
-    )) != Some(Harmless::Unheard)
+        without_release.map_or(listed, |(name, _)| name),
+    ))
+}
+
+pub fn is_heard(listed: &str) -> bool {
+    harmless_kind(listed) != Some(Harmless::Unheard)
+}
+
+/// Whether a call is one of the frequent ones that leave nothing which a later window needs.
+pub fn is_only_for_windows(listed: &str) -> bool {
+    const FAMILIES: &str = "Launch GraphLaunch Memcpy Memset MemPrefetch EventRecord EventQuery \
+        EventSynchronize EventElapsedTime StreamWait StreamWrite StreamBatchMemOp StreamQuery \
+        StreamSynchronize CtxSynchronize DeviceSynchronize";
+    let name = listed.strip_prefix("cuda").or(listed.strip_prefix("cu"));
+    let is_of = |family| name.is_some_and(|name| name.starts_with(family));
+    match harmless_kind(listed) {
+        Some(Harmless::Unheard) => false,
+        kind => kind == Some(Harmless::Query) || FAMILIES.split_whitespace().any(is_of),
+    }
 }
 
 /// The decoders for a call's entry and for its successful return.

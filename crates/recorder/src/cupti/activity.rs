@@ -6,6 +6,7 @@
 
 use super::buffers::{Lent, Pool};
 use super::library::LIBRARY;
+use crate::config::config;
 use crate::{clock, guard, journal, window};
 use cupti_sys::*;
 use std::ops::RangeInclusive;
@@ -19,7 +20,7 @@ static POOL: Mutex<Pool> = Mutex::new(Pool::new());
 
 /// # Safety
 /// `cupti` stays loaded.
-pub unsafe fn enable(cupti: &Cupti) -> Result<(), CUptiResult> {
+pub unsafe fn prepare(cupti: &Cupti) -> Result<(), CUptiResult> {
     extern "C" fn timestamp() -> u64 {
         clock::now_ns() as u64
     }
@@ -43,16 +44,32 @@ pub unsafe fn enable(cupti: &Cupti) -> Result<(), CUptiResult> {
             cupti,
             cuptiActivityRegisterCallbacks(Some(on_buffer_wanted), Some(on_buffer_done))
         )?;
-        // The plain kind for kernels would serialise them.
-        [
-            CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-            CUPTI_ACTIVITY_KIND_MEMCPY,
-            CUPTI_ACTIVITY_KIND_MEMCPY2,
-            CUPTI_ACTIVITY_KIND_MEMSET,
-        ]
-        .into_iter()
-        .try_for_each(|kind| call!(cupti, cuptiActivityEnable(kind)))
+        // It takes the place of the nodes' records (rule C4), and stays on: with CUPTI 13.0, a graph
+        // that was instantiated without it crashes the program when it is launched with it.
+        if config().times_whole_graphs {
+            journal::define(Record::TimesWholeGraphs);
+            call!(cupti, cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE))?;
+        }
+        Ok(())
     }
+}
+
+/// Has CUPTI begin or cease to time the device's work.
+pub fn set_timing(cupti: &Cupti, is_on: bool) -> Result<(), CUptiResult> {
+    // The plain kind for kernels would serialise them.
+    let kinds = [
+        CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+        CUPTI_ACTIVITY_KIND_MEMCPY,
+        CUPTI_ACTIVITY_KIND_MEMCPY2,
+        CUPTI_ACTIVITY_KIND_MEMSET,
+    ];
+    // SAFETY: neither call takes a pointer.
+    kinds.into_iter().try_for_each(|kind| unsafe {
+        match is_on {
+            true => call!(cupti, cuptiActivityEnable(kind)),
+            false => call!(cupti, cuptiActivityDisable(kind)),
+        }
+    })
 }
 
 /// Has CUPTI hand back the buffers that it is done with, or all of them if `is_last`.
@@ -81,13 +98,23 @@ pub fn flush(cupti: &Cupti, is_last: bool) {
     }
 }
 
-/// For a CUPTI that is [`READABLE_IN_PLACE`].
-pub fn read_withheld(cupti: &Cupti) {
-    let mut spans = Vec::new();
+/// For a CUPTI that is [`READABLE_IN_PLACE`]. Says whether all the work that is wanted has finished.
+pub fn read_withheld(cupti: &Cupti) -> bool {
+    let (mut spans, mut earliest) = (Vec::new(), None);
     for lent in &mut guard::lock(&POOL).lent {
         read_finished(cupti, lent, None, &mut spans);
+        // SAFETY: the offset is that of a record within the buffer.
+        let span_at =
+            |&offset| unsafe { span_of(lent.bytes.cast::<u8>().add(offset).as_ptr().cast()) };
+        let first = lent.unfinished.first().and_then(span_at);
+        earliest = first
+            .map(|span| span.correlation)
+            .into_iter()
+            .chain(earliest)
+            .min();
     }
     write(spans);
+    !earliest.is_some_and(window::wants_span)
 }
 
 unsafe extern "C" fn on_buffer_wanted(
@@ -195,6 +222,16 @@ unsafe fn span_of(record: *const CUpti_Activity) -> Option<DeviceSpan> {
             CUPTI_ACTIVITY_KIND_MEMCPY => read!(CUpti_ActivityMemcpy5, SpanKind::Copy),
             CUPTI_ACTIVITY_KIND_MEMCPY2 => read!(CUpti_ActivityMemcpyPtoP4, SpanKind::Copy),
             CUPTI_ACTIVITY_KIND_MEMSET => read!(CUpti_ActivityMemset4, SpanKind::Memset),
+            CUPTI_ACTIVITY_KIND_GRAPH_TRACE => {
+                let record = record.cast::<CUpti_ActivityGraphTrace>().read_volatile();
+                DeviceSpan {
+                    kind: SpanKind::Graph,
+                    node: 0,
+                    correlation: record.correlationId.into(),
+                    start_ns: record.start as i64,
+                    end_ns: record.end as i64,
+                }
+            }
             _ => return None,
         })
     }

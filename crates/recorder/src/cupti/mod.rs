@@ -5,20 +5,19 @@ mod buffers;
 mod library;
 mod needs;
 mod sharing;
+mod listening;
 
 use crate::back_end::BackEnd;
 use crate::calls::{self, Callback};
-use crate::ffi::c_text;
 use crate::per_thread::per_thread;
-use crate::{endings, guard, journal};
+use crate::{endings, guard, journal, window};
 use cupti_sys::*;
 use library::{LIBRARY, choose_library, status_text};
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use streamscope_format::{Api, NoticeKind};
-
-const MAX_CALLBACK_ID: u32 = 2048;
 
 struct CuptiBackEnd {
     reads_in_place: bool,
@@ -35,7 +34,8 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
     }
     };
     // SAFETY: the callbacks are static functions of a library that is never unloaded.
-    unsafe { subscribe(cupti).and_then(|()| activity::enable(cupti)) }.map_err(describe)?;
+    unsafe { subscribe(cupti).and_then(|()| activity::prepare(cupti)) }.map_err(describe)?;
+    window::set_follower(listening::follow);
     let version = cupti.version().map_err(describe)?;
     journal::notice(
         NoticeKind::Library,
@@ -64,15 +64,9 @@ unsafe fn subscribe(cupti: &Cupti) -> Result<(), CUptiResult> {
         )?;
         for domain in [CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_CB_DOMAIN_RUNTIME_API] {
             call!(cupti, cuptiEnableDomain(1, subscriber, domain))?;
-            for id in 1..MAX_CALLBACK_ID {
-                let mut name = std::ptr::null();
-                if call!(cupti, cuptiGetCallbackName(domain, id, &mut name)).is_ok()
-                    && !calls::is_heard(&c_text(name))
-                {
-                    let _ = call!(cupti, cuptiEnableCallback(0, subscriber, domain, id));
-                }
-            }
         }
+        listening::SUBSCRIBER.store(subscriber, SeqCst);
+        listening::set_callbacks(cupti, false, |name| !calls::is_heard(name));
         for id in [
             CUPTI_CBID_RESOURCE_CONTEXT_CREATED,
             CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
@@ -134,6 +128,7 @@ unsafe fn on_call(api: Api, id: u32, data: &CUpti_CallbackData) {
             if HAS_CLONES.get() {
                 forget_clones();
             }
+            listening::after_call();
         }
     }
 }
@@ -204,17 +199,24 @@ fn node_id(node: CUgraphNode) -> u64 {
     id
 }
 
+impl CuptiBackEnd {
+    /// Says whether all the work that is wanted has finished, as far as can be seen.
+    fn gather(&self, is_last: bool) -> bool {
+        LIBRARY.get().is_some_and(|cupti| {
+            activity::flush(cupti, is_last);
+            !self.reads_in_place || activity::read_withheld(cupti)
+        })
+    }
+}
+
 impl BackEnd for CuptiBackEnd {
     fn period(&self) -> Duration {
         Duration::from_millis(100)
     }
 
     fn collect(&self, is_last: bool) {
-        if let Some(cupti) = LIBRARY.get() {
-            activity::flush(cupti, is_last);
-            if self.reads_in_place {
-                activity::read_withheld(cupti);
-            }
+        if self.gather(is_last) && !is_last {
+            window::rest();
         }
     }
 
@@ -236,6 +238,6 @@ impl BackEnd for CuptiBackEnd {
     }
 
     fn before_context_ends(&self) {
-        self.collect(false);
+        self.gather(false);
     }
 }

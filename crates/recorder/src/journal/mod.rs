@@ -16,13 +16,14 @@ mod writer;
 
 pub use forks::watch_forks;
 pub use notebook::{
-    Notebook, act, emit, emit_later, is_in_call, outermost_call, thread_id, with_log, with_notebook,
+    Notebook, act, emit, emit_later, era, forget_unkept_calls, is_in_call, outermost_call,
+    thread_id, with_log, with_notebook,
 };
 pub use notes::{Note, Origin};
 pub use output::share_output_with_children;
 pub use shared::{Place, split_stack};
 pub use shared::{define, intern, intern_module, intern_stack, is_started, notice};
-pub use writer::write_now;
+pub use writer::{has_call_in_progress, write_now};
 
 /// Opens the file and starts our threads. `each_period` runs before each gathering of the logs.
 pub fn start(each_period: fn()) -> Result<(), String> {

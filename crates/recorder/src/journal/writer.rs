@@ -7,7 +7,7 @@ use crate::config::config;
 use crate::worker::Worker;
 use crate::{clock, guard, phase};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 use streamscope_format::{Call, GapReason, NoticeKind, Process, Record, Section, SectionWriter};
@@ -28,6 +28,7 @@ const RANK_VARIABLES: [&str; 5] = [
 ];
 
 static WRITER: Worker = Worker::new();
+static HAS_CALL_IN_PROGRESS: AtomicBool = AtomicBool::new(false);
 
 pub(super) fn start(each_period: fn()) -> Result<(), String> {
     let process = describe_process();
@@ -58,6 +59,11 @@ pub fn wake() {
 /// Whether all that was recorded before this call reached the file in time. Safe in a signal handler.
 pub fn write_now(limit: Duration) -> bool {
     WRITER.run_now(limit)
+}
+
+/// Whether some thread was in a recorded call when the logs were last gathered.
+pub fn has_call_in_progress() -> bool {
+    HAS_CALL_IN_PROGRESS.load(SeqCst)
 }
 
 fn describe_process() -> Process {
@@ -97,9 +103,11 @@ impl Writer {
     fn run(&mut self) {
         let (ending, now_ns) = (phase::ending(), clock::now_ns());
         let logs = shared().logs.clone();
+        let mut has_call_in_progress = false;
         for log in &logs {
             if let Some(mut backlog) = lock_briefly(log) {
                 drain(backlog.catch_up(), now_ns, &mut self.sections);
+                has_call_in_progress |= backlog.log.open_calls.iter().any(|open| open.is_kept);
             }
             if self.sections.len() >= CHUNK_BYTES {
                 self.add_with_definitions();
@@ -107,6 +115,7 @@ impl Writer {
             }
         }
         drop(logs);
+        HAS_CALL_IN_PROGRESS.store(has_call_in_progress, SeqCst);
         self.add_with_definitions();
         if let Some(ending) = ending.filter(|_| !self.has_ended) {
             self.add([Record::ProcessEnd {

@@ -22,6 +22,7 @@ mod timeline;
 mod workers;
 
 pub use recording::{Recording, Storage, View};
+pub use process::fact_time_ns;
 pub use survey::{ModuleAddresses, Survey};
 
 use crate::*;

@@ -1,6 +1,6 @@
 //! The variables that load the recorder into the program and tell it what to do.
 
-use super::library;
+use super::{flight, library};
 use crate::launch::args::RunArgs;
 use crate::libraries;
 use anyhow::{Context, bail, ensure};
@@ -8,6 +8,8 @@ use cupti_sys::discover;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use streamscope_format::{BackEnd, settings};
 
 const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
@@ -20,6 +22,9 @@ pub struct Environment {
     pub back_end: BackEnd,
     /// When `--delay` opens the window.
     pub start_at_ns: Option<i64>,
+    pub flight: Option<flight::Plan>,
+    /// Requests open and close the window, and no longer the flags.
+    pub follows_requests: Arc<AtomicBool>,
     pub variables: Vec<(&'static str, OsString)>,
     /// Its standard input, output and error, if they are not to be ours.
     pub streams: Option<[std::fs::File; 3]>,
@@ -52,6 +57,8 @@ impl Environment {
         Ok(Self {
             back_end,
             start_at_ns: None,
+            flight: None,
+            follows_requests: Arc::default(),
             variables,
             streams: None,
         })

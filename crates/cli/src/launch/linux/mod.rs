@@ -1,8 +1,11 @@
 //! One run: prepare the file, run the program with the recorder in it, and say what came of it.
 
+mod attendant;
 mod descendants;
 mod environment;
+mod flight;
 mod library;
+mod memory_file;
 mod output_name;
 mod provoke;
 mod referee;
@@ -12,15 +15,17 @@ mod supervisor;
 mod survey;
 mod trace_file;
 
+pub use attendant::request;
 pub use environment::search_path;
 pub use library::unpack as unpack_library;
 pub use provoke::provoke;
 pub use referee::{RefereeArgs, referee};
 
-use super::args::RunArgs;
+use super::args::{Graphs, RunArgs};
 use super::{CheckArgs, RecordArgs};
 use crate::{FAILURE, console};
 use anyhow::{Context, anyhow};
+use attendant::Duties;
 use environment::Environment;
 use std::ffi::OsStr;
 use std::io::{self, Write};
@@ -35,10 +40,21 @@ use supervisor::{Outcome, Supervisor};
 use survey::Verdict;
 use trace_file::TraceFile;
 
-pub fn record(args: &RecordArgs) -> anyhow::Result<ExitCode> {
+pub fn record(mut args: RecordArgs) -> anyhow::Result<ExitCode> {
     let mut environment = Environment::new(BackEnd::Cupti)?;
     environment.set_library(settings::CUPTI, args.cupti.as_deref())?;
     environment.set_optional(settings::LIGHT, args.light.then_some(1));
+    let is_whole = args.graphs == Graphs::Whole;
+    environment.set_optional(
+        settings::GRAPHS,
+        Some(if is_whole { "whole" } else { "nodes" }),
+    );
+    environment.flight = args.keep_last.map(|keep| flight::Plan {
+        keep,
+        max_bytes: args.run.max_size.take(),
+        hang_after: args.hang_after,
+        slow_factor: args.slow_step,
+    });
     Ok(conclude(&args.run, run(&args.run, environment)?))
 }
 
@@ -56,6 +72,7 @@ fn check_environment(args: &CheckArgs) -> anyhow::Result<Environment> {
     environment.set_optional(settings::LAUNCH_SKIP, args.launch_skip);
     environment.set_optional(settings::LAUNCH_COUNT, args.launch_count);
     environment.set_optional(settings::NO_CPU_WATCH, args.no_cpu_watch.then_some(1));
+    environment.set_optional(settings::FAST, args.fast.then_some(1));
     Ok(environment)
 }
 
@@ -81,11 +98,13 @@ fn run(args: &RunArgs, mut environment: Environment) -> anyhow::Result<Recording
         None => TraceFile::create_numbered(&output_name::default_stem(program), args.force)?,
     };
     let words = args.command.iter();
-    file.append(Record::Run {
+    let first = Record::Run {
         command: words.map(|word| word.to_string_lossy().into()).collect(),
         back_end,
-    })?;
-    environment.set_run(args, &std::path::absolute(file.path())?);
+    };
+    file.append(first.clone())?;
+    let duties = Duties::prepare(args, first, &mut file, &mut environment)?;
+    environment.set_run(args, &std::path::absolute(file.shared_path())?);
 
     let samples = environment.wants_samples().then(|| file.share());
     let samples = samples.transpose().context("cannot open the trace twice")?;
@@ -98,8 +117,12 @@ fn run(args: &RunArgs, mut environment: Environment) -> anyhow::Result<Recording
     let supervisor = Supervisor::spawn(command).map_err(|error| cannot_run(program, &error))?;
     file.keep();
     let sampler = samples.map(|file| sampling::start(args, &environment, file, &supervisor));
+    let attendant = duties.attend(supervisor.program_id());
     let outcome = supervisor.wait(args.timeout);
     let unsampled = sampler.map(Sampler::finish);
+    if let Err(error) = attendant.and_then(|attendant| attendant.finish(&mut file)) {
+        console::warning(format_args!("{error:#}"));
+    }
     let end = Record::RunEnd {
         ending: outcome.ending,
         time_ns: streamscope_sampler::now_ns(),

@@ -20,6 +20,7 @@ pub fn start(args: &RunArgs, environment: &Environment, file: File, run: &Superv
         file,
         max_bytes: args.max_size,
         window,
+        follows_recorders: environment.follows_requests.clone(),
         processes: Box::new(run.descendants.follower()),
         is_users: streamscope_trace::names::is_user_module,
     })

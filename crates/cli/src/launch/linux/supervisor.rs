@@ -61,6 +61,10 @@ impl Supervisor {
         })
     }
 
+    pub fn program_id(&self) -> u32 {
+        self.program as u32
+    }
+
     pub fn wait(mut self, timeout: Option<Duration>) -> Outcome {
         let started = Instant::now();
         let mut relayed = Vec::new();

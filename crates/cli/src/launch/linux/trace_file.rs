@@ -14,6 +14,8 @@ pub struct TraceFile {
     file: File,
     chunks: ChunkWriter,
     is_kept: bool,
+    /// Where the other sources write instead.
+    spool: Option<PathBuf>,
     /// What `--force` moved out of the way.
     replaced: Option<TempPath>,
 }
@@ -76,6 +78,7 @@ impl TraceFile {
             file: File::options().append(true).create_new(true).open(path)?,
             path: path.to_owned(),
             is_kept: false,
+            spool: None,
             replaced: None,
         };
         created.file.write_all(&FileHeader::CURRENT.to_bytes())?;
@@ -86,9 +89,29 @@ impl TraceFile {
         &self.path
     }
 
-    /// The file, for another source to append to.
+    /// From now on, other sources append to `spool`.
+    pub fn divert(&mut self, spool: &Path) {
+        self.spool = Some(spool.to_owned());
+    }
+
+    /// What other sources append to.
+    pub fn shared_path(&self) -> &Path {
+        self.spool.as_ref().unwrap_or(&self.path)
+    }
+
     pub fn share(&self) -> io::Result<File> {
-        self.file.try_clone()
+        match &self.spool {
+            Some(spool) => File::options().append(true).open(spool),
+            None => self.file.try_clone(),
+        }
+    }
+
+    /// `write` appends whole chunks.
+    pub fn append_with(
+        &mut self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> anyhow::Result<()> {
+        write(&mut self.file).map_err(|error| cannot_write(&self.path, &error))
     }
 
     pub fn keep(&mut self) {
@@ -97,14 +120,16 @@ impl TraceFile {
     }
 
     pub fn append(&mut self, record: Record) -> anyhow::Result<()> {
-        let (mut section, mut payload) = (SectionWriter::default(), Vec::new());
-        section.push(record);
-        section.drain_into(Section::NO_THREAD, &mut payload);
-        let chunk = self.chunks.frame(ChunkKind::RECORDS, &payload);
-        self.file
-            .write_all(&chunk.context("cannot compress a record")?)
-            .map_err(|error| cannot_write(&self.path, &error))
+        let chunk = chunk_of(&mut self.chunks, record).context("cannot compress a record")?;
+        self.append_with(|file| file.write_all(&chunk))
     }
+}
+
+pub fn chunk_of(chunks: &mut ChunkWriter, record: Record) -> io::Result<Vec<u8>> {
+    let (mut section, mut payload) = (SectionWriter::default(), Vec::new());
+    section.push(record);
+    section.drain_into(Section::NO_THREAD, &mut payload);
+    chunks.frame(ChunkKind::RECORDS, &payload)
 }
 
 impl Drop for TraceFile {
