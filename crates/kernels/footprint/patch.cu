@@ -56,6 +56,15 @@ __device__ __forceinline__ unsigned entry_of(void* data, unsigned hash) { return
 
 __device__ __forceinline__ u64 key_at(void* data, unsigned entry) { return in_workspace(data, KEYS_OFFSET + entry * 8); }
 
+__device__ __forceinline__ u64 bound_at(void* data, unsigned field, u64 key) {
+  return in_workspace(data, slot_offset(data) + field + (unsigned)(key & KEY_MODE_MASK) * 8);
+}
+
+// Atomics on one word take turns across the whole device, and nearly all would change nothing.
+__device__ __forceinline__ void widen(u64 bound, u64 value) {
+  if (load(bound) < value) raise_to(bound, value);
+}
+
 // Marks aligned elements of 2^`scale` bytes in one page: bit 0 of `chosen` stands for the one at `address`.
 __device__ __forceinline__ void mark(void* data, u64 address, unsigned scale, unsigned mode, unsigned chosen = 1) {
   u64 key = address >> scale >> PAGE_BITS << KEY_PAGE_SHIFT | slot_offset(data) | KEY_IN_USE | scale << KEY_SCALE_SHIFT | mode;
@@ -81,12 +90,16 @@ __device__ __forceinline__ void mark(void* data, u64 address, unsigned scale, un
       } while (offset++, chosen >>= 1);
       return;
     }
+    // A kernel that has overflowed the table would search it in vain at each access.
+    asm volatile("" : "+l"(data), "+l"(key));
+    if (load(bound_at(data, offsetof(Slot, high), key)) != 0) break;
   } while ((progress += PAGE_ELEMENTS) < MAX_PROBES * PAGE_ELEMENTS);
   // No room. Taken from the key, these need no registers in the loop.
-  scale = key >> KEY_SCALE_SHIFT & KEY_SCALE_MASK, mode = key & KEY_MODE_MASK;
+  asm volatile("" : "+l"(data), "+l"(key));
+  scale = key >> KEY_SCALE_SHIFT & KEY_SCALE_MASK;
   const u64 first = key >> KEY_PAGE_SHIFT << PAGE_BITS | progress % PAGE_ELEMENTS;
-  raise_to(in_workspace(data, slot_offset(data) + offsetof(Slot, inverted_low) + mode * 8), ~(first << scale));
-  raise_to(in_workspace(data, slot_offset(data) + offsetof(Slot, high) + mode * 8), first + (32 - __clz(chosen)) << scale);
+  widen(bound_at(data, offsetof(Slot, inverted_low), key), ~(first << scale));
+  widen(bound_at(data, offsetof(Slot, high), key), first + (32 - __clz(chosen)) << scale);
 }
 
 __device__ __forceinline__ u64 grid_id() {

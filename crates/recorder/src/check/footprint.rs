@@ -50,13 +50,21 @@ impl Footprint {
         self.exact[mode].push(run);
     }
 
-    /// `hull` reaches from the first touched byte of the page to the last.
-    pub fn add_scattered(&mut self, mode: usize, regions: Vec<Region>, hull: Region) {
+    /// `hull` reaches from the first touched byte of the page to the last. `decode` gives its
+    /// regions, unless there are more than it is told: a kernel may scatter over a million pages.
+    pub fn add_scattered(
+        &mut self,
+        mode: usize,
+        hull: Region,
+        decode: impl FnOnce(usize) -> Option<Vec<Region>>,
+    ) {
+        let room = MAX_REGIONS.saturating_sub(self.irregular_regions);
+        let Some(regions) = decode(room.max(FEW_REGIONS)) else {
+            self.irregular_regions = MAX_REGIONS;
+            return self.bounds[mode].push(hull);
+        };
         if regions.len() > FEW_REGIONS {
             self.irregular_regions += regions.len();
-            if self.irregular_regions > MAX_REGIONS {
-                return self.bounds[mode].push(hull);
-            }
         }
         self.exact[mode].extend(regions);
     }

@@ -70,8 +70,8 @@ impl Packer {
     }
 }
 
-/// Bit `n` stands for the `n`th element from `base`.
-pub fn of_bitmap(base: u64, element_bytes: u64, words: &[u64]) -> Vec<Region> {
+/// Bit `n` stands for the `n`th element from `base`. It gives up once it has more than `most` regions.
+pub fn of_bitmap(base: u64, element_bytes: u64, words: &[u64], most: usize) -> Option<Vec<Region>> {
     let mut packer = Packer::default();
     for (index, mut word) in (0..).zip(words.iter().copied()) {
         let address = |bit: u32| base + (index * 64 + u64::from(bit)) * element_bytes;
@@ -81,8 +81,11 @@ pub fn of_bitmap(base: u64, element_bytes: u64, words: &[u64]) -> Vec<Region> {
             packer.push_run(address(first), address(end));
             word &= u64::MAX.checked_shl(end).unwrap_or(0);
         }
+        if packer.regions.len() > most {
+            return None;
+        }
     }
-    packer.finish()
+    Some(packer.finish())
 }
 
 /// Two rows are no pattern: they are two buffers that happen to be of one size.
@@ -131,7 +134,8 @@ mod tests {
             .for_each(|byte| words[*byte as usize / 64] |= 1 << (byte % 64));
         let mut whole = Packer::default();
         for (page, words) in words.chunks(PAGE_WORDS).enumerate() {
-            of_bitmap((page * PAGE_WORDS * 64) as u64, 1, words)
+            of_bitmap((page * PAGE_WORDS * 64) as u64, 1, words, usize::MAX)
+                .unwrap()
                 .into_iter()
                 .for_each(|region| whole.push_region(region));
         }
@@ -147,7 +151,7 @@ mod tests {
     #[test]
     fn a_bit_is_a_whole_element() {
         assert_eq!(
-            of_bitmap(1000, 4, &[0b101010]),
+            of_bitmap(1000, 4, &[0b101010], 1).unwrap(),
             [Region::strided(1004, 4, 3, 8)]
         );
     }

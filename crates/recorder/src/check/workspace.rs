@@ -269,11 +269,9 @@ impl Workspace {
         let hull = Region::contiguous(touched.start, touched.end - touched.start);
         match head.kind() {
             kind::RUN => footprint.add_run(head.mode(), hull),
-            _ => footprint.add_scattered(
-                head.mode(),
-                regions::of_bitmap(head.page_start(), head.element_bytes(), payload),
-                hull,
-            ),
+            _ => footprint.add_scattered(head.mode(), hull, |most| {
+                regions::of_bitmap(head.page_start(), head.element_bytes(), payload, most)
+            }),
         }
     }
 

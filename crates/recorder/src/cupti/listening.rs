@@ -1,7 +1,7 @@
 //! Turns CUPTI's costly parts on while the recorder is armed, and off while it waits.
 
-use super::{activity, sharing};
 use super::library::{LIBRARY, status_text};
+use super::{activity, sharing};
 use crate::cuda::captures;
 use crate::ffi::c_text;
 use crate::{calls, guard, journal};

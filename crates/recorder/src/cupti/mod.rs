@@ -3,9 +3,9 @@
 mod activity;
 mod buffers;
 mod library;
+mod listening;
 mod needs;
 mod sharing;
-mod listening;
 
 use crate::back_end::BackEnd;
 use crate::calls::{self, Callback};

@@ -24,6 +24,10 @@ static PROFILER: Mutex<Profiler> = Mutex::new(Profiler::new());
 static IS_LISTENING: AtomicBool = AtomicBool::new(false);
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
+pub fn is_listening() -> bool {
+    IS_LISTENING.load(Relaxed)
+}
+
 struct Profiler {
     request: CUpti_BuffersCallbackRequestFunc,
     complete: CUpti_BuffersCallbackCompleteFunc,

@@ -5,9 +5,9 @@
 
 use crate::journal::{self, Note};
 use crate::{clock, guard, stacks, window};
-use std::collections::BTreeMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use streamscope_format::Framework;
 
 struct Block {
@@ -17,14 +17,28 @@ struct Block {
 }
 
 /// By address.
-static UNWRITTEN: Mutex<BTreeMap<u64, Block>> = Mutex::new(BTreeMap::new());
+static UNWRITTEN: Mutex<FxHashMap<u64, Block>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 static HAS_UNWRITTEN: AtomicBool = AtomicBool::new(false);
+
+/// A recorder that waits must cost nothing, so it takes the sites of the first blocks only. Those
+/// are the ones that last.
+fn is_worth_a_site() -> bool {
+    static LEFT: AtomicU32 = AtomicU32::new(10_000);
+    window::is_armed()
+        || LEFT
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+            .is_ok()
+}
 
 pub fn allocated(framework: Framework, address: u64, bytes: u64) {
     let block = Block {
         framework,
         bytes,
-        stack: stacks::capture(),
+        stack: if is_worth_a_site() {
+            stacks::capture()
+        } else {
+            0
+        },
     };
     if window::is_open() {
         catch_up();
@@ -62,7 +76,9 @@ pub fn catch_up() {
 fn write_remembered() {
     // The lock is kept, so that no other thread writes a block's free before the block.
     let mut unwritten = guard::lock(&UNWRITTEN);
-    for (address, block) in std::mem::take(&mut *unwritten) {
+    let mut blocks = Vec::from_iter(unwritten.drain());
+    blocks.sort_unstable_by_key(|&(address, _)| address);
+    for (address, block) in blocks {
         write(address, block);
     }
     HAS_UNWRITTEN.store(false, Relaxed);
