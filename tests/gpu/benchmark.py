@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import STORM, Failure, Session, Skip, Tools, temporary_workspace
-from harness.contestants import Contestant, Ending
+from harness.contestants import OURS, Contestant, Ending
 
 TRAIN_STEP = "programs/train_step.py"
 COMMAND_LIMIT_S = 400
@@ -33,28 +33,39 @@ def storm(kind: str, threads: int, kernels: int, *more_tools: str) -> Workload:
     return Workload(STORM, lambda _, rounds: (kind, threads, rounds, kernels), tools, 21, 3, threads * kernels)
 
 
-def training(tool: str, rounds: int) -> tuple[object, ...]:
-    return {"torch.profiler": "profiler", "torch.sanitizer": "sanitizer"}.get(tool, "plain"), rounds, 3
-
-
-WORKLOADS = {
-    "storm": storm("launches", 1, 10_000),
-    "threads": storm("launches", 8, 1_250),
-    "graphs": storm("graphs", 1, 10_000, "nsys.nodes"),
-    "train": Workload(
+def training(network: str, rounds: int, copies: int, *tools: str) -> Workload:
+    modes = {"torch.profiler": "profiler", "torch.sanitizer": "sanitizer"}
+    return Workload(
         TRAIN_STEP,
-        training,
-        ("plain", "cupti.spans", "cupti.callbacks", "record.light", "record", "nsys", "torch.profiler"),
-        21,
-        3,
+        lambda tool, rounds: (network, modes.get(tool, "plain"), rounds, 3),
+        ("plain", *tools),
+        rounds,
+        copies,
+    )
+
+
+FLOORS = ("cupti.spans", "cupti.callbacks")
+CHECKERS = ("empty.patch", "check", "check.fast")
+WORKLOADS = {
+    "storm": storm("launches", 1, 10_000, "record.keep", "record.waiting"),
+    "threads": storm("launches", 8, 1_250),
+    "graphs": storm("graphs", 1, 10_000, "nsys.nodes", "record.whole", "record.waiting"),
+    "train": training(
+        "transformer", 21, 3, *FLOORS, "record.light", "record", "record.waiting", "nsys", "torch.profiler"
     ),
-    "check": Workload(TRAIN_STEP, training, ("plain", "empty.patch", "check", "torch.sanitizer"), 9, 1),
+    "check": training("transformer", 9, 1, *CHECKERS, "torch.sanitizer"),
+    "resnet": training("resnet", 9, 1, *CHECKERS),
+    "scatter": Workload(
+        "programs/scatter.cu", lambda _, rounds: (16_384, rounds, 2_000), ("plain", "empty.patch", "check"), 3, 1
+    ),
 }
 # Our tools, and the floors and peers that each is set beside.
 YARDSTICKS = {
     "record": ("cupti.callbacks", "nsys", "nsys.nodes", "torch.profiler"),
     "record.light": ("cupti.callbacks", "nsys"),
+    "record.whole": ("nsys",),
     "check": ("empty.patch", "torch.sanitizer"),
+    "check.fast": ("torch.sanitizer",),
 }
 
 
@@ -68,7 +79,7 @@ def compare(times_ns: list[float], base_ns: list[float]) -> str:
 def summarise(name: str, workload: Workload, times: dict[str, list[float]], endings: dict[str, Ending]) -> None:
     for tool, times_ns in times.items():
         median_ns = statistics.median(times_ns)
-        facts = [f"{median_ns:.0f} ns a kernel" if workload.kernels_a_round else f"{median_ns / 1e6:.1f} ms a step"]
+        facts = [f"{median_ns:.0f} ns a kernel" if workload.kernels_a_round else f"{median_ns / 1e6:.1f} ms"]
         if tool != "plain":
             facts.append(f"{compare(times_ns, times['plain'])} times plain")
         if workload.kernels_a_round:
@@ -105,7 +116,7 @@ def run_workload(session: Session, name: str, workload: Workload, without: list[
         for tool, copies in entrants.items():
             times[tool].append(statistics.mean(round_ns[copy] for copy in copies))
     # A peer can take minutes to digest a training run, and only the storms report on endings.
-    ending_tools = [tool for tool in entrants if workload.kernels_a_round or tool in YARDSTICKS]
+    ending_tools = [tool for tool in entrants if workload.kernels_a_round or tool in OURS]
     summarise(name, workload, times, {tool: entrants[tool][0].finish() for tool in ending_tools})
 
 
@@ -113,9 +124,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     Tools.add_arguments(parser)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, help="by default 21, and 9 for check")
-    parser.add_argument("--copies", type=int, help="processes for each tool: by default 3, and 1 for check")
-    others = ["cupti.spans", *(other for others in YARDSTICKS.values() for other in others)]
+    parser.add_argument("--rounds", type=int, help="by default 21, and fewer for checkers")
+    parser.add_argument("--copies", type=int, help="processes for each tool: by default 3, and 1 for checkers")
+    others = sorted({tool for workload in WORKLOADS.values() for tool in workload.tools} - {"plain"})
     parser.add_argument("--without", nargs="+", default=[], choices=others)
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave logs and small traces here")
     args = parser.parse_args()

@@ -9,7 +9,15 @@ from . import floors, nsys
 from .session import Session, Trace
 from .verdict import expect
 
-OURS = {"record": ["record"], "record.light": ["record", "--light"], "check": ["check"]}
+OURS = {
+    "record": ["record"],
+    "record.light": ["record", "--light"],
+    "record.whole": ["record", "--graphs", "whole"],
+    "record.keep": ["record", "--keep-last", "2s", "--hang-after", "1h", "--slow-step", "inf"],
+    "record.waiting": ["record", "--on-request"],
+    "check": ["check"],
+    "check.fast": ["check", "--fast"],
+}
 
 
 @dataclass(frozen=True)
@@ -59,8 +67,9 @@ class Contestant:
             peak_kib=self._process.figure("peak_kib"),
         )
         # A recorder that is quick because it lost something does not count.
-        if self._file and self._tool in OURS:
+        if self._file and self._tool in OURS and self._tool != "record.waiting":
             report = Trace(self._session, self._file).report()
             report.expect_whole()
+            report.expect_no("error")
             expect(report.coverage["kernels"], "the trace has no kernels")
         return ending

@@ -21,8 +21,8 @@ mod symbols;
 mod timeline;
 mod workers;
 
-pub use recording::{Recording, Storage, View};
 pub use process::fact_time_ns;
+pub use recording::{Recording, Storage, View};
 pub use survey::{ModuleAddresses, Survey};
 
 use crate::*;
