@@ -129,6 +129,14 @@ pub fn current_context() -> Handle {
         .unwrap_or(primary_context(0))
 }
 
+/// Callbacks name the primary context while a green one is current.
+pub fn named_context() -> Handle {
+    let (current, state) = (current_context(), state());
+    let is_green = state.greens.0.values().any(|&green| green == current);
+    let green = state.contexts.0.get(&current).filter(|_| is_green);
+    green.map_or(current, |green| primary_context(green.device))
+}
+
 impl<T> Default for Table<T> {
     fn default() -> Self {
         Self(BTreeMap::new())

@@ -25,6 +25,7 @@ mod frameworks;
 mod guard;
 mod heap;
 mod journal;
+mod locks;
 mod nvtx;
 mod per_thread;
 mod phase;

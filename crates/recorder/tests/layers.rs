@@ -17,7 +17,7 @@ const LAYERS: [&[&str]; 6] = [
     ],
     &["journal", "window"],
     &["back_end", "cuda", "driver", "python", "stacks"],
-    &["endings", "frameworks", "nvtx"],
+    &["endings", "frameworks", "locks", "nvtx"],
     &["calls", "client"],
     &["check", "cupti"],
 ];

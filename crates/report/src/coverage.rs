@@ -106,7 +106,25 @@ fn limit(trace: &Trace, limit: &Limit) -> String {
             count,
             "event is",
             "events are",
-            "shared with other processes, whose records and accesses are not followed",
+            "shared with a process that was not recorded, whose records are not seen",
+        ),
+        Limit::UnseenImporters(count) => some(
+            count,
+            "buffer was",
+            "buffers were",
+            "exported, and opened by no process that was recorded; what another did there is not seen",
+        ),
+        Limit::UnseenExporters(count) => some(
+            count,
+            "buffer is",
+            "buffers are",
+            "imported from a process that was not recorded, whose accesses and frees are not seen",
+        ),
+        Limit::TalkingKernels(count) => some(
+            count,
+            "kernel talks",
+            "kernels talk",
+            "to another process's through flags in shared memory; their overlaps went unjudged",
         ),
         Limit::BlindWaits(count) => some(
             count,
@@ -124,6 +142,9 @@ fn limit(trace: &Trace, limit: &Limit) -> String {
             "Host locks are not seen: what one thread has waited for counts for all, from then on."
                 .into()
         }
+        Limit::HostAtomics => "Order by atomics is not seen, so where only the clock orders two \
+             threads, that is a note. The CPU's accesses are judged by the clock alone."
+            .into(),
         Limit::Window => gap(GapCause::Window),
         Limit::Excerpt => crate::excerpt::sentence(trace),
         Limit::PairsAcrossGaps(count) => some(

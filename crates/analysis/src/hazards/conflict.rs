@@ -67,6 +67,28 @@ pub enum Caveat {
     Flag,
     /// This host function may hold the earlier party back until the host is ready.
     Gate(OpId),
+    /// The earlier party's process made no further call, and may have ended in between.
+    ProcessEnded,
+    /// They were ordered in this run, but only because one thread came before the other.
+    ClockOrder(Luck),
+}
+
+/// How the clock came to order two operations.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Luck {
+    /// An event's record, and the wait that happened to come after it. Otherwise it was a sync.
+    pub record: Option<(OpId, Node)>,
+    /// The release and the acquisition, as host events, that let the second thread go too soon.
+    pub hand_off: Option<[usize; 2]>,
+}
+
+impl Caveat {
+    pub fn luck(self) -> Option<Luck> {
+        match self {
+            Self::ClockOrder(luck) => Some(luck),
+            _ => None,
+        }
+    }
 }
 
 /// Two accesses to the same bytes that nothing orders.
@@ -91,6 +113,7 @@ impl Conflict {
         match (self.caveat, self.pattern) {
             (Some(HostBlocked | CopyWaited | Undocumented), _) => Rule::DriverDependentOrder,
             (Some(Bound), _) => Rule::PossibleOverlap,
+            (Some(Caveat::ClockOrder(_)), _) => Rule::ClockDependentOrder,
             (_, Pattern::Recycled(_)) => Rule::RecycledBlock,
             (_, Pattern::AtCall { .. }) if self.later.access.mode == Mode::Read => {
                 Rule::SourceReadEarly

@@ -1,9 +1,10 @@
 //! What the verdict does not cover.
 
+use crate::order::Graph;
 use std::collections::BTreeSet;
 use streamscope_trace::{
-    Access, Evidence, GapCause, HostEventKind, Memory, Mode, NameId, NoticeKind, Timing, Trace,
-    WorkKind,
+    Access, Capabilities, Evidence, GapCause, HostEventKind, Memory, Mode, NameId, NoticeKind,
+    Timing, Trace, WorkKind,
 };
 
 /// What was and was not seen.
@@ -90,10 +91,18 @@ pub enum Limit {
     UntimedOperations(u64),
     UnmodelledCalls(BTreeSet<NameId>),
     OpaqueOperations(BTreeSet<NameId>),
+    /// The process on their other side was not recorded.
     SharedEvents(u64),
+    /// Shared buffers of which no importer was recorded, and those of which the exporter was not.
+    UnseenImporters(u64),
+    UnseenExporters(u64),
+    /// Kernels of different processes that talk to each other through shared memory.
+    TalkingKernels(u64),
     BlindWaits(u64),
     ProgrammaticDependencies(u64),
     HostLocks,
+    /// Locks were watched, which leaves atomics and what the CPU does after a hand-off.
+    HostAtomics,
     Window,
     Excerpt,
     PairsAcrossGaps(u64),
@@ -106,6 +115,7 @@ pub struct Unseen {
     pub pairs_across_gaps: u64,
     pub polled_operations: u64,
     pub grazed_operations: u64,
+    pub talking_kernels: u64,
     /// Waits on a shared event, or for a value that no write-value sets.
     pub blind_waits: u64,
 }
@@ -174,7 +184,7 @@ fn census(trace: &Trace) -> Census {
     census
 }
 
-pub fn of(trace: &Trace, unseen: &Unseen) -> Coverage {
+pub fn of(trace: &Trace, graph: &Graph, unseen: &Unseen) -> Coverage {
     let census = census(trace);
     let unchecked = trace
         .cuda_processes()
@@ -194,19 +204,25 @@ pub fn of(trace: &Trace, unseen: &Unseen) -> Coverage {
         pairs_not_judged: unseen.pairs_not_judged,
         limits: match checked {
             Checked::Nothing => Vec::new(),
-            _ => limits(trace, census, unseen),
+            _ => limits(trace, graph, census, unseen),
         },
     }
 }
 
-fn limits(trace: &Trace, census: Census, unseen: &Unseen) -> Vec<Limit> {
+fn limits(trace: &Trace, graph: &Graph, census: Census, unseen: &Unseen) -> Vec<Limit> {
     let some = |count: u64, limit: fn(u64) -> Limit| (count > 0).then(|| limit(count));
     let named =
         |names: BTreeSet<_>, limit: fn(_) -> Limit| (!names.is_empty()).then(|| limit(names));
     let unmodelled = (trace.host_events.iter())
         .filter(|event| event.kind == HostEventKind::Unmodelled)
         .filter_map(|event| Some(trace.calls[event.call?].name));
-    let shared_events = trace.events.iter().filter(|event| event.shared).count() as u64;
+    let shared = graph.shared();
+    let shared_events = (trace.events.keys()).filter(|&it| shared.is_recorded_unseen(trace, it));
+    let has_threads = |is_wanted: fn(Capabilities) -> bool| {
+        census.host_functions > 0 && trace.any(is_wanted) || is_threaded(trace, is_wanted)
+    };
+    let has_unseen_locks = has_threads(|can| can.addresses && !can.host_locks);
+    let has_seen_locks = has_threads(|can| can.host_locks);
     let is_inferred = trace.any(|c| c.addresses && !c.measured_accesses);
     let has_window = (trace.losses.gaps.iter()).any(|gap| gap.cause == GapCause::Window);
     let limits = [
@@ -223,10 +239,14 @@ fn limits(trace: &Trace, census: Census, unseen: &Unseen) -> Vec<Limit> {
         some(census.untimed, Limit::UntimedOperations),
         named(unmodelled.collect(), Limit::UnmodelledCalls),
         named(census.opaque, Limit::OpaqueOperations),
-        some(shared_events, Limit::SharedEvents),
+        some(shared_events.count() as u64, Limit::SharedEvents),
+        some(shared.unimported, Limit::UnseenImporters),
+        some(shared.unexported, Limit::UnseenExporters),
+        some(unseen.talking_kernels, Limit::TalkingKernels),
         some(unseen.blind_waits, Limit::BlindWaits),
         some(census.programmatic, Limit::ProgrammaticDependencies),
-        (census.host_functions > 0 || is_threaded(trace)).then_some(Limit::HostLocks),
+        has_unseen_locks.then_some(Limit::HostLocks),
+        has_seen_locks.then_some(Limit::HostAtomics),
         has_window.then_some(Limit::Window),
         trace.excerpt.is_some().then_some(Limit::Excerpt),
         // In an excerpt, every use of an older allocation is one.
@@ -239,13 +259,16 @@ fn reused_footprints(trace: &Trace) -> u64 {
     trace.processes.iter().map(|p| p.reused_footprints).sum()
 }
 
-/// Several threads of a process that was checked submitted work.
-fn is_threaded(trace: &Trace) -> bool {
+/// Several threads of a process that is wanted submitted work.
+pub fn is_threaded(trace: &Trace, is_wanted: fn(Capabilities) -> bool) -> bool {
+    if !trace.any(is_wanted) {
+        return false;
+    }
     let mut first_threads = vec![None; trace.processes.len()];
     let mut submitters = (trace.ops.iter()).filter_map(|op| Some(trace.calls[op.call?].thread));
     submitters.any(|thread| {
         let process = trace.threads[thread].process;
         *first_threads[process.index()].get_or_insert(thread) != thread
-            && trace.capabilities(process).addresses
+            && is_wanted(trace.capabilities(process))
     })
 }

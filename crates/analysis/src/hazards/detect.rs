@@ -4,13 +4,15 @@ use super::Severity;
 use super::conflict::{Conflict, Party, Pattern, is_write};
 use super::coverage::Unseen;
 use super::cpu::{CpuConflicts, Sighting};
+use super::crossing::Crossing;
 use super::gaps::Gaps;
+use super::hand_offs::HandOffs;
 use super::host_functions::Runs;
 use super::judge::{Judge, Suspect};
 use super::lives::{Change, Lives};
 use super::owners::region_of;
 use super::scope::Scope;
-use super::shadow::{CellId, Hit, MODES, Search, Shadow, Viewpoint};
+use super::shadow::{CellId, Hit, MODES, MOST_HITS, Search, Shadow, Viewpoint};
 use super::syncs::Syncs;
 use super::tally::Tally;
 use crate::Subject;
@@ -26,10 +28,6 @@ use streamscope_trace::{
     Region, Table, Trace, WorkKind,
 };
 
-/// One access is compared with at most this many unordered ones of each mode, so that thousands of
-/// operations that all race with each other do not cost millions of pairs.
-const MOST_HITS: usize = 32;
-
 /// A process whose accesses are judged.
 pub struct Searched {
     pub scope: Scope,
@@ -42,11 +40,15 @@ pub fn run(
     trace: &Trace,
     graph: &Graph,
     searched: &[Searched],
+    mut walk: Walk,
+    hand_offs: &HandOffs,
+    mut crossing: Option<&mut Crossing>,
     unseen: &mut Unseen,
 ) -> Vec<(Tally, Syncs)> {
-    if searched.is_empty() {
-        return Vec::new();
-    }
+    let keep = |walk: &Walk, conflict| match walk.is_knowledge_common() {
+        true => Some(conflict),
+        false => hand_offs.judge(walk, conflict),
+    };
     let mut passes: Table<ProcessId, _> = trace.processes.iter().map(|_| None).collect();
     for Searched { scope, gaps, runs } in searched {
         let (shadow, cells) = Cells::of(trace, scope, runs);
@@ -64,8 +66,10 @@ pub fn run(
         };
         passes[scope.process] = Some((detector, cells, Tally::default(), Syncs::new(gaps)));
     }
-    let mut walk = Walk::new(graph);
     while let Some((node, step)) = walk.advance() {
+        if let Some(crossing) = &mut crossing {
+            crossing.visit(&walk, node, |conflict| keep(&walk, conflict));
+        }
         let Some((detector, cells, tally, syncs)) = &mut passes[walk.process()] else {
             continue;
         };
@@ -79,7 +83,7 @@ pub fn run(
             Step::Memory { event, .. } => detector.host_event(&walk, node, event as usize),
             _ => continue,
         }
-        detector.settle(tally, unseen);
+        detector.settle(tally, unseen, |conflict| keep(&walk, conflict));
     }
     let passes = passes.into_iter().flatten();
     let results = passes.map(|(detector, _, mut tally, syncs)| {
@@ -197,7 +201,9 @@ impl Detector<'_> {
             walk,
             op: Some(stamp),
         };
-        self.cpu.visit(walk, op, stamp);
+        if walk.is_knowledge_common() {
+            self.cpu.visit(walk, op, stamp);
+        }
         let kind = &self.trace.work(op).kind;
         if let WorkKind::Kernel(kernel) = kind {
             self.lives.note_launch(kernel.full_name, stamp.node);
@@ -288,6 +294,8 @@ impl Detector<'_> {
             );
             self.change_life(from, allocation, matches!(kind, HostEventKind::Free(_)), by);
         } else if let Some(sighting) = Sighting::of(trace, index).filter(|_| !self.runs.made(index))
+            // The CPU is watched only until any thread has waited.
+            && walk.is_knowledge_common()
         {
             let (access, graph) = (sighting.access, self.graph);
             self.search(from, access, self.shadow.clusters_in(access.region));
@@ -429,7 +437,12 @@ impl Detector<'_> {
     }
 
     /// Counts the current node's conflicts.
-    fn settle(&mut self, tally: &mut Tally, unseen: &mut Unseen) {
+    fn settle(
+        &mut self,
+        tally: &mut Tally,
+        unseen: &mut Unseen,
+        keep: impl Fn(Conflict) -> Option<Conflict>,
+    ) {
         if self.found.is_empty() && self.not_judged.is_empty() {
             return;
         }
@@ -446,7 +459,7 @@ impl Detector<'_> {
             .drain(..)
             .filter(|node| !is_judged(node))
             .count() as u64;
-        for conflict in self.found.drain(..) {
+        for conflict in self.found.drain(..).filter_map(keep) {
             tally.add(self.trace, &conflict);
         }
     }

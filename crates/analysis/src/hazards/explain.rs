@@ -1,16 +1,23 @@
 //! Turns the conflicts of each pair of sites into one finding.
 
 use super::conflict::{Caveat, Conflict, Pattern};
+use super::hand_offs::HandOffs;
 use super::owners::owners;
 use super::remedy::{self, NEARBY};
 use super::tally::{Group, Tally};
 use super::{Clue, Explanation, Finding, Fix, Lead, Rule, Verdict};
 use crate::Subject;
-use crate::authorship::{Author, author};
+use crate::authorship::{Author, author, is_wholly_foreign};
 use crate::order::graph::{Basis, Graph, Step};
 use streamscope_trace::{AllocationId, HostEventKind, ProcessId, Trace};
 
-pub fn all(trace: &Trace, process: ProcessId, graph: &Graph, tally: Tally) -> Vec<Finding> {
+pub fn all(
+    trace: &Trace,
+    process: ProcessId,
+    graph: &Graph,
+    hand_offs: &HandOffs,
+    tally: Tally,
+) -> Vec<Finding> {
     let moments = tally.groups.iter().flat_map(|Group { example, .. }| {
         [example.earlier, example.later].map(|party| (example.address, party.time_ns))
     });
@@ -21,15 +28,21 @@ pub fn all(trace: &Trace, process: ProcessId, graph: &Graph, tally: Tally) -> Ve
             Pattern::Unordered | Pattern::AtCall { .. } => owners[1].or(owners[0]),
             _ => owners[0],
         };
-        finding(trace, graph, group, buffer)
+        finding(trace, graph, hand_offs, group, buffer)
     });
     findings.collect()
 }
 
-fn finding(trace: &Trace, graph: &Graph, group: &Group, buffer: Option<AllocationId>) -> Finding {
+fn finding(
+    trace: &Trace,
+    graph: &Graph,
+    hand_offs: &HandOffs,
+    group: &Group,
+    buffer: Option<AllocationId>,
+) -> Finding {
     let conflict = group.example;
     let at_fault = [conflict.earlier.subject, conflict.later.subject];
-    let mut remedy = remedy::find(trace, graph, &conflict);
+    let mut remedy = remedy::find(trace, graph, hand_offs, &conflict);
     if let Pattern::Recycled(next) = conflict.pattern {
         remedy.clues.extend(lives_of_block(trace, buffer, next));
     }
@@ -38,7 +51,11 @@ fn finding(trace: &Trace, graph: &Graph, group: &Group, buffer: Option<Allocatio
         .extend(cause_of_caveat(trace, graph, &conflict));
     let has_direction = !matches!(
         remedy.fix,
-        Fix::FreeLater | Fix::SplitBatch | Fix::AddGraphEdge
+        Fix::FreeLater
+            | Fix::SplitBatch
+            | Fix::AddGraphEdge
+            | Fix::HandOverLater { .. }
+            | Fix::OrderThreads(_)
     );
     let is_timed = conflict.caveat != Some(Caveat::CopyWaited)
         && matches!(
@@ -53,8 +70,14 @@ fn finding(trace: &Trace, graph: &Graph, group: &Group, buffer: Option<Allocatio
         count: group.count,
         at_fault: at_fault.into(),
         missing_edge: (remedy.fix != Fix::FreeLater).then_some(at_fault),
-        in_library: conflict.rule() == Rule::DriverDependentOrder
-            && is_within_one_library_call(trace, at_fault),
+        in_library: match conflict.rule() {
+            Rule::DriverDependentOrder => is_within_one_library_call(trace, at_fault),
+            // A library's own thread is ordered by the library's own locks.
+            Rule::ClockDependentOrder => {
+                (at_fault.iter()).any(|party| is_wholly_foreign(trace, party.stack(trace)))
+            }
+            _ => false,
+        },
         verdict: Verdict::Conflict(Box::new(Explanation {
             conflict,
             buffer,

@@ -39,6 +39,9 @@ pub enum Reason {
     AllocatorKnowsOneStream,
     FreeWaitsForNothing,
     DifferentContexts,
+    DifferentProcesses,
+    /// The exporter frees memory that another process has opened.
+    FreeIgnoresImporters,
     /// The other stream is the legacy one.
     NonBlocking(StreamId),
     PerThreadStream,
@@ -72,6 +75,12 @@ pub enum Clue {
     HappensToBlock,
     MayWaitUnseen,
     MayHoldStream,
+    HandsOver,
+    TakesOver,
+    /// The sync or record that the other thread should have been made to follow.
+    CoversLate,
+    /// Nothing makes the wait come after this record.
+    WaitsByLuck(OpId),
 }
 
 /// The least that would order the two. An operation in it is a record that is there already.
@@ -87,4 +96,11 @@ pub enum Fix {
     FreeLater,
     SplitBatch,
     AddGraphEdge,
+    /// Move the host event that releases behind the sync or record, or a new sync.
+    HandOverLater {
+        release: usize,
+        cover: Option<Subject>,
+    },
+    /// Have the later party's thread wait until the other has passed this sync or record.
+    OrderThreads(Option<Subject>),
 }

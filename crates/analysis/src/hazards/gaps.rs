@@ -12,6 +12,13 @@ pub struct Gaps {
     pub first_loss_ns: Option<i64>,
 }
 
+/// For a judge whose caller sees to the gaps.
+pub static NO_GAPS: Gaps = Gaps {
+    spans: Vec::new(),
+    last_inner_end_ns: None,
+    first_loss_ns: None,
+};
+
 impl Gaps {
     pub fn of(trace: &Trace, process: ProcessId) -> Self {
         let own = || {

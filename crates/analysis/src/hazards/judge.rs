@@ -13,7 +13,7 @@ use streamscope_trace::{
 };
 
 /// The most bytes that a flag is taken to have.
-const WORD_BYTES: u64 = 8;
+pub const WORD_BYTES: u64 = 8;
 /// How many calls of other threads are skipped in search of the one that a thread is in.
 const RECENT_CALLS: usize = 4096;
 
@@ -28,6 +28,7 @@ pub struct Judge<'t> {
 }
 
 /// An overlap that nothing orders. `stamp` is the earlier party's, unless that is a host call.
+#[derive(Clone, Copy)]
 pub struct Suspect {
     pub pattern: Pattern,
     pub earlier: Party,
@@ -186,7 +187,8 @@ impl<'t> Judge<'t> {
             return (is_polled && is_kernel(earlier.op?)).then_some(Caveat::Flag);
         }
         let ops = [earlier.op?, later.op?];
-        if !ops.iter().all(|&op| trace.ops[op].measured) {
+        let [first, second] = ops.map(|op| trace.process_of(trace.ops[op].stream));
+        if first != second || !ops.iter().all(|&op| trace.ops[op].measured) {
             return None;
         }
         let footprints = [trace.ops[ops[0]].accesses?, trace.ops[ops[1]].accesses?];

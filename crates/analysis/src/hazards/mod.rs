@@ -3,19 +3,24 @@
 //! [`detect`] walks the graph with the accesses that may still be under way in a [`shadow`].
 //! [`judge`] grades each unordered overlap, [`tally`] keeps one per pair of sites, and only those
 //! get a cause and a fix from [`explain`] and [`remedy`].
+//! [`crossing`] does the same for shared memory, and [`hand_offs`] for what only the clock orders.
 //!
 //! Any other rule has a file of its own, and here a [`Rule`], a [`Verdict`] and a line in [`find`].
 
 mod collectives;
 mod conflict;
+mod conflicts;
 mod coverage;
 mod cpu;
+mod crossing;
+mod deadlocks;
 mod detect;
 mod explain;
 mod explanation;
 mod failures;
 mod finding;
 mod gaps;
+mod hand_offs;
 mod host_functions;
 mod judge;
 mod lives;
@@ -29,8 +34,9 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-pub use conflict::{Caveat, Conflict, Party, Pattern};
+pub use conflict::{Caveat, Conflict, Luck, Party, Pattern};
 pub use coverage::{Checked, Coverage, Limit, Loss};
+pub use deadlocks::{Deadlock, Link};
 pub use explanation::*;
 pub use finding::*;
 pub use host_functions::Hang;
@@ -70,9 +76,11 @@ rules! {
     UseAfterFree = "use-after-free",
     RecycledBlock = "recycled-block",
     DriverDependentOrder = "driver-dependent-order",
+    ClockDependentOrder = "clock-dependent-order",
     PossibleOverlap = "possible-overlap",
     UnrecordedEvent = "unrecorded-event",
     CallInHostFunction = "call-in-host-function",
+    Deadlock = "deadlock",
     HostFunctionStarvation = "host-function-starvation",
     StuckHostFunction = "stuck-host-function",
     CollectiveMismatch = "collective-mismatch",
@@ -93,6 +101,7 @@ pub enum Verdict {
         function: OpId,
         call: CallId,
     },
+    Deadlock(Deadlock),
     Hang(Hang),
     CollectiveMismatch(crate::collectives::Mismatch),
     StuckCollective(crate::collectives::Stuck),
@@ -116,14 +125,20 @@ pub fn find(trace: &Trace, graph: &Graph) -> Hazards {
             scope,
         })
         .collect();
-    let found = detect::run(trace, graph, &searched, &mut unseen);
+    let (conflicts, syncs) = conflicts::find(trace, graph, &searched, &mut unseen);
+    let deadlocks = deadlocks::find(trace, graph);
+    findings.extend(conflicts);
     let submitting = syncs::SubmittingStacks::new(trace);
-    for (detect::Searched { scope, gaps, runs }, (tally, syncs)) in searched.iter().zip(found) {
-        findings.extend(explain::all(trace, scope.process, graph, tally));
+    for (detect::Searched { scope, gaps, runs }, syncs) in searched.iter().zip(syncs) {
         findings.extend(syncs.findings(trace, graph, &submitting));
         findings.extend(runs.calls_inside(trace, gaps));
-        findings.extend(host_functions::hang(trace, scope, graph, gaps));
+        let is_explained = |hang: &Finding| {
+            (deadlocks.iter()).any(|it| it.at_fault.iter().any(|at| hang.at_fault.contains(at)))
+        };
+        findings
+            .extend(host_functions::hang(trace, scope, graph, gaps).filter(|it| !is_explained(it)));
     }
+    findings.extend(deadlocks);
     let mut findings = tally::merge_by_sites(trace, findings);
     for finding in &mut findings {
         let mut stacks = finding.at_fault.iter().map(|subject| subject.stack(trace));
@@ -134,7 +149,7 @@ pub fn find(trace: &Trace, graph: &Graph) -> Hazards {
     findings.sort_by_key(|f| (Reverse(f.severity), f.in_library, first_seen_ns(trace, f)));
     Hazards {
         findings,
-        coverage: coverage::of(trace, &unseen),
+        coverage: coverage::of(trace, graph, &unseen),
     }
 }
 

@@ -16,6 +16,10 @@ use streamscope_trace::{Access, Mode, Region};
 
 pub const MODES: [Mode; 4] = [Mode::Read, Mode::Write, Mode::Atomic, Mode::Unknown];
 
+/// One access is compared with at most this many unordered ones of each mode, so that thousands of
+/// operations that all race with each other do not cost millions of pairs.
+pub const MOST_HITS: usize = 32;
+
 /// A cell with no more entries than this is pruned at every access.
 const FEW: usize = 4;
 
@@ -49,7 +53,11 @@ impl Viewpoint<'_> {
 
     /// A summary of entries that this viewpoint follows.
     fn summary(self) -> Summary {
-        self.op.map_or(Summary::Empty, Summary::UpTo)
+        match self.op {
+            Some(op) => Summary::UpTo(op),
+            None if self.walk.is_knowledge_common() => Summary::Empty,
+            None => Summary::Mixed,
+        }
     }
 }
 
@@ -370,10 +378,11 @@ impl Cell {
                     access,
                     address,
                 }));
-            } else if self
-                .entries
-                .iter()
-                .all(|&stamp| from.walk.host_knows(stamp))
+            } else if from.walk.is_knowledge_common()
+                && self
+                    .entries
+                    .iter()
+                    .all(|&stamp| from.walk.host_knows(stamp))
             {
                 self.own = Summary::Empty;
             } else if self.own == Summary::Mixed {

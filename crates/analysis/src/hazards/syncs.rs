@@ -190,7 +190,8 @@ fn unrecorded(trace: &Trace, graph: &Graph, uses: Uses) -> Option<Finding> {
     let WorkKind::WaitEvent(event) = trace.work(wait).kind else {
         return None;
     };
-    let is_record = |&op: &OpId| trace.work(op).kind == WorkKind::RecordEvent(event);
+    let shared = graph.shared();
+    let is_record = |&op: &OpId| matches!(trace.work(op).kind, WorkKind::RecordEvent(other) if shared.event(other) == shared.event(event));
     let later = (uses.node..graph.end()).take(graph.reach(NEARBY) as usize);
     let first_record = later
         .filter_map(|node| graph.step(node).op())

@@ -4,12 +4,14 @@
 //! are implied, since storing them would double the graph:
 //!
 //! - An operation follows the call that submitted it, and a call the one before it on its thread.
-//! - What one thread has learnt, every later call on its host may rely on, for host locks are not
-//!   seen. So a [`Step::Learn`] precedes every later node of that host.
+//! - What one thread has learnt, every later call on its host may rely on, for not every way of
+//!   ordering threads is seen. So a [`Step::Learn`] precedes every later node of that host. What
+//!   the program makes sure of goes from a [`Step::Pass`] to a [`Step::Take`].
 
+use super::shared::Shared;
 use crate::collectives::Collectives;
 use std::sync::Arc;
-use streamscope_trace::{CallId, HostId, OpId, ProcessId, Table};
+use streamscope_trace::{CallId, HostId, OpId, ProcessId, Table, ThreadId, Trace};
 
 /// A position in the graph.
 pub type Node = u32;
@@ -49,6 +51,16 @@ pub enum Step {
     },
     /// A host event that may have waited for anything.
     Blind {
+        process: ProcessId,
+        event: u32,
+    },
+    /// A host event at which a thread passes on all that it has done and learnt.
+    Pass {
+        process: ProcessId,
+        event: u32,
+    },
+    /// A host event from which on its thread follows the predecessors.
+    Take {
         process: ProcessId,
         event: u32,
     },
@@ -96,6 +108,8 @@ pub enum EdgeKind {
     Value,
     /// Work that a call waits for, or finds finished (H1, H2).
     Host,
+    /// A hand-off from one thread to another, by a lock or the like.
+    Lock,
 }
 
 /// One predecessor of a node.
@@ -141,6 +155,7 @@ pub struct Graph {
     /// How many processes call CUDA.
     working: u32,
     pub(super) collectives: Arc<Collectives>,
+    pub(super) shared: Arc<Shared>,
 }
 
 impl Graph {
@@ -154,6 +169,7 @@ impl Graph {
             hosts,
             working,
             collectives: Arc::default(),
+            shared: Arc::default(),
         }
     }
 
@@ -161,6 +177,7 @@ impl Graph {
     pub(super) fn without_nodes(&self) -> Self {
         Self {
             lanes: self.lanes.clone(),
+            shared: self.shared.clone(),
             ..Self::new(self.hosts.clone(), self.working, self.steps.len())
         }
     }
@@ -211,8 +228,40 @@ impl Graph {
             | Step::Learn { process, .. }
             | Step::Stuck { process, .. }
             | Step::Memory { process, .. }
-            | Step::Blind { process, .. } => process,
+            | Step::Blind { process, .. }
+            | Step::Pass { process, .. }
+            | Step::Take { process, .. } => process,
         }
+    }
+
+    /// The thread that the node comes from, and when that thread began it.
+    fn origin(&self, trace: &Trace, node: Node) -> Option<(ThreadId, i64)> {
+        let call = match self.step(node) {
+            Step::Op { op, .. } => trace.ops[op].call?,
+            Step::Learn { call, .. } => call?,
+            Step::Stuck { call, .. } => call,
+            Step::Join { .. } => return None,
+            Step::Memory { event, .. }
+            | Step::Blind { event, .. }
+            | Step::Pass { event, .. }
+            | Step::Take { event, .. } => {
+                let event = &trace.host_events[event as usize];
+                return Some((event.thread, event.time_ns));
+            }
+        };
+        Some((trace.calls[call].thread, trace.calls[call].start_ns))
+    }
+
+    pub(crate) fn thread_of(&self, trace: &Trace, node: Node) -> Option<ThreadId> {
+        Some(self.origin(trace, node)?.0)
+    }
+
+    pub(crate) fn call_ns(&self, trace: &Trace, node: Node) -> Option<i64> {
+        Some(self.origin(trace, node)?.1)
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
     }
 
     pub(crate) fn processes(&self) -> usize {

@@ -9,6 +9,8 @@ mod clock;
 pub(crate) mod graph;
 mod links;
 pub(crate) mod returns;
+pub(crate) mod shared;
+mod threads;
 mod values;
 pub(crate) mod walk;
 

@@ -32,7 +32,7 @@ struct Flag {
     waiting: Vec<(Node, Lane, Test)>,
 }
 
-/// The words of one process that streams write or wait on.
+/// The words of one address space that streams write or wait on.
 #[derive(Default)]
 pub struct Flags {
     flags: BTreeMap<u64, Flag>,
@@ -84,34 +84,28 @@ impl Flags {
 }
 
 /// Moves each wait, and all that depends on it, behind its later write.
-pub fn add_late_edges(graph: Graph, flags: Table<ProcessId, Flags>) -> Graph {
-    let late: FxHashMap<_, _> = flags.into_iter().flat_map(|flags| flags.late).collect();
+pub fn add_late_edges(graph: Graph, flags: impl Iterator<Item = Flags>) -> Graph {
+    let late: FxHashMap<_, _> = flags.flat_map(|flags| flags.late).collect();
     if late.is_empty() {
         return graph;
     }
     let mut sorter = Sorter {
         sorted: graph.without_nodes(),
         placed: vec![None; graph.end() as usize],
-        held: vec![Held::default(); graph.processes()].into(),
+        held: vec![Vec::new(); graph.processes()].into(),
+        by_blocker: FxHashMap::default(),
         late,
         graph: &graph,
     };
     for (node, step) in graph.nodes() {
         // The host saw the wait end before the write was submitted: something else ended it.
         if matches!(step, Step::Learn { .. }) && sorter.blocker(node).is_some() {
-            sorter.release_held(graph.process_of(node));
+            sorter.release_held(sorter.circle_of(node));
         }
         sorter.offer(node);
     }
     (0..graph.processes()).for_each(|process| sorter.release_held(process.into()));
     sorter.sorted
-}
-
-/// The nodes of one process that could not be placed when their turn came.
-#[derive(Clone, Default)]
-struct Held {
-    nodes: Vec<Node>,
-    by_blocker: FxHashMap<Node, Vec<Node>>,
 }
 
 struct Sorter<'g> {
@@ -120,10 +114,16 @@ struct Sorter<'g> {
     sorted: Graph,
     /// Each node's number in `sorted`.
     placed: Vec<Option<Node>>,
-    held: Table<ProcessId, Held>,
+    /// The nodes of each circle of processes that could not be placed when their turn came.
+    held: Table<ProcessId, Vec<Node>>,
+    by_blocker: FxHashMap<Node, Vec<Node>>,
 }
 
 impl Sorter<'_> {
+    fn circle_of(&self, node: Node) -> ProcessId {
+        self.graph.shared().circle(self.graph.process_of(node))
+    }
+
     fn blocker(&self, node: Node) -> Option<Node> {
         let after = self
             .graph
@@ -136,26 +136,27 @@ impl Sorter<'_> {
     }
 
     fn offer(&mut self, node: Node) {
-        let process = self.graph.process_of(node);
         if self.blocker(node).is_some() {
-            self.held[process].nodes.push(node);
+            let circle = self.circle_of(node);
+            self.held[circle].push(node);
         }
         let mut candidates = BinaryHeap::from([Reverse(node)]);
         while let Some(Reverse(node)) = candidates.pop() {
-            if let Some(blocker) = self.blocker(node) {
-                let blocked = self.held[process].by_blocker.entry(blocker);
-                blocked.or_default().push(node);
+            if self.placed[node as usize].is_some() {
+                continue;
+            } else if let Some(blocker) = self.blocker(node) {
+                self.by_blocker.entry(blocker).or_default().push(node);
             } else {
                 self.place(node);
-                let unblocked = self.held[process].by_blocker.remove(&node);
+                let unblocked = self.by_blocker.remove(&node);
                 candidates.extend(unblocked.into_iter().flatten().map(Reverse));
             }
         }
     }
 
     /// Gives up the late edges that are still open. Their waits stay blind.
-    fn release_held(&mut self, process: ProcessId) {
-        for node in std::mem::take(&mut self.held[process]).nodes {
+    fn release_held(&mut self, circle: ProcessId) {
+        for node in std::mem::take(&mut self.held[circle]) {
             if self.placed[node as usize].is_none() {
                 self.place(node);
             }

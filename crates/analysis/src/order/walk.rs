@@ -3,9 +3,10 @@
 use super::clock::Clock;
 pub use super::clock::Stamp;
 use super::graph::{Basis, Graph, Node, Role, Step};
+use super::threads::Threads;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
-use streamscope_trace::{HostId, ProcessId, Table, ThreadId};
+use streamscope_trace::{HostId, ProcessId, Table, ThreadId, Trace};
 
 /// What precedes a node through stored edges. What the host knows is kept apart, once.
 #[derive(Clone)]
@@ -41,11 +42,26 @@ pub struct Walk<'g> {
     process_blind: Table<ProcessId, Option<[Node; 2]>>,
     lane_blind: Vec<Option<Stamp>>,
     awaited_by: FxHashMap<ThreadId, Clock>,
+    /// In a walk by hand-offs: an ordinary walk that keeps pace, and what stands in for `hosts`.
+    strict: Option<Box<(Walk<'g>, Threads<'g>)>>,
 }
 
 impl<'g> Walk<'g> {
     pub fn new(graph: &'g Graph) -> Self {
-        let clock = Clock::new(graph.lanes());
+        Self::with(graph, Clock::new(graph.lanes()))
+    }
+
+    /// A walk in which a thread knows only what it has waited for, or has been handed.
+    pub fn by_hand_offs(trace: &'g Trace, graph: &'g Graph) -> Self {
+        let clock = Clock::new(Threads::lanes(trace, graph));
+        let strict = (Self::new(graph), Threads::new(trace, graph, &clock));
+        Self {
+            strict: Some(Box::new(strict)),
+            ..Self::with(graph, clock)
+        }
+    }
+
+    fn with(graph: &'g Graph, clock: Clock) -> Self {
         let nothing = Past {
             clock: clock.clone(),
             blind: None,
@@ -68,6 +84,7 @@ impl<'g> Walk<'g> {
             process_blind: vec![None; graph.processes()].into(),
             lane_blind: vec![None; graph.lanes() as usize],
             awaited_by: FxHashMap::default(),
+            strict: None,
         }
     }
 
@@ -82,8 +99,12 @@ impl<'g> Walk<'g> {
         if node > 0 && self.successors[node as usize - 1] > 0 {
             self.pasts.insert(node - 1, left);
         }
-        for &earlier in self.graph.predecessors(node) {
-            self.absorb(earlier);
+        match self.strict.take() {
+            None => (self.graph.predecessors(node).iter()).for_each(|&it| self.absorb(it, true)),
+            Some(mut strict) => {
+                self.absorb_strictly(&mut strict, node);
+                self.strict = Some(strict);
+            }
         }
         match step {
             Step::Op { lane, role, .. } => {
@@ -106,6 +127,10 @@ impl<'g> Walk<'g> {
             }
             Step::Blind { .. } => self.process_blind[self.process] = Some([node, node]),
             Step::Join { .. } | Step::Stuck { .. } | Step::Memory { .. } => {}
+            Step::Pass { .. } | Step::Take { .. } => {}
+        }
+        if let Some((_, threads)) = self.strict.as_deref_mut() {
+            threads.visit(node, self.host, &mut self.current.clock);
         }
         Some((node, step))
     }
@@ -114,11 +139,26 @@ impl<'g> Walk<'g> {
         self.process
     }
 
-    fn absorb(&mut self, earlier: Node) {
+    fn absorb_strictly(&mut self, (by_clock, threads): &mut (Self, Threads), node: Node) {
+        by_clock.advance();
+        threads.arrive(node);
+        for edge in self.graph.edges(node) {
+            let counts = threads.is_sure_of(node, edge, &mut self.current.clock);
+            self.absorb(edge.from, counts);
+        }
+    }
+
+    /// For a walk by hand-offs: what the clock adds, and what each thread knows.
+    pub fn by_clock(&self) -> Option<(&Self, &Threads<'g>)> {
+        (self.strict.as_deref()).map(|(by_clock, threads)| (by_clock, threads))
+    }
+
+    #[inline]
+    fn absorb(&mut self, earlier: Node, counts: bool) {
         let Entry::Occupied(past) = self.pasts.entry(earlier) else {
             unreachable!("a past is kept until its last successor");
         };
-        self.last_edge_was_news = self.current.clock.join(&past.get().clock);
+        self.last_edge_was_news = counts && self.current.clock.join(&past.get().clock);
         self.current.blind = self.current.blind.max(past.get().blind);
         self.successors[earlier as usize] -= 1;
         if self.successors[earlier as usize] == 0 {
@@ -132,13 +172,23 @@ impl<'g> Walk<'g> {
         self.current.clock.knows(stamp) || self.host_knows(stamp)
     }
 
+    /// The thread of this node knows that the operation has finished.
     #[inline]
     pub fn host_knows(&self, stamp: Stamp) -> bool {
-        self.hosts[self.host].known.knows(stamp)
+        match self.strict.as_deref() {
+            None => self.hosts[self.host].known.knows(stamp),
+            Some((_, threads)) => threads.knows(stamp),
+        }
+    }
+
+    /// What this node's thread knows, every later node of the host may rely on.
+    #[inline]
+    pub fn is_knowledge_common(&self) -> bool {
+        self.strict.is_none()
     }
 
     pub fn host_knows_in_practice(&self, stamp: Stamp) -> bool {
-        self.hosts[self.host].in_practice.knows(stamp)
+        self.is_knowledge_common() && self.hosts[self.host].in_practice.knows(stamp)
     }
 
     pub fn follows_nothing(&self) -> bool {

@@ -1,11 +1,14 @@
 //! Dependencies that only the times show, and that CUDA does not promise.
 
 use super::wakes::Wakes;
+use crate::order::Graph;
 use rustc_hash::{FxHashMap, FxHashSet};
-use streamscope_trace::{CallId, OpId, Table, Trace};
+use streamscope_trace::{CallId, OpId, Process, ProcessId, Table, Trace};
 
 /// A thread that makes no call for this long may be waiting for another.
 const HAND_OVER_NS: i64 = 100_000;
+/// How long word may take from one process to another that shares its memory.
+const ACROSS_PROCESSES_NS: i64 = 2_000_000;
 
 /// A call that returned because an operation had ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,20 +62,34 @@ impl Observed {
     }
 
     /// Follows the last [`Self::release`].
-    pub fn complete(&mut self, trace: &Trace) {
+    pub fn complete(&mut self, trace: &Trace, graph: &Graph) {
         self.releases.sort_unstable();
         let mut latest: Table<_, Option<CallId>> = vec![None; trace.threads.len()].into();
         let mut latest_active: Table<_, Option<CallId>> = vec![None; trace.processes.len()].into();
+        let mut in_circle = latest_active.clone();
+        // Ranks share memory too, but wait for each other in collectives.
+        let circle_of =
+            |(id, process): (_, &Process)| process.rank.map_or(graph.shared().circle(id), |_| id);
+        let circles: Table<ProcessId, _> =
+            trace.processes.iter_enumerated().map(circle_of).collect();
         let end_ns = |call: CallId| trace.calls[call].end_ns;
         for (id, call) in trace.calls.iter_enumerated().filter(|(_, c)| c.depth == 0) {
             let previous = latest[call.thread].replace(id);
             let silence = previous.map_or(i64::MIN, end_ns) + HAND_OVER_NS..=call.start_ns;
-            let active = &mut latest_active[trace.threads[call.thread].process];
-            if let Some(from) = active.filter(|&other| silence.contains(&end_ns(other))) {
+            let process = trace.threads[call.thread].process;
+            let (active, of_any) = (
+                &mut latest_active[process],
+                &mut in_circle[circles[process]],
+            );
+            // Another process is busy for its own reasons too, so it must have only just stopped.
+            let is_near = |other| call.start_ns - end_ns(other) <= ACROSS_PROCESSES_NS;
+            let ends_silence = |&other: &CallId| silence.contains(&end_ns(other));
+            let of_another = of_any.filter(|other| ends_silence(other) && is_near(*other));
+            if let Some(from) = of_another.or(active.filter(ends_silence)) {
                 self.hand_overs.insert(id, HandOver { from, previous });
             }
             if self.is_active[id] {
-                *active = Some(id);
+                (*active, *of_any) = (Some(id), Some(id));
             }
         }
     }

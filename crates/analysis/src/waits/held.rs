@@ -85,7 +85,7 @@ fn between(finishes: &Finishes, mut node: Node, id: OpId) -> Between {
             EdgeKind::Value => Some((Cause::ValueWait, waiter)),
             EdgeKind::Legacy if is_on_legacy => Some((Cause::LegacyStream, waiter)),
             EdgeKind::Legacy => barrier(finishes, edge.from).map(|op| (Cause::LegacyStream, op)),
-            EdgeKind::Stream | EdgeKind::Graph | EdgeKind::Host => None,
+            EdgeKind::Stream | EdgeKind::Graph | EdgeKind::Host | EdgeKind::Lock => None,
         });
         node = edge.from;
         if let Step::Op { op, role, .. } = graph.step(node) {

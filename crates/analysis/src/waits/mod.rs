@@ -43,7 +43,7 @@ pub(crate) fn find_in<'t>(
     blocked::charge(&finishes, &mut ledger, &mut observed);
     held::charge(&finishes, &mut ledger, &mut observed);
     let stuck_host_functions = host_functions::charge(&finishes, &mut ledger, &mut observed);
-    observed.complete(trace);
+    observed.complete(trace, graph);
     let device_busy_ns = ledger.device_busy_ns();
     let (stalls, waits) = ledger.finish();
     let waits = Waits {

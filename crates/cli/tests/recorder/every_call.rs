@@ -248,6 +248,11 @@ fn shared_with_others(Objects { stream, .. }: Objects) {
     let imported = make!("cuIpcOpenMemHandle_v2");
     cu!("cuIpcCloseMemHandle", imported);
     make!("cuIpcOpenEventHandle");
+    let (mut handle, pages) = ([0u64; 8], make!("cuMemImportFromShareableHandle", -1i64, 1));
+    for name in ["cuIpcGetMemHandle", "cuMemPoolExportPointer"] {
+        cu!(name, &raw mut handle, imported);
+    }
+    cu!("cuMemExportToShareableHandle", &raw mut handle, pages, 8);
     let (mut buffer, offset_and_size) = (make!("cuMemAddressReserve", 4096), [16u64, 43]);
     cu!(
         "cuExternalMemoryGetMappedBuffer",

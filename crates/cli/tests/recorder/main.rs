@@ -15,4 +15,5 @@ mod operators;
 mod provoking;
 mod sampling;
 mod survival;
+mod threads;
 mod watching;

@@ -125,6 +125,13 @@ pub struct CUipcEventHandle_st {
 }
 pub type CUipcEventHandle_v1 = CUipcEventHandle_st;
 pub type CUipcEventHandle = CUipcEventHandle_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUipcMemHandle_st {
+    pub reserved: [::core::ffi::c_char; 64usize],
+}
+pub type CUipcMemHandle_v1 = CUipcMemHandle_st;
+pub type CUipcMemHandle = CUipcMemHandle_v1;
 pub const CU_CTX_SCHED_AUTO: CUctx_flags_enum = 0;
 pub const CU_CTX_SCHED_SPIN: CUctx_flags_enum = 1;
 pub const CU_CTX_SCHED_YIELD: CUctx_flags_enum = 2;
@@ -1346,6 +1353,13 @@ pub struct CUmemPoolProps_st {
 }
 pub type CUmemPoolProps_v1 = CUmemPoolProps_st;
 pub type CUmemPoolProps = CUmemPoolProps_v1;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUmemPoolPtrExportData_st {
+    pub reserved: [::core::ffi::c_uchar; 64usize],
+}
+pub type CUmemPoolPtrExportData_v1 = CUmemPoolPtrExportData_st;
+pub type CUmemPoolPtrExportData = CUmemPoolPtrExportData_v1;
 pub const CU_MEMCPY_SRC_ACCESS_ORDER_INVALID: CUmemcpySrcAccessOrder_enum = 0;
 pub const CU_MEMCPY_SRC_ACCESS_ORDER_STREAM: CUmemcpySrcAccessOrder_enum = 1;
 pub const CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL: CUmemcpySrcAccessOrder_enum = 2;
@@ -1716,6 +1730,13 @@ pub struct cuMemcpy3DPeer_params_st {
 pub type cuMemcpy3DPeer_params = cuMemcpy3DPeer_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuIpcGetMemHandle_params_st {
+    pub pHandle: *mut CUipcMemHandle,
+    pub dptr: CUdeviceptr,
+}
+pub type cuIpcGetMemHandle_params = cuIpcGetMemHandle_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuIpcGetEventHandle_params_st {
     pub pHandle: *mut CUipcEventHandle,
     pub event: CUevent,
@@ -1923,6 +1944,23 @@ pub struct cuMemMap_params_st {
 pub type cuMemMap_params = cuMemMap_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuMemExportToShareableHandle_params_st {
+    pub shareableHandle: *mut ::core::ffi::c_void,
+    pub handle: CUmemGenericAllocationHandle,
+    pub handleType: CUmemAllocationHandleType,
+    pub flags: ::core::ffi::c_ulonglong,
+}
+pub type cuMemExportToShareableHandle_params = cuMemExportToShareableHandle_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemImportFromShareableHandle_params_st {
+    pub handle: *mut CUmemGenericAllocationHandle,
+    pub osHandle: *mut ::core::ffi::c_void,
+    pub shHandleType: CUmemAllocationHandleType,
+}
+pub type cuMemImportFromShareableHandle_params = cuMemImportFromShareableHandle_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuGraphExecMemcpyNodeSetParams_params_st {
     pub hGraphExec: CUgraphExec,
     pub hNode: CUgraphNode,
@@ -1947,6 +1985,14 @@ pub struct cuGraphExecHostNodeSetParams_params_st {
     pub nodeParams: *const CUDA_HOST_NODE_PARAMS,
 }
 pub type cuGraphExecHostNodeSetParams_params = cuGraphExecHostNodeSetParams_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuIpcOpenMemHandle_v2_params_st {
+    pub pdptr: *mut CUdeviceptr,
+    pub handle: CUipcMemHandle,
+    pub Flags: ::core::ffi::c_uint,
+}
+pub type cuIpcOpenMemHandle_v2_params = cuIpcOpenMemHandle_v2_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuGraphExecChildGraphNodeSetParams_params_st {
@@ -1987,6 +2033,21 @@ pub struct cuMemAllocFromPoolAsync_params_st {
     pub hStream: CUstream,
 }
 pub type cuMemAllocFromPoolAsync_params = cuMemAllocFromPoolAsync_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemPoolExportPointer_params_st {
+    pub shareData_out: *mut CUmemPoolPtrExportData,
+    pub ptr: CUdeviceptr,
+}
+pub type cuMemPoolExportPointer_params = cuMemPoolExportPointer_params_st;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuMemPoolImportPointer_params_st {
+    pub ptr_out: *mut CUdeviceptr,
+    pub pool: CUmemoryPool,
+    pub shareData: *mut CUmemPoolPtrExportData,
+}
+pub type cuMemPoolImportPointer_params = cuMemPoolImportPointer_params_st;
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuGraphInstantiateWithFlags_params_st {

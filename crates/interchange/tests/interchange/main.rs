@@ -3,6 +3,7 @@ mod import;
 mod import_slices;
 mod nsys;
 mod tables;
+mod two_gpus;
 
 use streamscope_analysis::Analysis;
 use streamscope_interchange::{Selection, Source, chrome};

@@ -12,6 +12,9 @@ const WRITE_COMBINED: u32 = 4;
 /// In the handle of a pool or of pages.
 const ON_HOST: Handle = 1 << 62;
 
+/// The exporter, its address and ours, for each time that a handle is open.
+static OPENED: std::sync::Mutex<Vec<[u64; 3]>> = std::sync::Mutex::new(Vec::new());
+
 fn handle_for(place: CUmemLocationType) -> Handle {
     new_handle()
         | if place == CU_MEM_LOCATION_TYPE_DEVICE {
@@ -151,8 +154,27 @@ entry_points! {
         *address = allocate(bytes)?;
         state().memory.get(*address)?.attributes[CU_POINTER_ATTRIBUTE_IS_MANAGED as usize] = 1
     }
-    /// The other process's allocation is one page.
-    fn cuIpcOpenMemHandle_v2 | cuMemPoolImportPointer(address: *mut u64) { *address = allocate(4096)? }
+    fn cuIpcGetMemHandle | cuMemPoolExportPointer | cuIpcGetEventHandle(handle: *mut [u64; 8], object: u64) {
+        *handle = [std::process::id().into(), object, 0, 0, 0, 0, 0, 0]
+    }
+    /// The other process's allocation is one page, and its bytes are not really shared.
+    fn cuMemPoolImportPointer(address: *mut u64) { *address = allocate(4096)? }
+    /// A handle that is open already gives the same address.
+    fn cuIpcOpenMemHandle_v2(address: *mut u64, process: u64, object: u64) {
+        let mut opened = OPENED.lock().unwrap();
+        let known = opened.iter().find(|it| it[..2] == [process, object]).map(|it| it[2]);
+        *address = known.map_or_else(|| allocate(4096), Ok)?;
+        opened.push([process, object, *address])
+    }
+    fn cuIpcCloseMemHandle(address: u64) {
+        let mut opened = OPENED.lock().unwrap();
+        let position = opened.iter().position(|it| it[2] == address).ok_or(CUDA_ERROR_INVALID_VALUE)?;
+        opened.remove(position);
+        if opened.iter().all(|it| it[2] != address) {
+            cuMemFree_v2(address);
+        }
+    }
+    fn cuMemImportFromShareableHandle(pages: *mut Handle) { *pages = new_handle() }
     fn cuMemAddressReserve(address: *mut u64, bytes: usize) { *address = map(0, bytes, libc::MAP_PRIVATE)? }
     fn cuMemMap(address: u64, bytes: usize, _offset: usize, pages: Handle) {
         define(address, bytes, kind_behind(pages), address);
@@ -174,7 +196,7 @@ entry_points! {
     }
     fn cuMemHostRegister_v2(address: u64, bytes: usize) { define(address, bytes, CU_MEMORYTYPE_HOST, 0) }
     fn cuMemHostGetDevicePointer_v2(on_device: *mut u64, address: u64) { answer(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, on_device.cast(), address) }
-    fn cuMemFree_v2 | cuMemHostUnregister | cuIpcCloseMemHandle(address: u64) {
+    fn cuMemFree_v2 | cuMemHostUnregister(address: u64) {
         device::wait(&device::all_ends());
         state().memory.forget(address)
     }

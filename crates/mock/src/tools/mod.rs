@@ -4,7 +4,7 @@ pub mod activity;
 mod cupti;
 pub mod sanitizer;
 
-use crate::state::{Handle, current_context};
+use crate::state::{Handle, named_context};
 use cupti_sys::*;
 use sanitizer_sys::*;
 use std::cell::Cell;
@@ -177,7 +177,7 @@ impl Call {
             functionName: self.name.as_ptr(),
             functionParams: self.parameters,
             functionReturnValue: (&raw mut status).cast(),
-            context: current_context() as _,
+            context: named_context() as _,
             correlationId: self.correlation,
             ..std::mem::zeroed()
         };

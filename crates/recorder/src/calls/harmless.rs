@@ -49,7 +49,7 @@ const QUERIES: &str = "
     cuGraphNodeGetDependencies cuGraphNodeGetDependencies_v2 cuGraphNodeGetDependentNodes
     cuGraphNodeGetDependentNodes_v2 cuGraphNodeGetEnabled cuGraphNodeGetLocalId
     cuGraphNodeGetToolsId cuGraphNodeGetType cuGreenCtxGetDevResource cuGreenCtxGetId
-    cuIpcGetMemHandle cuKernelGetAttribute cuKernelGetLibrary cuKernelGetParamCount
+    cuKernelGetAttribute cuKernelGetLibrary cuKernelGetParamCount
     cuKernelSetAttribute cuLibraryGetKernelCount cuLibraryGetUnifiedFunction
     cuLogicalEndpointGetLimits cuMemGetAccess cuMemGetAllocationGranularity
     cuMemGetAllocationPropertiesFromHandle cuMemGetDefaultMemPool cuMemGetHandleForAddressRange
@@ -91,8 +91,8 @@ const QUERIES: &str = "
     cudaGraphMemsetNodeGetParams cudaGraphNodeGetContainingGraph cudaGraphNodeGetDependencies
     cudaGraphNodeGetDependencies_v2 cudaGraphNodeGetDependentNodes cudaGraphNodeGetDependentNodes_v2
     cudaGraphNodeGetEnabled cudaGraphNodeGetLocalId cudaGraphNodeGetParams cudaGraphNodeGetToolsId
-    cudaGraphNodeGetType cudaHostGetDevicePointer cudaHostGetFlags cudaIpcGetEventHandle
-    cudaIpcGetMemHandle cudaKernelSetAttributeForDevice cudaLibraryGetGlobal cudaLibraryGetKernel
+    cudaGraphNodeGetType cudaHostGetDevicePointer cudaHostGetFlags
+    cudaKernelSetAttributeForDevice cudaLibraryGetGlobal cudaLibraryGetKernel
     cudaLibraryGetKernelCount cudaLibraryGetManaged cudaLibraryGetUnifiedFunction
     cudaMemGetDefaultMemPool cudaMemGetInfo cudaMemGetLocationInfo cudaMemGetMemPool
     cudaMemPoolGetAccess cudaMemPoolGetAttribute cudaMemPoolSetAttribute cudaMemRangeGetAttribute
@@ -130,9 +130,9 @@ const WITHOUT_EFFECT: &str = "
     cuKernelSetCacheConfig cuLibraryEnumerateKernels cuLinkAddData cuLinkAddData_v2 cuLinkAddFile
     cuLinkAddFile_v2 cuLinkComplete cuLinkCreate cuLinkCreate_v2 cuLinkDestroy cuLogsCurrent
     cuLogsDumpToFile cuLogsDumpToMemory cuLogsRegisterCallback cuLogsUnregisterCallback
-    cuMemAddressFree cuMemAddressReserve cuMemAdvise cuMemAdvise_v2 cuMemCreate
-    cuMemExportToShareableHandle cuMemImportFromShareableHandle cuMemPoolCreate
-    cuMemPoolExportPointer cuMemPoolExportToShareableHandle cuMemPoolImportFromShareableHandle
+    cuMemAddressFree cuMemAddressReserve cuMemAdvise cuMemAdvise_v2
+    cuMemPoolCreate
+    cuMemPoolExportToShareableHandle cuMemPoolImportFromShareableHandle
     cuMemPoolSetAccess cuMemPoolTrimTo cuMemRelease cuMemRetainAllocationHandle cuMemSetAccess
     cuMemSetMemPool cuModuleEnumerateFunctions cuMulticastAddDevice cuMulticastBindAddr
     cuMulticastBindAddr_v2 cuMulticastBindMem cuMulticastBindMem_v2 cuMulticastCreate

@@ -1,7 +1,7 @@
 //! What a decoder is, and what it is given.
 
 use crate::cuda::captures;
-use crate::cuda::handles::StreamHandle;
+use crate::cuda::handles::{self, StreamHandle};
 use crate::journal;
 use cupti_sys::{CUcontext, CUstream};
 use std::ffi::c_void;
@@ -41,7 +41,15 @@ pub(super) struct Invocation {
 impl Invocation {
     /// Resolves the null stream as this entry point means it.
     pub fn stream(&self, stream: CUstream) -> StreamHandle {
-        StreamHandle::new(stream, self.context, self.is_per_thread)
+        StreamHandle::new(stream, self.context, self.is_per_thread).in_current_context()
+    }
+
+    /// What a sync that names no context waits for. The runtime's covers the whole device.
+    pub fn synchronised_context(&self) -> CUcontext {
+        match journal::outermost_call() {
+            Some(_) => self.context,
+            None => handles::current(self.context),
+        }
     }
 
     /// The action of a call that puts work into this stream.

@@ -9,7 +9,7 @@ use crate::ffi::{c_array, c_text};
 use crate::frameworks::shortage;
 use crate::{clock, journal};
 use cupti_sys::*;
-use streamscope_format::{Action, Memory, NoticeKind, Record, Region, Work};
+use streamscope_format::{Action, Memory, Record, Region, Work};
 
 /// Rules M8 and M11 say when a synchronous memset is complete at return.
 pub(super) fn memset(target: Region, is_async: bool) -> Work {
@@ -159,10 +159,7 @@ decoders! {
     fn map(call, p: cuMemMap_params) {
         let (address, bytes) = (p.ptr, p.size as u64);
         note_range(address, bytes);
-        if mappings::add(address, p.handle) {
-            let text = "some memory is mapped at two addresses at once; a race between one and the other is not seen";
-            journal::notice(NoticeKind::Limitation, text);
-        }
+        super::sharing::mapped(address, p.handle);
         let is_on_host = attributes(address).memory == Memory::Pinned;
         let memory = if is_on_host { Memory::Pinned } else { Memory::Device };
         // This defines the device, if the mapping is the first that the program does with it.

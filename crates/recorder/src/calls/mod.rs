@@ -14,6 +14,7 @@ mod launches;
 mod memory;
 pub mod observer;
 mod order;
+mod sharing;
 mod streams;
 mod table;
 

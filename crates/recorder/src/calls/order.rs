@@ -74,7 +74,7 @@ pub(super) fn opaque(name: &str) -> Work {
 
 pub(super) fn sync_current_context(call: &Invocation) -> Option<Action> {
     Some(Action::SyncContext {
-        context: handles::context_id(call.context)?,
+        context: handles::context_id(call.synchronised_context())?,
     })
 }
 
@@ -86,14 +86,6 @@ pub(super) fn switch_profiler<const IS_ON: bool>(_: &Invocation) -> Option<Actio
 decoders! {
     fn create_event(_call, p: cuEventCreate_params) {
         Some(Action::CreateEvent { event: *p.phEvent as u64, shared: false })
-    }
-
-    fn import_event(_call, p: cuIpcOpenEventHandle_params) {
-        Some(Action::CreateEvent { event: *p.phEvent as u64, shared: true })
-    }
-
-    fn export_event(_call, p: cuIpcGetEventHandle_params) {
-        Some(Action::CreateEvent { event: p.event as u64, shared: true })
     }
 
     fn destroy_event(_call, p: cuEventQuery_params) {
@@ -127,7 +119,7 @@ decoders! {
     }
 
     fn sync_context(call, p: cuCtxSynchronize_v2_params) {
-        let context = if p.ctx.is_null() { call.context } else { p.ctx };
+        let context = if p.ctx.is_null() { call.synchronised_context() } else { p.ctx };
         Some(Action::SyncContext { context: handles::context_id(context)? })
     }
 

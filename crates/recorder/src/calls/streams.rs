@@ -7,7 +7,7 @@ use streamscope_format::Action;
 
 decoders! {
     fn create(call, p: cuStreamCreate_params) {
-        Some(Action::CreateStream { stream: handles::add_stream(*p.phStream, handles::context_id(call.context)?) })
+        Some(Action::CreateStream { stream: handles::add_stream(*p.phStream, handles::context_id(handles::current(call.context))?) })
     }
 
     fn create_green(_call, p: cuGreenCtxStreamCreate_params) {

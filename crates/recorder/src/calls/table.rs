@@ -5,7 +5,7 @@
 use super::graphs::{executables, sites, updates};
 use super::harmless::{self, Harmless};
 use super::invocation::Decoder;
-use super::{arrays, copies, host_functions, launches, memory, order, streams};
+use super::{arrays, copies, host_functions, launches, memory, order, sharing, streams};
 use crate::ffi::c_text;
 use crate::{back_end, journal};
 use std::ffi::c_char;
@@ -62,7 +62,7 @@ impl EntryPoint {
             None => (Some((|_| Some(Action::Unmodelled)) as Decoder), None),
         };
         let may_define = [
-            "Create", "lloc", "Free", "Register", "Map", "Unmap", "Graph",
+            "Create", "lloc", "Free", "Register", "Map", "Unmap", "Graph", "Ipc", "port",
         ]
         .iter()
         .any(|part| name.contains(part));
@@ -181,13 +181,16 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuMemHostRegister" | "cuMemHostRegister_v2" => after(memory::register),
         "cuMemMap" => after(memory::map),
         "cuMemUnmap" => before(memory::unmap),
-        "cuIpcOpenMemHandle" | "cuIpcOpenMemHandle_v2" | "cuMemPoolImportPointer" => {
-            after(memory::import)
-        }
+        "cuIpcGetMemHandle" => after(sharing::export_memory),
+        "cuIpcOpenMemHandle" | "cuIpcOpenMemHandle_v2" => after(sharing::open_memory),
+        "cuIpcCloseMemHandle" => before(sharing::close_memory),
+        "cuMemPoolExportPointer" => after(sharing::export_from_pool),
+        "cuMemPoolImportPointer" => after(sharing::import_from_pool),
+        "cuMemCreate" => after(sharing::create_pages),
+        "cuMemExportToShareableHandle" => after(sharing::export_pages),
+        "cuMemImportFromShareableHandle" => after(sharing::import_pages),
         "cuExternalMemoryGetMappedBuffer" => after(memory::map_external),
-        "cuMemFree_v2" | "cuMemFreeHost" | "cuMemHostUnregister" | "cuIpcCloseMemHandle" => {
-            before(memory::free)
-        }
+        "cuMemFree_v2" | "cuMemFreeHost" | "cuMemHostUnregister" => before(memory::free),
         "cuMemPoolDestroy" => after(memory::destroy_pool),
         "cuMemAllocAsync" => after(memory::alloc_async),
         "cuMemAllocFromPoolAsync" => after(memory::alloc_from_pool),
@@ -229,8 +232,8 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         }),
 
         "cuEventCreate" => after(order::create_event),
-        "cuIpcOpenEventHandle" => after(order::import_event),
-        "cuIpcGetEventHandle" => after(order::export_event),
+        "cuIpcOpenEventHandle" => after(sharing::import_event),
+        "cuIpcGetEventHandle" => after(sharing::export_event),
         "cuEventDestroy" | "cuEventDestroy_v2" => before(order::destroy_event),
         "cuEventRecord" | "cuEventRecordWithFlags" => before(order::record_event),
         "cuStreamWaitEvent" => before(order::wait_event),

@@ -18,7 +18,7 @@ mod workspace;
 
 use crate::back_end::BackEnd;
 use crate::calls::{self, Callback};
-use crate::{clock, endings, guard, journal};
+use crate::{clock, endings, guard, journal, locks};
 use cupti_sys::{CU_GRAPH_NODE_TYPE_KERNEL, CUcontext, CUgraphNode, call};
 use library::status_text;
 use sanitizer_sys::*;
@@ -128,6 +128,9 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
             );
         } else if data.callbackSite == SANITIZER_API_ENTER {
             watch::call_begins();
+            if !journal::is_in_call() {
+                locks::call_begins();
+            }
             calls::enter(&callback, |outer| {
                 outer.unwrap_or_else(|| {
                     LAST_CORRELATION
@@ -147,6 +150,9 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
             if let Some(call) = journal::with_log(|log| log.last_returned.take()) {
                 launches::finish(call.correlation);
                 watch::after(&call);
+            }
+            if !journal::is_in_call() {
+                locks::call_ends();
             }
         }
     }
@@ -221,6 +227,7 @@ impl BackEnd for SanitizerBackEnd {
             drain_last_kernels();
         } else {
             watch::tick();
+            locks::look_on();
         }
         live_workspaces()
             .iter()

@@ -22,6 +22,7 @@ impl Observer for Checker {
 
     fn host_function_runs(&self, begins: bool) {
         watch::host_function_runs(begins);
+        crate::locks::host_function_runs(begins);
     }
 
     unsafe fn plan(&self, node: &Launch) -> Plan {

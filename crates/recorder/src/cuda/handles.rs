@@ -5,7 +5,7 @@ use crate::per_thread::per_thread;
 use crate::{guard, journal};
 use cupti_sys::*;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{LazyLock, Mutex, MutexGuard};
 use streamscope_format::{Record, Stream, StreamKind};
 
@@ -31,6 +31,17 @@ fn registry() -> MutexGuard<'static, Registry> {
 
 /// Counts destroyed streams and contexts, which outdate the threads' caches.
 static DESTROYED: AtomicU64 = AtomicU64::new(0);
+
+static HAS_GREEN_CONTEXT: AtomicBool = AtomicBool::new(false);
+
+/// A callback names the primary context while a green one is current.
+#[inline]
+pub fn current(named: CUcontext) -> CUcontext {
+    // SAFETY: it only writes the output.
+    let ask = || unsafe { ask!(|out| cuCtxGetCurrent(out)) };
+    let current = HAS_GREEN_CONTEXT.load(SeqCst).then(ask).flatten();
+    current.filter(|it| !it.is_null()).unwrap_or(named)
+}
 
 #[derive(Default)]
 struct Cache {
@@ -68,6 +79,15 @@ impl StreamHandle {
                 0
             },
         }
+    }
+
+    /// A green context has a null stream of its own, but shares the per-thread ones.
+    #[inline]
+    pub fn in_current_context(mut self) -> Self {
+        if self.is_legacy() {
+            self.context = current(self.context as CUcontext) as usize;
+        }
+        self
     }
 
     fn of_created(stream: CUstream) -> Self {
@@ -208,6 +228,7 @@ pub fn context_id(context: CUcontext) -> Option<u32> {
 }
 
 pub fn green_context_id(green: CUgreenCtx) -> Option<u32> {
+    HAS_GREEN_CONTEXT.store(true, SeqCst);
     // SAFETY: the driver checks the handle.
     context_id_with_parent(unsafe { ask!(|out| cuCtxFromGreenCtx(out, green))? }, true)
 }

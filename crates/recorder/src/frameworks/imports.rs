@@ -3,10 +3,14 @@
 //! Such calls go through a slot that the loader fills in. A C++ function's name spells out its
 //! parameters, so a version of the library that passes others has no such slot, and is left alone.
 
+mod contents;
+
 use crate::ffi::c_array;
+use crate::guard;
 use object::elf;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// A library that is fully loaded, and that stays so.
@@ -71,7 +75,7 @@ impl Library {
         (!address.is_null()).then_some(address as usize)
     }
 
-    fn holds(&self, address: usize) -> bool {
+    pub fn holds(&self, address: usize) -> bool {
         self.segments(libc::PT_LOAD)
             .any(|own| own.contains(&address))
     }
@@ -87,10 +91,8 @@ impl Library {
         replacement: usize,
         original: &AtomicUsize,
     ) -> Option<()> {
-        let (_, address) = self.slot_of(&|imported| imported == name)?;
-        // SAFETY: a slot is an aligned word, which the library's code only loads.
-        let slot = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
-        let mut target = slot.load(SeqCst);
+        let slot = self.slots().find(|slot| slot.name == name)?;
+        let mut target = slot.target();
         if self.holds(target) {
             // It is not bound yet, and the stub that it points to would overwrite us.
             target = self.symbol(name)?;
@@ -99,7 +101,17 @@ impl Library {
             return (target != 0).then_some(());
         }
         original.store(target, SeqCst);
+        // SAFETY: the caller's promise.
+        unsafe { self.fill(&slot, replacement) }
+    }
 
+    /// # Safety
+    /// The slot is this library's, and `replacement` has the signature of its function.
+    pub unsafe fn fill(&self, slot: &Slot, replacement: usize) -> Option<()> {
+        // Another thread might seal the page again before this one has written to it.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let (_alone, slot) = (guard::lock(&ONE_AT_A_TIME), slot.word);
+        let address = slot.as_ptr() as usize;
         // SAFETY: it only reads a setting.
         let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let page_of = |address: usize| address - address % page_bytes;
@@ -129,60 +141,68 @@ impl Library {
 
     /// The whole name of a function that it calls.
     pub fn import_ending(&self, end: &[u8]) -> Option<&CStr> {
-        Some(self.slot_of(&|name| name.to_bytes().ends_with(end))?.0)
+        (self.slots().map(|slot| slot.name)).find(|name| name.to_bytes().ends_with(end))
     }
 
-    fn slot_of(&self, is_wanted: &dyn Fn(&CStr) -> bool) -> Option<(&CStr, usize)> {
+    fn dynamic_value(&self, tag: elf::DynamicTag) -> Option<usize> {
         let dynamic = self.segments(libc::PT_DYNAMIC).next()?;
         // SAFETY: the segment is an array of tags and values.
         let entries = unsafe { c_array(dynamic.start as *const [usize; 2], dynamic.len() / 16) };
-        let value = |tag: elf::DynamicTag| {
-            let mut entries = entries.iter().take_while(|entry| entry[0] != 0);
-            entries
-                .find(|entry| entry[0] == tag.0 as usize)
-                .map(|entry| entry[1])
+        let mut entries = entries.iter().take_while(|entry| entry[0] != 0);
+        Some(entries.find(|entry| entry[0] == tag.0 as usize)?[1])
+    }
+
+    /// glibc adds the bias to some of these in place, and other loaders do not.
+    fn table(&self, tag: elf::DynamicTag) -> Option<usize> {
+        let address = self.dynamic_value(tag)?;
+        Some(if address < self.bias {
+            address + self.bias
+        } else {
+            address
+        })
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot<'_>> {
+        let tables = self.table(elf::DT_SYMTAB).zip(self.table(elf::DT_STRTAB));
+        let relocations = |(start, bytes)| {
+            let count = self.dynamic_value(bytes)? / size_of::<libc::Elf64_Rela>();
+            // SAFETY: it is a table that the loader itself has relocated the library by.
+            Some(unsafe { c_array(self.table(start)? as *const libc::Elf64_Rela, count) })
         };
-        // glibc adds the bias to these in place, and other loaders do not.
-        let table = |tag| {
-            value(tag).map(|address| {
-                if address < self.bias {
-                    address + self.bias
-                } else {
-                    address
-                }
-            })
-        };
-        let (symbols, names) = (
-            table(elf::DT_SYMTAB)? as *const libc::Elf64_Sym,
-            table(elf::DT_STRTAB)?,
-        );
-        // SAFETY: these are the tables that the loader itself has relocated the library by.
-        unsafe {
-            let relocations = |(start, bytes)| {
-                Some(c_array(
-                    table(start)? as *const libc::Elf64_Rela,
-                    value(bytes)? / size_of::<libc::Elf64_Rela>(),
-                ))
-            };
-            [
-                (elf::DT_JMPREL, elf::DT_PLTRELSZ),
-                (elf::DT_RELA, elf::DT_RELASZ),
-            ]
-            .into_iter()
-            .filter_map(relocations)
-            .flatten()
-            .filter(|relocation| {
-                SLOT_KINDS
-                    .iter()
-                    .any(|kind| kind.0 == relocation.r_info as u32)
-            })
-            .map(|relocation| {
-                let symbol = &*symbols.add((relocation.r_info >> 32) as usize);
-                let name = CStr::from_ptr((names + symbol.st_name as usize) as *const _);
-                (name, self.bias + relocation.r_offset as usize)
-            })
-            .find(|&(name, _)| is_wanted(name))
-        }
+        let lists = [
+            (elf::DT_JMPREL, elf::DT_PLTRELSZ),
+            (elf::DT_RELA, elf::DT_RELASZ),
+        ];
+        let all = lists.into_iter().filter_map(relocations).flatten();
+        let of_slots = all.filter(|it| SLOT_KINDS.iter().any(|kind| kind.0 == it.r_info as u32));
+        of_slots.filter_map(move |relocation| {
+            let ((symbols, names), index) = (tables?, (relocation.r_info >> 32) as usize);
+            // SAFETY: as above. A slot is an aligned word, which the library's code only loads.
+            unsafe {
+                let symbol = &*(symbols as *const libc::Elf64_Sym).add(index);
+                Some(Slot {
+                    name: CStr::from_ptr((names + symbol.st_name as usize) as *const _),
+                    is_own: symbol.st_shndx != 0,
+                    symbol: index,
+                    word: AtomicUsize::from_ptr((self.bias + relocation.r_offset as usize) as _),
+                })
+            }
+        })
+    }
+}
+
+/// The word through which a library calls a function.
+pub struct Slot<'l> {
+    pub name: &'l CStr,
+    /// The library defines the function itself.
+    pub is_own: bool,
+    symbol: usize,
+    word: &'l AtomicUsize,
+}
+
+impl Slot<'_> {
+    pub fn target(&self) -> usize {
+        self.word.load(SeqCst)
     }
 }
 

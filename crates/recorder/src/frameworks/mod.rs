@@ -14,6 +14,8 @@ pub mod shortage;
 mod targets;
 mod torch;
 
+pub use imports::Library;
+
 use crate::config::config;
 use crate::python::api;
 use crate::{python, stacks};

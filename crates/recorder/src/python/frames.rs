@@ -206,13 +206,22 @@ impl Interpreter {
         }
     }
 
+    /// Its file and its function.
+    ///
+    /// # Safety
+    /// The place comes from a reading that still lives.
+    pub unsafe fn names_of(&self, place: Place) -> (String, String) {
+        // SAFETY: the caller's promise.
+        let text = |offset| unsafe { Text::of(field(place.code, offset), &self.layout).decode() };
+        (text(self.layout.code_file), text(self.layout.code_name))
+    }
+
     /// # Safety
     /// The place comes from a reading that still lives.
     #[cold]
     pub unsafe fn describe(&self, place: Place) -> Frame {
         // SAFETY: the caller's promise. The interpreter's own way to a line may take a lock.
-        let (function, file, line) = unsafe {
-            let text = |offset| Text::of(field(place.code, offset), &self.layout).decode();
+        let ((file, function), line) = unsafe {
             let first_line = field(place.code, self.layout.identity.first_line);
             let lines = Lines::parse(
                 line_table(place.code, &self.layout),
@@ -220,11 +229,7 @@ impl Interpreter {
                 &self.layout,
             );
             let line = lines.at(place.byte_offset.into());
-            (
-                text(self.layout.code_name),
-                text(self.layout.code_file),
-                line,
-            )
+            (self.names_of(place), line)
         };
         // `<string>` and its like are no files.
         let path = std::path::absolute(&file)

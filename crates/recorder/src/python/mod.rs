@@ -11,4 +11,4 @@ mod text;
 
 pub use backward::Pass;
 pub use frames::{attach, is_understood};
-pub use stack::capture;
+pub use stack::{capture, search_frames};

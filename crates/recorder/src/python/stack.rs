@@ -6,6 +6,7 @@ use super::shutdown::Reading;
 use crate::journal;
 use crate::per_thread::per_thread;
 use rustc_hash::FxHashMap;
+use std::ops::ControlFlow;
 
 const MAX_KNOWN: usize = 50_000;
 
@@ -60,4 +61,18 @@ impl Cache {
         self.whole.insert(hash, stack);
         stack
     }
+}
+
+/// Shows this thread's frames to `judge` by file and function, innermost first, until it breaks.
+pub fn search_frames<T>(judge: impl Fn(&str, &str) -> ControlFlow<T>) -> Option<T> {
+    let interpreter = frames::interpreter()?;
+    let (reading, mut found) = (interpreter.begin_reading()?, None);
+    interpreter.for_each_place(&reading, |place| {
+        if found.is_none() {
+            // SAFETY: the place has just been read.
+            let (file, function) = unsafe { interpreter.names_of(place) };
+            found = judge(&file, &function).break_value();
+        }
+    });
+    found
 }

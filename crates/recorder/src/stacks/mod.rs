@@ -3,7 +3,7 @@
 mod modules;
 mod native;
 
-pub use modules::{data_around, loaded_named, loads, own_library};
+pub use modules::{data_around, loaded_named, loads, own_library, unloads};
 
 use crate::journal;
 

@@ -37,6 +37,13 @@ impl Case<'_> {
             Reason::DifferentContexts => {
                 "the streams are in different contexts, which nothing orders by itself".into()
             }
+            Reason::DifferentProcesses => {
+                "the two processes share these bytes, and a sync in one covers no work of the other"
+                    .into()
+            }
+            Reason::FreeIgnoresImporters => {
+                "a free waits for no work of the processes that have opened the memory".into()
+            }
             Reason::NonBlocking(stream) => format!(
                 "{} is non-blocking, so it is not ordered with the legacy stream",
                 phrases::stream(trace, stream)
@@ -114,6 +121,15 @@ impl Case<'_> {
                 "waits for that work on today's drivers, which CUDA does not promise".into()
             }
             Clue::MayWaitUnseen => "may wait for something that the trace does not show".into(),
+            Clue::HandsOver => self.hands_over(subject),
+            Clue::TakesOver => format!("{} goes on from here", self.actor(subject)),
+            Clue::CoversLate => self.covers_late(subject),
+            Clue::WaitsByLuck(record) => {
+                format!(
+                    "waits for nothing if it comes before the record{}",
+                    self.at(record)
+                )
+            }
             Clue::MayHoldStream => {
                 "had not finished, and may hold the stream back on purpose".into()
             }

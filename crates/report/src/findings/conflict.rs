@@ -32,9 +32,18 @@ pub fn word(trace: &Trace, dialects: &Dialects, explanation: &Explanation) -> Se
     };
     let mut details = Vec::from_iter(case.buffer_details().map(|text| ("buffer", text)));
     details.extend((explanation.reasons.iter()).map(|&reason| ("why", case.reason(reason))));
-    details.extend(conflict.caveat.map(|it| ("caveat", caveat(it).into())));
+    details.extend(
+        conflict
+            .caveat
+            .and_then(caveat)
+            .map(|text| ("caveat", text.into())),
+    );
     details.extend(case.evidence().map(|text| ("evidence", text.into())));
-    details.extend((explanation.in_this_run).map(|lead| ("in this run", case.this_run(lead))));
+    let this_run = match conflict.caveat.and_then(Caveat::luck) {
+        Some(luck) => Some(case.luck(luck)),
+        None => explanation.in_this_run.map(|lead| case.this_run(lead)),
+    };
+    details.extend(this_run.map(|text| ("in this run", text)));
     let clues = explanation.clues.iter();
     let mut sentences = Sentences {
         message: case.message(),
@@ -66,8 +75,12 @@ fn noun(mode: Mode) -> &'static str {
     }
 }
 
-fn caveat(caveat: Caveat) -> &'static str {
-    match caveat {
+fn caveat(caveat: Caveat) -> Option<&'static str> {
+    Some(match caveat {
+        Caveat::ClockOrder(_) => return None,
+        Caveat::ProcessEnded => {
+            "the first process made no further call and may have ended by then, so the severity is lowered"
+        }
         Caveat::HostBlocked => "only a call that happens to block orders the two",
         Caveat::CopyWaited => {
             "today's drivers make a host-to-host copy wait for its stream; early ones did not"
@@ -81,7 +94,7 @@ fn caveat(caveat: Caveat) -> &'static str {
             "they share a word that a kernel may poll as a flag, so the severity is lowered"
         }
         Caveat::Gate(_) => "a host function may wait for the CPU here, so the severity is lowered",
-    }
+    })
 }
 
 impl Case<'_> {
@@ -94,7 +107,11 @@ impl Case<'_> {
     }
 
     pub fn stream(&self, party: &Party) -> String {
-        (party.op).map_or("the host".into(), |op| names::stream_of(self.trace, op))
+        let stream = (party.op).map_or("the host".into(), |op| names::stream_of(self.trace, op));
+        match self.is_across_processes() {
+            true => format!("{stream} of {}", self.actor(party.subject)),
+            false => stream,
+        }
     }
 
     /// `` at line 40``, as seen from the later party's file.
@@ -167,6 +184,7 @@ impl Case<'_> {
             Some(Caveat::HostBlocked | Caveat::CopyWaited | Caveat::Undocumented) => {
                 format!("on another driver, {claim}")
             }
+            Some(Caveat::ClockOrder(_)) => format!("with other timing, {claim}"),
             Some(Caveat::Bound) => format!("if they touch the same bytes, {claim}"),
             _ => claim,
         }
@@ -220,12 +238,12 @@ impl Case<'_> {
                 )
             }
             (Some(op), _) if trace.graph_launch_of(op).is_some() => {
-                format!(
-                    "{action} in a graph launched on {}",
-                    names::stream_of(trace, op)
-                )
+                format!("{action} in a graph launched on {}", self.stream(party))
             }
-            (Some(op), _) => format!("{action} on {}", names::stream_of(trace, op)),
+            (Some(_), _) => format!("{action} on {}", self.stream(party)),
+            (None, _) if self.is_across_processes() => {
+                format!("{action} in {}", self.actor(party.subject))
+            }
             (None, _) => action,
         }
     }

@@ -35,6 +35,8 @@ impl Case<'_> {
                 let free = names::at_place(trace, earlier.stack(trace), later.stack(trace));
                 format!("free the memory only after this use; the free{free} comes too soon")
             }
+            Fix::HandOverLater { release, cover } => self.hand_over_later(release, cover),
+            Fix::OrderThreads(cover) => self.order_threads(cover),
             Fix::SplitBatch => "submit the two in separate batches".into(),
             Fix::AddGraphEdge => {
                 let how = match self.dialect {

@@ -6,6 +6,7 @@ mod conflict;
 mod fix;
 pub mod names;
 mod rules;
+mod threads;
 
 pub use rules::summary;
 

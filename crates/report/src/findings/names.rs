@@ -3,7 +3,7 @@
 use crate::phrases;
 use std::borrow::Cow;
 use streamscope_analysis::Subject;
-use streamscope_trace::HostEventKind::{Alloc, CpuAccess, Free};
+use streamscope_trace::HostEventKind::{Acquire, Alloc, CpuAccess, Free, LockWait, Release};
 use streamscope_trace::units::shortened;
 use streamscope_trace::{
     Allocation, AllocationId, Allocator, CallId, Frame, OpId, StackId, Trace, WorkKind,
@@ -39,6 +39,9 @@ pub fn of_subject(trace: &Trace, subject: Subject) -> &str {
             let event = &trace.host_events[index];
             match (event.kind, event.call) {
                 (CpuAccess { .. }, _) => "CPU access",
+                (Release { by, .. } | Acquire { by, .. } | LockWait { by, .. }, _) => {
+                    super::threads::noun(by)
+                }
                 (_, Some(call)) => of_subject(trace, Subject::Call(call)),
                 (Alloc(_), None) => "allocation",
                 (Free(_), None) => "free",

@@ -1,7 +1,7 @@
 //! The wording of each rule. That of conflicts is large enough for files of its own.
 
 use super::names::{at_place, awaited_event, call_name, op_phrase, stream_of};
-use super::{Sentences, collectives, conflict};
+use super::{Sentences, collectives, conflict, threads};
 use crate::dialect::Dialects;
 use crate::phrases::{self, error_name};
 use streamscope_analysis::Subject;
@@ -24,13 +24,16 @@ pub fn summary(rule: Rule) -> &'static str {
             "Stream-ordered memory is used by work that does not follow its allocation"
         }
         Rule::UseAfterFree => {
-            "Stream-ordered memory is used by work that does not precede its free"
+            "Stream-ordered or shared memory is used by work that does not precede its free"
         }
         Rule::RecycledBlock => {
             "A framework's allocator reuses a block that another stream may still be using"
         }
         Rule::DriverDependentOrder => {
             "Two accesses are ordered only by driver behaviour that CUDA does not promise"
+        }
+        Rule::ClockDependentOrder => {
+            "Two accesses are ordered only because one thread happened to come before another"
         }
         Rule::PossibleOverlap => {
             "Two unordered operations may touch the same bytes, but only bounds are known"
@@ -39,6 +42,7 @@ pub fn summary(rule: Rule) -> &'static str {
             "A stream waits on an event that has not been recorded, which does nothing"
         }
         Rule::CallInHostFunction => "A host function calls CUDA",
+        Rule::Deadlock => "Threads wait for each other in a circle, through locks and CUDA",
         Rule::HostFunctionStarvation => {
             "A host function that does not return keeps another from starting"
         }
@@ -57,6 +61,7 @@ pub fn word(trace: &Trace, dialects: &Dialects, verdict: &Verdict) -> Sentences 
         Verdict::Conflict(ref explanation) => conflict::word(trace, dialects, explanation),
         Verdict::UnrecordedEvent { wait, first_record } => unrecorded(trace, wait, first_record),
         Verdict::CallInHostFunction { function, call } => call_inside(trace, function, call),
+        Verdict::Deadlock(ref deadlock) => threads::deadlock(trace, deadlock),
         Verdict::Hang(ref stopped) => hang(trace, stopped),
         Verdict::CollectiveMismatch(ref mismatch) => collectives::mismatch(trace, mismatch),
         Verdict::StuckCollective(ref stuck) => collectives::stuck(trace, stuck),

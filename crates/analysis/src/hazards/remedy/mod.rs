@@ -1,8 +1,10 @@
 //! Why the synchronisation that the author wrote does not count, and the least that would.
 
+mod threads;
 mod why;
 
-use super::{Clue, Conflict, Fix, Party, Pattern, Reason};
+use super::hand_offs::HandOffs;
+use super::{Caveat, Clue, Conflict, Fix, Party, Pattern, Reason};
 use crate::Subject;
 use crate::authorship::{Author, RECORDING, author};
 use crate::order::graph::{Basis, Descendants, Graph, Node, Step};
@@ -41,7 +43,10 @@ struct Scene<'a> {
     waits: Vec<EventUse>,
 }
 
-pub fn find(trace: &Trace, graph: &Graph, conflict: &Conflict) -> Remedy {
+pub fn find(trace: &Trace, graph: &Graph, hand_offs: &HandOffs, conflict: &Conflict) -> Remedy {
+    if let Some(Caveat::ClockOrder(luck)) = conflict.caveat {
+        return threads::of_luck(trace, graph, conflict, luck);
+    }
     let plain = |reason: Option<Reason>, fix| Remedy {
         reasons: Vec::from_iter(reason),
         clues: Vec::new(),
@@ -65,11 +70,13 @@ pub fn find(trace: &Trace, graph: &Graph, conflict: &Conflict) -> Remedy {
     let mut clues = Vec::from_iter(wait.as_ref().map(|wait| wait.clue));
     clues.extend(scene.misplaced_sync());
     clues.extend(scene.launches());
-    Remedy {
+    let mut remedy = Remedy {
         reasons: scene.reasons(),
         clues,
         fix: scene.fix(wait.and_then(|wait| wait.belongs_after)),
-    }
+    };
+    threads::add_hand_off(trace, graph, hand_offs, conflict, &mut remedy);
+    remedy
 }
 
 impl<'a> Scene<'a> {
@@ -81,8 +88,8 @@ impl<'a> Scene<'a> {
         let end = graph.end().min(end.saturating_add(graph.reach(MARGIN)));
         let (mut records, mut waits) = (Vec::new(), Vec::new());
         let nearby = earlier.node.saturating_sub(graph.reach(MARGIN))..end;
-        let process = graph.process_of(earlier.node);
-        for node in nearby.filter(|&node| graph.process_of(node) == process) {
+        let processes = [earlier, later].map(|party| graph.process_of(party.node));
+        for node in nearby.filter(|&node| processes.contains(&graph.process_of(node))) {
             let step = graph.step(node);
             let Some(op) = step.op() else {
                 // A wait that a sync separates from both operations belongs to an earlier round.
@@ -99,11 +106,14 @@ impl<'a> Scene<'a> {
                 }
                 continue;
             };
+            let use_of = |event| EventUse {
+                node,
+                op,
+                event: graph.shared().event(event),
+            };
             match trace.work(op).kind {
-                WorkKind::RecordEvent(event) => records.push(EventUse { node, op, event }),
-                WorkKind::WaitEvent(event) if node < later.node => {
-                    waits.push(EventUse { node, op, event })
-                }
+                WorkKind::RecordEvent(event) => records.push(use_of(event)),
+                WorkKind::WaitEvent(event) if node < later.node => waits.push(use_of(event)),
                 _ => {}
             }
         }

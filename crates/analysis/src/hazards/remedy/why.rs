@@ -21,6 +21,9 @@ impl Scene<'_> {
                 reasons.extend(self.why_at_call());
                 return reasons;
             }
+            Pattern::FreedInUse if self.is_across_processes() => {
+                return vec![Reason::FreeIgnoresImporters];
+            }
             Pattern::Recycled(_) => reasons.push(Reason::AllocatorKnowsOneStream),
             Pattern::FreedInUse if self.later.op.is_none() => {
                 reasons.push(Reason::FreeWaitsForNothing);
@@ -29,6 +32,10 @@ impl Scene<'_> {
         }
         reasons.extend(self.why_streams_are_apart());
         reasons
+    }
+
+    fn is_across_processes(&self) -> bool {
+        self.graph.process_of(self.earlier.node) != self.graph.process_of(self.later.node)
     }
 
     /// The earlier party's call looks as if it blocked.
@@ -63,7 +70,9 @@ impl Scene<'_> {
         let ids = [self.first, self.later.op?].map(|op| trace.ops[op].stream);
         let [a, b] = ids.map(|id| &trace.streams[id]);
         let of_kind = |kind| ids.into_iter().find(|&id| trace.streams[id].kind == kind);
-        if a.context != b.context {
+        if self.is_across_processes() {
+            Some(Reason::DifferentProcesses)
+        } else if a.context != b.context {
             Some(Reason::DifferentContexts)
         } else if of_kind(StreamKind::Legacy).is_some()
             && let Some(other) = of_kind(StreamKind::NonBlocking)
@@ -156,8 +165,10 @@ impl Scene<'_> {
                     event,
                     polled: false,
                 } => {
-                    let before =
-                        |r: &&EventUse| r.event == event && trace.ops[r.op].call < Some(call);
+                    let before = |r: &&EventUse| {
+                        r.event == self.graph.shared().event(event)
+                            && trace.ops[r.op].call < Some(call)
+                    };
                     let record = self.records.iter().rfind(before)?.op;
                     match trace.ops[record].stream == own {
                         true => Clue::SyncsTooLittle(record),

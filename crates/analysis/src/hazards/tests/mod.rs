@@ -7,6 +7,7 @@ mod memory;
 mod order_rules;
 mod program;
 mod random;
+mod threads;
 
 use super::{Checked, Explanation, Finding, Hazards, Limit, Rule, Verdict};
 use crate::order::{Graph, Relation, around};

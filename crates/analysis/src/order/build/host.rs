@@ -6,8 +6,8 @@ use crate::order::returns::at_return;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
 use streamscope_trace::{
-    AllocationId, Allocator, CallId, CallKind, ContextId, HostEventKind, OpId, Outcome, StreamId,
-    StreamKind,
+    AllocationId, Allocator, CallId, CallKind, ContextId, HostEventKind, OpId, Outcome, Sharing,
+    StreamId, StreamKind,
 };
 
 fn awaited(nodes: impl IntoIterator<Item = Node>) -> Edges {
@@ -100,10 +100,12 @@ impl Builder<'_> {
                 }
             }
             HostEventKind::SyncEvent { event, polled } => {
-                if self.trace.events[event].shared {
+                if self.graph.shared.is_recorded_unseen(self.trace, event) {
                     self.graph.push(blind, &[]);
                 }
-                if let Some(&Snapshot { node, is_early }) = self.events.get(&event) {
+                if let Some(&Snapshot { node, is_early }) =
+                    self.events.get(&self.graph.shared.event(event))
+                {
                     let after = match is_early {
                         true => self.work_before(node),
                         false => Edges::from_slice(&[EdgeKind::Event.edge_from(node)]),
@@ -122,13 +124,17 @@ impl Builder<'_> {
             HostEventKind::ContextRecordEvent { context, event } => {
                 let work = self.work_of(self.family(context));
                 let (node, is_early) = (self.join(&work), false);
-                self.events.insert(event, Snapshot { node, is_early });
+                self.events
+                    .insert(self.graph.shared.event(event), Snapshot { node, is_early });
             }
             HostEventKind::ContextWaitEvent { context, event } => {
-                if self.trace.events[event].shared {
+                if self.graph.shared.is_recorded_unseen(self.trace, event) {
                     self.graph.push(blind, &[]);
                 }
-                let recorded = self.events.get(&event).map(|snapshot| snapshot.node);
+                let recorded = self
+                    .events
+                    .get(&self.graph.shared.event(event))
+                    .map(|snapshot| snapshot.node);
                 for member in self.family(context) {
                     let after = self.contexts[member].gate.into_iter().chain(recorded);
                     let after: Edges = after.map(|node| EdgeKind::Event.edge_from(node)).collect();
@@ -148,6 +154,7 @@ impl Builder<'_> {
             HostEventKind::HostFunctionBegin(op) => {
                 if let Some(&node) = self.host_functions.get(&op) {
                     self.learn_at_return(None, Basis::Observation, self.work_before(node));
+                    self.take(index, self.work_before(node));
                 }
             }
             HostEventKind::HostFunctionEnd(op) => {
@@ -155,6 +162,15 @@ impl Builder<'_> {
                     self.learn_at_return(None, Basis::Observation, awaited([node]));
                 }
             }
+            HostEventKind::Release { channel, .. } => self.release(index, channel),
+            HostEventKind::Acquire { channel, .. } => self.acquire(index, channel),
+            // A handle must have come to its importer somehow.
+            HostEventKind::ShareMemory { key, role, .. }
+            | HostEventKind::ShareEvent { key, role, .. } => match role {
+                Sharing::Export => self.release(index, key),
+                Sharing::Import => self.acquire(index, key),
+                Sharing::Alias => {}
+            },
             HostEventKind::Unmodelled => _ = self.graph.push(blind, &[]),
             // Loading a module, for one, orders nothing.
             _ => {}
@@ -181,8 +197,11 @@ impl Builder<'_> {
     }
 
     fn free_blocks(&self, allocation: AllocationId, call: Option<CallId>) -> bool {
-        let is_free =
-            |call: CallId| self.trace.class_of(&self.trace.calls[call]).kind == CallKind::Free;
+        let is_free = |call: CallId| {
+            let call = &self.trace.calls[call];
+            self.trace.class_of(call).kind == CallKind::Free
+                || self.trace.name(call.name).ends_with("IpcCloseMemHandle")
+        };
         self.trace.allocations[allocation].allocator == Allocator::Driver
             && call.is_some_and(is_free)
     }

@@ -1,9 +1,12 @@
-//! CUDA's ordering rules, as edges: here those of streams and graphs, in [`host`] those of the host.
+//! CUDA's ordering rules, as edges: here those of streams and graphs, in [`host`] those of the host,
+//! and in [`hand_offs`] the order that threads give each other.
 
+mod hand_offs;
 mod host;
 
 use super::graph::{Basis, Edge, EdgeKind, Graph, Lane, Node, Role, Step};
 use super::returns::is_serialising;
+use super::shared::{Shared, Views};
 use super::submitted_ns;
 use super::values::{self, Flags};
 use rustc_hash::FxHashMap;
@@ -13,8 +16,8 @@ use std::collections::BinaryHeap;
 use std::rc::Rc;
 use std::sync::Arc;
 use streamscope_trace::{
-    CallId, ContextId, EventId, ExecutableId, GraphLaunch, NodeEdges, OpId, ProcessId, StreamId,
-    StreamKind, Table, Trace, WorkKind,
+    CallId, ContextId, EventId, ExecutableId, GraphLaunch, HostId, NodeEdges, OpId, ProcessId,
+    StreamId, StreamKind, Table, Trace, WorkKind,
 };
 
 type Edges = SmallVec<[Edge; 4]>;
@@ -48,7 +51,8 @@ impl Graph {
         }
         events.for_each(|(index, _)| builder.host_event(index));
         builder.return_calls(i64::MAX);
-        let mut graph = values::add_late_edges(builder.graph, builder.flags);
+        let flags = builder.flags.into_iter().chain([builder.shared_flags]);
+        let mut graph = values::add_late_edges(builder.graph, flags);
         graph.collectives = crate::collectives::Collectives::of(trace).into();
         graph
     }
@@ -115,6 +119,11 @@ struct Builder<'t> {
     host_functions: FxHashMap<OpId, Node>,
     returning: BinaryHeap<Reverse<Returning>>,
     flags: Table<ProcessId, Flags>,
+    /// Those in shared buffers, at the addresses that `views` gives.
+    shared_flags: Flags,
+    views: Views,
+    /// The latest release of each channel.
+    channels: FxHashMap<(HostId, u64), Node>,
 }
 
 impl<'t> Builder<'t> {
@@ -123,13 +132,18 @@ impl<'t> Builder<'t> {
         for (id, context) in trace.contexts.iter_enumerated() {
             contexts_of[context.process].push(id);
         }
+        let mut graph = Graph::new(
+            trace.processes.iter().map(|process| process.host).collect(),
+            trace.cuda_processes().count().max(1) as u32,
+            trace.ops.len() + trace.host_events.len(),
+        );
+        graph.shared = Arc::new(Shared::of(trace));
         Self {
             trace,
-            graph: Graph::new(
-                trace.processes.iter().map(|process| process.host).collect(),
-                trace.cuda_processes().count().max(1) as u32,
-                trace.ops.len() + trace.host_events.len(),
-            ),
+            views: graph.shared.views(trace),
+            shared_flags: Flags::default(),
+            channels: FxHashMap::default(),
+            graph,
             process: 0.into(),
             streams: vec![StreamState::default(); trace.streams.len()].into(),
             contexts: vec![ContextState::default(); trace.contexts.len()].into(),
@@ -294,8 +308,10 @@ impl<'t> Builder<'t> {
     /// Adds exactly one node.
     fn op(&mut self, op: OpId, lane: Lane, mut after: Edges) -> Node {
         let node = self.graph.end();
-        let (mut role, flags) = (Role::Plain, &mut self.flags[self.process]);
-        let mut record = |event, is_early| self.events.insert(event, Snapshot { node, is_early });
+        let (mut role, shared) = (Role::Plain, &*self.graph.shared);
+        let mut record = |event, is_early| {
+            (self.events).insert(shared.event(event), Snapshot { node, is_early })
+        };
         match self.trace.work(op).kind {
             WorkKind::RecordEvent(event) => _ = record(event, false),
             WorkKind::Kernel(ref kernel) => {
@@ -304,15 +320,18 @@ impl<'t> Builder<'t> {
                 }
             }
             WorkKind::WaitEvent(event) => {
-                let snapshot = self.events.get(&event);
+                let snapshot = self.events.get(&shared.event(event));
                 after.extend(snapshot.map(|snapshot| EdgeKind::Event.edge_from(snapshot.node)));
                 role = match snapshot {
-                    _ if self.trace.events[event].shared => Role::Blind,
+                    _ if shared.is_recorded_unseen(self.trace, event) => Role::Blind,
                     Some(_) => Role::BoundWait,
                     None => Role::UnboundWait,
                 };
             }
-            WorkKind::WriteValue { address, value, .. } => flags.write(node, address, value),
+            WorkKind::WriteValue { address, value, .. } => {
+                let (flags, address) = self.flag_at(op, address);
+                flags.write(node, address, value);
+            }
             WorkKind::WaitValue {
                 address,
                 value,
@@ -320,6 +339,7 @@ impl<'t> Builder<'t> {
                 condition,
             } => {
                 let test = (condition, value, bytes);
+                let (flags, address) = self.flag_at(op, address);
                 match flags.wait(node, lane, address, test) {
                     Some(write) => after.push(EdgeKind::Value.edge_from(write)),
                     None => role = Role::Blind,
@@ -327,11 +347,30 @@ impl<'t> Builder<'t> {
             }
             WorkKind::HostFunction => _ = self.host_functions.insert(op, node),
             WorkKind::Opaque => role = Role::Blind,
-            WorkKind::Copy(_) | WorkKind::Memset { .. } => {
-                flags.overwrite(self.trace.accesses_of(op));
-            }
+            WorkKind::Copy(_) | WorkKind::Memset { .. } => self.overwrite_flags(op),
             WorkKind::Alloc(_) | WorkKind::Free(_) | WorkKind::Empty | WorkKind::Graph => {}
         }
         self.graph.push(Step::Op { op, lane, role }, &after)
+    }
+
+    /// Where the word that `op` means by `address` is kept.
+    fn flag_at(&mut self, op: OpId, address: u64) -> (&mut Flags, u64) {
+        self.views.advance_to(submitted_ns(self.trace, op));
+        match self.views.address(self.process, address) {
+            Some(shared) => (&mut self.shared_flags, shared),
+            None => (&mut self.flags[self.process], address),
+        }
+    }
+
+    fn overwrite_flags(&mut self, op: OpId) {
+        let accesses = self.trace.accesses_of(op);
+        self.flags[self.process].overwrite(accesses);
+        if !self.views.is_empty() {
+            self.views.advance_to(submitted_ns(self.trace, op));
+            let parts = accesses
+                .iter()
+                .flat_map(|&it| self.views.parts(self.process, it));
+            parts.for_each(|(_, part)| self.shared_flags.overwrite(&[part]));
+        }
     }
 }

@@ -30,22 +30,15 @@ fn mappings_outlive_their_context_and_an_unmap_waits_for_nothing() {
 }
 
 #[test]
-fn memory_that_is_mapped_twice_is_named_under_coverage() {
+fn memory_that_is_mapped_twice_is_one_buffer() {
     let guest = Guest::script(|| {
-        let [first, second] = [(); 2].map(|()| make!("cuMemAddressReserve", BYTES));
-        cu!("cuMemMap", first, BYTES, 0, 1);
-        if !is_bug() {
-            cu!("cuMemUnmap", first, BYTES);
+        for pages in [1, if is_bug() { 1 } else { 2 }] {
+            let address = make!("cuMemAddressReserve", BYTES);
+            cu!("cuMemMap", address, BYTES, 0, pages);
+            fill(address, new_stream());
         }
-        cu!("cuMemMap", second, BYTES, 0, 1);
     });
-    for (mode, is_named) in [("bug", true), ("fixed", false)] {
-        let report = guest.run("record", mode, 0).stderr;
-        assert_eq!(
-            String::from_utf8_lossy(&report).contains("at two addresses"),
-            is_named
-        );
-    }
+    tells_bug_from_fix(&guest, "error race");
 }
 
 #[test]

@@ -313,7 +313,7 @@ impl Collector {
                     destination,
                     synchronous: false,
                     sync_memops: false,
-                    peers: None,
+                    peers: self.rows.places.peers(args),
                     source_order: SourceOrder::Stream,
                 };
                 (None, WorkKind::Copy(transfer))

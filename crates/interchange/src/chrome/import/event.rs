@@ -210,6 +210,14 @@ pub struct DeviceArgs {
     pub context: Option<Integer>,
     #[serde(alias = "on stream")]
     pub stream: Option<Integer>,
+    #[serde(rename = "fromDevice")]
+    pub from_device: Option<Integer>,
+    #[serde(rename = "fromContext")]
+    pub from_context: Option<Integer>,
+    #[serde(rename = "toDevice")]
+    pub to_device: Option<Integer>,
+    #[serde(rename = "toContext")]
+    pub to_context: Option<Integer>,
     pub bytes: Option<Integer>,
     pub grid: Option<[Integer; 3]>,
     pub block: Option<[Integer; 3]>,

@@ -69,12 +69,25 @@ impl Places {
 
     pub fn context(&mut self, event: &Event, args: &DeviceArgs) -> ContextId {
         let pid = self.label(event.pid);
+        self.context_on(pid, known(args.device), known(args.context))
+    }
+
+    fn context_on(&mut self, pid: Label, ordinal: Option<u32>, number: Option<u32>) -> ContextId {
         let device = self.devices.intern(pid);
         if device == self.ordinals.next_key() {
-            let ordinal = known(args.device).unwrap_or_else(|| self.number(pid));
+            let ordinal = ordinal.unwrap_or_else(|| self.number(pid));
             self.ordinals.push(ordinal);
         }
-        self.contexts.intern((device, known(args.context)))
+        self.contexts.intern((device, number))
+    }
+
+    /// The source and the destination of a peer copy. A device's ordinal is its `pid`.
+    pub fn peers(&mut self, args: &DeviceArgs) -> Option<[ContextId; 2]> {
+        let from = (known::<u32>(args.from_device)?, args.from_context);
+        let to = (known(args.to_device)?, args.to_context);
+        Some([from, to].map(|(ordinal, context)| {
+            self.context_on(Label::Number(ordinal.into()), Some(ordinal), known(context))
+        }))
     }
 
     pub fn stream(&mut self, event: &Event, args: &DeviceArgs) -> StreamId {

@@ -1,0 +1,123 @@
+//! Tells the CUDA runtime's locks from the program's, where `nvcc` has linked the two together.
+//!
+//! A kernel's first launch takes them before the call shows, which would pass for a hand-off.
+
+use crate::frameworks::Library;
+use crate::journal;
+use object::NativeEndian;
+use object::elf::{FileHeader64, SHT_SYMTAB, STT_FUNC};
+use object::read::elf::{FileHeader, Sym};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::sync::OnceLock;
+use streamscope_format::NoticeKind;
+use streamscope_format::ownership::file_name;
+
+/// The runtime's own functions all have such names.
+const PREFIX: &[u8] = b"libcudart_static_";
+const MOST_COPIES: usize = 16;
+
+static CODE: [OnceLock<Range<usize>>; MOST_COPIES] = [const { OnceLock::new() }; MOST_COPIES];
+
+/// `caller` is a return address.
+#[inline]
+pub fn is_at(caller: usize) -> bool {
+    (CODE.iter().map_while(OnceLock::get)).any(|code| code.contains(&caller))
+}
+
+/// Where the runtime lies in a file, if it is there. An error if the file is stripped.
+fn code_in(file: &[u8]) -> Result<Option<Range<usize>>, ()> {
+    let header = FileHeader64::<NativeEndian>::parse(file).map_err(drop)?;
+    let sections = header.sections(NativeEndian, file).map_err(drop)?;
+    let symbols = (sections.symbols(NativeEndian, file, SHT_SYMTAB)).map_err(drop)?;
+    let is_runtimes = |name: &[u8]| name.starts_with(PREFIX);
+    let own = symbols.iter().filter(|symbol| {
+        symbol.st_type() == STT_FUNC
+            && symbol
+                .name(NativeEndian, symbols.strings())
+                .is_ok_and(is_runtimes)
+    });
+    let spans = own.map(|symbol| {
+        let start = symbol.st_value(NativeEndian) as usize;
+        start..start + symbol.st_size(NativeEndian) as usize + 1
+    });
+    // The linker gathers cold code and constructors elsewhere, with the program's own in between.
+    let mut spans = Vec::from_iter(spans);
+    spans.sort_unstable_by_key(|span| span.start);
+    let runs = spans.chunk_by(|a, b| b.start < a.end + (256 << 10));
+    let largest = runs.max_by_key(|run| run.len());
+    match largest {
+        None if symbols.is_empty() => Err(()),
+        run => Ok(run.map(|run| run[0].start..run[run.len() - 1].end)),
+    }
+}
+
+fn code_in_file(path: &str) -> Result<Option<Range<usize>>, ()> {
+    let file = std::fs::File::open(path).map_err(drop)?;
+    let bytes = file.metadata().map_err(drop)?.len() as usize;
+    // SAFETY: the mapping is private and read-only, and nothing that borrows it outlives it.
+    unsafe {
+        let (access, descriptor) = (libc::PROT_READ, file.as_raw_fd());
+        let start = libc::mmap(
+            std::ptr::null_mut(),
+            bytes,
+            access,
+            libc::MAP_PRIVATE,
+            descriptor,
+            0,
+        );
+        if start == libc::MAP_FAILED {
+            return Err(());
+        }
+        let code = code_in(std::slice::from_raw_parts(start.cast(), bytes));
+        libc::munmap(start, bytes);
+        code
+    }
+}
+
+pub fn find_in(library: &Library, path: &str) {
+    // The runtime needs these, and few programs do.
+    if !library.imports(c"pthread_rwlockattr_setpshared") || !library.imports(c"dlopen") {
+        return;
+    }
+    let code = code_in_file(path).unwrap_or_else(|()| {
+        let text = format!(
+            "{} is stripped, so its read-write, spin and recursive locks cannot be told from the \
+             CUDA runtime's, and are not watched",
+            file_name(path)
+        );
+        journal::notice(NoticeKind::Limitation, text);
+        library.code()
+    });
+    if let Some(code) = code.map(|code| library.place_of(code))
+        && let Some(free) = CODE
+            .iter()
+            .find(|it| it.get().is_none_or(|known| *known == code))
+    {
+        free.get_or_init(|| code);
+    }
+}
+
+/// Declares hooks of one parameter, as [`super::originals::hooks`] does, whose bodies are also given
+/// the address that they return to.
+macro_rules! hooks_with_caller {
+    ($list:ident, $original:ident, $caller:ident: $(fn $name:ident($parameter:ident: $type:ty) $body:block)*) => {
+        pub const $list: &[(&str, fn() -> usize)] = &[$((stringify!($name), || {
+            #[allow(unsafe_op_in_unsafe_fn)]
+            unsafe extern "C-unwind" fn hook($parameter: $type, $caller: usize) -> std::ffi::c_int {
+                let $original = || $crate::locks::originals::$name($parameter);
+                $body
+            }
+            #[unsafe(naked)]
+            unsafe extern "C" fn entry() {
+                #[cfg(target_arch = "x86_64")]
+                std::arch::naked_asm!("mov rsi, [rsp]", "jmp {}", sym hook);
+                #[cfg(target_arch = "aarch64")]
+                std::arch::naked_asm!("mov x1, x30", "b {}", sym hook);
+            }
+            entry as *const () as usize
+        })),*];
+    };
+}
+
+pub(super) use hooks_with_caller;
