@@ -10,6 +10,7 @@ use streamscope_trace::units::{duration, shortened};
 
 /// A GPU that is busy for this many hundredths of a step sets the pace.
 const BUSY_PERCENT: i64 = 85;
+const DISTORTED_PERCENT: i64 = 3;
 /// How many kernels or operators are named as filling it.
 const MOST_NAMED: usize = 3;
 
@@ -45,6 +46,24 @@ impl Report<'_> {
         }
         let busy = percent(ledger.sum_ns(Use::is_own_work), ledger.sum_ns(|_| true));
         format!("{text}. The GPU is busy for {busy} of a step.")
+    }
+
+    /// To follow what is said of the time, if timing each node of a graph has distorted that.
+    pub(crate) fn distortion_sentence(&self) -> Option<String> {
+        let pace = self.pace()?;
+        let (cost_ns, step_ns) = (pace.node_timing_ns, pace.steps.mean_ns());
+        let whole = if self.stepped().is_some() {
+            "a step"
+        } else {
+            "the run"
+        };
+        (cost_ns > step_ns / 100 * DISTORTED_PERCENT).then(|| {
+            format!(
+                "Timing each node of the graphs added about {} ({}) to {whole}; `record --graphs whole` avoids that.",
+                duration(cost_ns),
+                percent(cost_ns, step_ns - cost_ns)
+            )
+        })
     }
 
     /// What to do about a GPU that is busy, or whose time the trace cannot explain.

@@ -56,6 +56,17 @@ impl Report<'_> {
     }
 
     pub(crate) fn time_spent(&self) -> String {
+        let time = self.time_as_recorded();
+        match self
+            .distortion_sentence()
+            .filter(|_| self.has_true_timings())
+        {
+            Some(distortion) => format!("{}. {distortion}", time.trim_end_matches('.')),
+            None => time,
+        }
+    }
+
+    fn time_as_recorded(&self) -> String {
         let waits = &self.analysis.waits;
         let total_ns = waits.critical_path.total_ns();
         if !self.has_true_timings() {

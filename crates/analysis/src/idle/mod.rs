@@ -8,6 +8,7 @@ mod activity;
 mod forecast;
 mod ledger;
 mod lines;
+mod node_timing;
 mod opportunities;
 mod pinning;
 mod predict;
@@ -168,6 +169,8 @@ pub struct Pace {
     pub start_up_compilation_ns: i64,
     /// The mean step without the recorder's own cost.
     pub unrecorded_step_ns: i64,
+    /// The part of that cost which comes of timing each node of a graph.
+    pub node_timing_ns: i64,
     /// The greatest gain first.
     pub opportunities: Vec<Opportunity>,
     /// How many of the first were tried together, and the step that they give.
@@ -275,6 +278,7 @@ pub(crate) fn explain(
         slow_steps: slow_steps(&steps, &ledgers[0]),
         start_up_compilation_ns: activity.inside(steps.thread, Idle::Compilation, start_up),
         unrecorded_step_ns,
+        node_timing_ns: predictor.node_timing_ns,
         opportunities: ranked.opportunities,
         together: ranked.together,
         answer: (!questions.is_empty()).then(|| what_if::answer(&predictor, &activity, questions)),

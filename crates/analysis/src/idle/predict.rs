@@ -2,7 +2,7 @@
 
 use super::activity::{Activity, Doing, Piece, common};
 use super::ledger::{Devices, use_of};
-use super::{Idle, Use};
+use super::{Idle, Use, node_timing};
 use crate::order::{Edge, EdgeKind, Node, submitted_before, submitted_ns};
 use crate::replay::{DEVICE_LATENCY_NS, Edits, Period, Replay, Replayed};
 use crate::steps::Steps;
@@ -83,12 +83,14 @@ impl Warp {
 
 struct Applied<'a> {
     change: &'a Change,
+    unrecorded: &'a Change,
     warps: FxHashMap<ThreadId, Warp>,
 }
 
 impl Edits for Applied<'_> {
     fn op_ns(&self, op: OpId, ns: i64) -> i64 {
-        (self.change.ops.get(&op)).map_or(ns, |factor| (ns as f64 * factor) as i64)
+        let factors = [self.unrecorded, self.change].map(|change| change.ops.get(&op));
+        (factors.into_iter().flatten()).fold(ns, |ns, factor| (ns as f64 * factor) as i64)
     }
 
     fn host_ns(&self, thread: ThreadId, stretch: Range<i64>) -> i64 {
@@ -135,6 +137,8 @@ pub struct Predictor<'a> {
     filling: (Vec<OpId>, i64),
     /// Takes the recorder's own cost out.
     unrecorded: Change,
+    /// How much of that, in a mean step, comes of timing each node of a graph.
+    pub node_timing_ns: i64,
 }
 
 /// The middle of the steps, as times on the host and on the device.
@@ -221,19 +225,31 @@ impl<'a> Predictor<'a> {
             )
         });
         let launching = launching.map(|(thread, piece)| (*thread, piece.span.clone(), factor));
-        Self {
+        let launching = Vec::from_iter(launching);
+        let mut predictor = Self {
             trace,
             steps: (device.end - device.start).max(1) as f64 / steps.mean_ns().max(1) as f64,
-            unrecorded: Change {
-                host: launching.collect(),
-                ..Change::default()
-            },
+            unrecorded: Change::default(),
+            node_timing_ns: 0,
             filling: (filling, filled.max().unwrap_or(0)),
             replay,
             host,
             device,
             pieces,
             ops,
+        };
+        predictor.take_out_node_timing();
+        predictor.unrecorded.host.extend(launching);
+        predictor
+    }
+
+    fn take_out_node_timing(&mut self) {
+        let left = node_timing::remainders(self.trace, &self.ops);
+        if !left.nodes.is_empty() {
+            let recorded_ns = self.step_ns(&Change::default());
+            self.unrecorded.host = left.calls;
+            self.unrecorded.ops.extend(left.nodes);
+            self.node_timing_ns = recorded_ns - self.step_ns(&Change::default());
         }
     }
 
@@ -246,7 +262,7 @@ impl<'a> Predictor<'a> {
         self.replay.run_moving(&self.applied(change), moments)
     }
 
-    fn applied<'c>(&self, change: &'c Change) -> Applied<'c> {
+    fn applied<'c>(&'c self, change: &'c Change) -> Applied<'c> {
         let mut stretches: FxHashMap<ThreadId, Vec<(Range<i64>, f64)>> = FxHashMap::default();
         for source in [&self.unrecorded, change] {
             let mut previous = None;
@@ -268,6 +284,7 @@ impl<'a> Predictor<'a> {
         let warps = stretches.into_iter().map(|(t, own)| (t, Warp::new(own)));
         Applied {
             change,
+            unrecorded: &self.unrecorded,
             warps: warps.collect(),
         }
     }

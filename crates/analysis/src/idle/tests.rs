@@ -204,6 +204,37 @@ fn kernels_shorter_than_their_launch_are_launch_bound_and_the_recorders_cost_com
 }
 
 #[test]
+fn timing_each_node_costs_a_step_what_the_device_waits_for_the_launch() {
+    // A launch of 100 nodes takes 102 µs, and the nodes run once it has returned.
+    let percent = |is_awaited: bool| {
+        let mut s = Scenario::default();
+        let (stream, mut free_ns) = (s.legacy, 0);
+        let before = Vec::from_iter(0..100u32);
+        let chain = (0..100).map(|at: usize| ("node", &[][..], &before[at.saturating_sub(1)..at]));
+        let chain = Vec::from_iter(chain);
+        for _ in 0..11 {
+            for _ in 0..if is_awaited { 1 } else { 10 } {
+                let first = s.at_line(5).launch_graph(stream, 0usize.into(), &chain);
+                let call = &mut s.trace.calls[s.trace.ops[first].call.unwrap()];
+                call.end_ns = call.start_ns + 102_000;
+                (s.now_ns, free_ns) = (call.end_ns, free_ns.max(call.end_ns));
+                for op in &mut s.trace.ops.raw[first.index()..] {
+                    (op.start_ns, op.end_ns, op.timing) = (free_ns, free_ns + 5_000, Timing::Timed);
+                    free_ns = op.end_ns;
+                }
+            }
+            s.at_line(6).sync_device();
+            let sync = s.trace.calls.last_mut().unwrap();
+            sync.end_ns = free_ns + 2_000;
+            s.now_ns = sync.end_ns;
+        }
+        let pace = analyse(&s.finish()).pace.unwrap();
+        pace.node_timing_ns * 100 / pace.steps.mean_ns()
+    };
+    assert_eq!([percent(true), percent(false)], [18, 4]);
+}
+
+#[test]
 fn communication_counts_where_no_compute_overlaps_it_and_a_late_start_is_unexplained() {
     let mut s = Scenario::default();
     let (a, b) = (s.stream(NonBlocking), s.stream(NonBlocking));

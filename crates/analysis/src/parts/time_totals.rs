@@ -259,14 +259,15 @@ pub fn apply_pace(parts: &[PartSums], steady: &[RunSteps], trace: &Trace, pace: 
             &mut one.predicted_step_ns,
         ]
     });
-    let per_step = (of_opportunities.chain([&mut pace.unrecorded_step_ns]))
-        .chain(pace.together.iter_mut().map(|together| &mut together.1))
-        .chain(
-            pace.answer
-                .iter_mut()
-                .map(|answer| &mut answer.predicted_step_ns),
-        )
-        .chain((pace.works.iter_mut().chain(&mut pace.operators)).map(|work| &mut work.1));
+    let per_step = (of_opportunities
+        .chain([&mut pace.unrecorded_step_ns, &mut pace.node_timing_ns]))
+    .chain(pace.together.iter_mut().map(|together| &mut together.1))
+    .chain(
+        pace.answer
+            .iter_mut()
+            .map(|answer| &mut answer.predicted_step_ns),
+    )
+    .chain((pace.works.iter_mut().chain(&mut pace.operators)).map(|work| &mut work.1));
     per_step.for_each(|ns| *ns = scale(*ns, to, from));
     pace.steps = Steps {
         source: pace.steps.source,

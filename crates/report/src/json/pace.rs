@@ -29,6 +29,8 @@ struct Steps {
     min_ns: Option<i64>,
     max_ns: Option<i64>,
     unrecorded_ns: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_timing_ns: Option<i64>,
     slow: Option<Slow>,
 }
 
@@ -137,6 +139,7 @@ fn steps(pace: &Pace) -> Steps {
         min_ns: steps.lengths_ns().min(),
         max_ns: steps.lengths_ns().max(),
         unrecorded_ns: pace.unrecorded_step_ns,
+        node_timing_ns: Some(pace.node_timing_ns).filter(|&ns| ns > 0),
         slow: pace.slow_steps.map(|slow| Slow {
             count: slow.count,
             mean_ns: slow.mean_ns,
