@@ -131,7 +131,9 @@ unsafe fn launch(
             .for_each(|body| body(arguments.as_ptr()))
     };
     if kernel.is_recorders {
-        Lane::of(stream).submit(vec![], false, body);
+        Lane::of(stream).submit(vec![], false, move || {
+            patch::measure(patch::Grid::default(), body)
+        });
         return Ok(());
     }
     let grid = sanitizer::announce_launch(stream, kernel.name, launch, place);

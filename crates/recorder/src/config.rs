@@ -26,7 +26,6 @@ pub struct Config {
     pub launch_skip: u64,
     pub launch_count: Option<u64>,
     pub watches_cpu: bool,
-    #[expect(dead_code)]
     pub reuses_footprints: bool,
     pub times_whole_graphs: bool,
     pub switch: Option<PathBuf>,

@@ -9,9 +9,9 @@ from harness import HAZARDS, SOURCES, Recording, Session, Test, Trace, expect, h
 STALL_MS = 20
 
 
-def run(case: Path, verb: str, mode: str, session: Session) -> Recording:
+def run(case: Path, verb: str, mode: str, session: Session, *flags: str) -> Recording:
     program = session.program(f"cases/{case.name}", *([] if mode == "clean" else [mode]))
-    recording = session.launch(verb, program).expect_result(is_correct=mode != "bug")
+    recording = session.launch(verb, program, *flags).expect_result(is_correct=mode != "bug")
     is_error = (verb, mode) == ("check", "bug") and not header(case, "check") and not header(case, "unseen")
     recording.process.expect_status(1 if is_error else 0)
     return recording
@@ -54,10 +54,18 @@ def runs_of(case: Path) -> Iterator[tuple[str, str]]:
         yield "bug", "check"
 
 
-def tests() -> Iterator[Test]:
+def sources() -> list[Path]:
     # The Python cases are the slowest, so they start first.
-    for case in sorted(SOURCES.glob("cases/*.py")) + sorted(SOURCES.glob("cases/*.cu")):
+    return sorted(SOURCES.glob("cases/*.py")) + sorted(SOURCES.glob("cases/*.cu"))
+
+
+def name_of(case: Path) -> str:
+    return f"{'py' if case.suffix == '.py' else 'cpp'}.{case.stem}"
+
+
+def tests() -> Iterator[Test]:
+    for case in sources():
         for mode, verb in runs_of(case):
-            name = f"{'py' if case.suffix == '.py' else 'cpp'}.{case.stem}.{mode}.{verb}"
+            name = f"{name_of(case)}.{mode}.{verb}"
             judge = finds_defect if mode == "bug" else leaves_alone
             yield judged(name, partial(run, case, verb, mode), partial(judge, case, verb))

@@ -5,6 +5,7 @@ mod checking;
 mod decoded;
 mod decoding;
 mod every_call;
+mod fast;
 mod flight;
 mod gpu_state;
 mod guest;

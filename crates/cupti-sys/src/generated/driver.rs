@@ -537,6 +537,27 @@ pub const CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE: CUpointer_attribute_enu
 pub const CU_POINTER_ATTRIBUTE_LOCALITY_DOMAIN_ORDINAL: CUpointer_attribute_enum = 22;
 pub type CUpointer_attribute_enum = ::core::ffi::c_uint;
 pub use self::CUpointer_attribute_enum as CUpointer_attribute;
+pub const CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: CUfunction_attribute_enum = 0;
+pub const CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: CUfunction_attribute_enum = 1;
+pub const CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: CUfunction_attribute_enum = 2;
+pub const CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: CUfunction_attribute_enum = 3;
+pub const CU_FUNC_ATTRIBUTE_NUM_REGS: CUfunction_attribute_enum = 4;
+pub const CU_FUNC_ATTRIBUTE_PTX_VERSION: CUfunction_attribute_enum = 5;
+pub const CU_FUNC_ATTRIBUTE_BINARY_VERSION: CUfunction_attribute_enum = 6;
+pub const CU_FUNC_ATTRIBUTE_CACHE_MODE_CA: CUfunction_attribute_enum = 7;
+pub const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: CUfunction_attribute_enum = 8;
+pub const CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: CUfunction_attribute_enum = 9;
+pub const CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET: CUfunction_attribute_enum = 10;
+pub const CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH: CUfunction_attribute_enum = 11;
+pub const CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: CUfunction_attribute_enum = 12;
+pub const CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: CUfunction_attribute_enum = 13;
+pub const CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: CUfunction_attribute_enum = 14;
+pub const CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE: CUfunction_attribute_enum = 15;
+pub const CU_FUNC_ATTRIBUTE_DEVICE_NODE_UPDATE_SUPPORTED: CUfunction_attribute_enum = 16;
+pub const CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE: CUfunction_attribute_enum = 17;
+pub const CU_FUNC_ATTRIBUTE_MAX: CUfunction_attribute_enum = 18;
+pub type CUfunction_attribute_enum = ::core::ffi::c_uint;
+pub use self::CUfunction_attribute_enum as CUfunction_attribute;
 pub const CU_MEMORYTYPE_HOST: CUmemorytype_enum = 1;
 pub const CU_MEMORYTYPE_DEVICE: CUmemorytype_enum = 2;
 pub const CU_MEMORYTYPE_ARRAY: CUmemorytype_enum = 3;
@@ -2358,6 +2379,10 @@ pub struct Driver {
         ) -> CUresult,
         ::libloading::Error,
     >,
+    pub cuKernelGetFunction: Result<
+        unsafe extern "C" fn(pFunc: *mut CUfunction, kernel: CUkernel) -> CUresult,
+        ::libloading::Error,
+    >,
     pub cuKernelGetName: Result<
         unsafe extern "C" fn(name: *mut *const ::core::ffi::c_char, hfunc: CUkernel) -> CUresult,
         ::libloading::Error,
@@ -2504,6 +2529,26 @@ pub struct Driver {
             value: cuuint32_t,
             flags: ::core::ffi::c_uint,
         ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuFuncGetAttribute: Result<
+        unsafe extern "C" fn(
+            pi: *mut ::core::ffi::c_int,
+            attrib: CUfunction_attribute,
+            hfunc: CUfunction,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuFuncSetAttribute: Result<
+        unsafe extern "C" fn(
+            hfunc: CUfunction,
+            attrib: CUfunction_attribute,
+            value: ::core::ffi::c_int,
+        ) -> CUresult,
+        ::libloading::Error,
+    >,
+    pub cuFuncGetModule: Result<
+        unsafe extern "C" fn(hmod: *mut CUmodule, hfunc: CUfunction) -> CUresult,
         ::libloading::Error,
     >,
     pub cuFuncGetName: Result<
@@ -2685,6 +2730,8 @@ impl Driver {
             unsafe { __library.get(b"cuModuleGetFunction\0") }.map(|sym| *sym);
         let cuModuleGetGlobal_v2 =
             unsafe { __library.get(b"cuModuleGetGlobal_v2\0") }.map(|sym| *sym);
+        let cuKernelGetFunction =
+            unsafe { __library.get(b"cuKernelGetFunction\0") }.map(|sym| *sym);
         let cuKernelGetName = unsafe { __library.get(b"cuKernelGetName\0") }.map(|sym| *sym);
         let cuKernelGetParamInfo =
             unsafe { __library.get(b"cuKernelGetParamInfo\0") }.map(|sym| *sym);
@@ -2720,6 +2767,9 @@ impl Driver {
             unsafe { __library.get(b"cuStreamWaitValue32_v2\0") }.map(|sym| *sym);
         let cuStreamWriteValue32_v2 =
             unsafe { __library.get(b"cuStreamWriteValue32_v2\0") }.map(|sym| *sym);
+        let cuFuncGetAttribute = unsafe { __library.get(b"cuFuncGetAttribute\0") }.map(|sym| *sym);
+        let cuFuncSetAttribute = unsafe { __library.get(b"cuFuncSetAttribute\0") }.map(|sym| *sym);
+        let cuFuncGetModule = unsafe { __library.get(b"cuFuncGetModule\0") }.map(|sym| *sym);
         let cuFuncGetName = unsafe { __library.get(b"cuFuncGetName\0") }.map(|sym| *sym);
         let cuFuncGetParamInfo = unsafe { __library.get(b"cuFuncGetParamInfo\0") }.map(|sym| *sym);
         let cuLaunchKernel = unsafe { __library.get(b"cuLaunchKernel\0") }.map(|sym| *sym);
@@ -2773,6 +2823,7 @@ impl Driver {
             cuModuleLoadData,
             cuModuleGetFunction,
             cuModuleGetGlobal_v2,
+            cuKernelGetFunction,
             cuKernelGetName,
             cuKernelGetParamInfo,
             cuMemGetInfo_v2,
@@ -2796,6 +2847,9 @@ impl Driver {
             cuStreamDestroy_v2,
             cuStreamWaitValue32_v2,
             cuStreamWriteValue32_v2,
+            cuFuncGetAttribute,
+            cuFuncSetAttribute,
+            cuFuncGetModule,
             cuFuncGetName,
             cuFuncGetParamInfo,
             cuLaunchKernel,
@@ -2973,6 +3027,14 @@ impl Driver {
                 .cuModuleGetGlobal_v2
                 .as_ref()
                 .expect("Expected function, got error."))(dptr, bytes, hmod, name)
+        }
+    }
+    pub unsafe fn cuKernelGetFunction(&self, pFunc: *mut CUfunction, kernel: CUkernel) -> CUresult {
+        unsafe {
+            (self
+                .cuKernelGetFunction
+                .as_ref()
+                .expect("Expected function, got error."))(pFunc, kernel)
         }
     }
     pub unsafe fn cuKernelGetName(
@@ -3264,6 +3326,40 @@ impl Driver {
                 .cuStreamWriteValue32_v2
                 .as_ref()
                 .expect("Expected function, got error."))(stream, addr, value, flags)
+        }
+    }
+    pub unsafe fn cuFuncGetAttribute(
+        &self,
+        pi: *mut ::core::ffi::c_int,
+        attrib: CUfunction_attribute,
+        hfunc: CUfunction,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuFuncGetAttribute
+                .as_ref()
+                .expect("Expected function, got error."))(pi, attrib, hfunc)
+        }
+    }
+    pub unsafe fn cuFuncSetAttribute(
+        &self,
+        hfunc: CUfunction,
+        attrib: CUfunction_attribute,
+        value: ::core::ffi::c_int,
+    ) -> CUresult {
+        unsafe {
+            (self
+                .cuFuncSetAttribute
+                .as_ref()
+                .expect("Expected function, got error."))(hfunc, attrib, value)
+        }
+    }
+    pub unsafe fn cuFuncGetModule(&self, hmod: *mut CUmodule, hfunc: CUfunction) -> CUresult {
+        unsafe {
+            (self
+                .cuFuncGetModule
+                .as_ref()
+                .expect("Expected function, got error."))(hmod, hfunc)
         }
     }
     pub unsafe fn cuFuncGetName(

@@ -1,7 +1,8 @@
 //! Modules, kernels and launches.
 
 use crate::patch;
-use crate::state::{Handle, Kernel, KernelBody, new_handle, state};
+use crate::state::{Handle, Kernel, KernelBody, current_context, new_handle, state};
+use crate::tools::sanitizer;
 use crate::work::{submit, work};
 use cupti_sys::*;
 use std::ffi::{CStr, c_char, c_void};
@@ -67,9 +68,12 @@ unsafe fn launch(
 entry_points! {
     fn cuModuleLoadData(module: *mut Handle) { *module = new_handle() }
     fn cuModuleGetFunction(function: *mut Handle, _module: Handle, name: *const c_char) {
-        let (name, layout, body) = RECORDERS.into_iter().find(|own| own.0 == CStr::from_ptr(name)).ok_or(CUDA_ERROR_NOT_FOUND)?;
-        *function = state().kernels.add(Kernel { name, is_function: true, layout, body: Some(body), is_recorders: true })
+        let (name, state) = (CStr::from_ptr(name), &mut state());
+        let own = RECORDERS.map(|(name, layout, body)| Kernel { name, is_function: true, layout, body: Some(body), is_recorders: true });
+        let kernel = *own.iter().chain(state.kernels.0.values()).find(|kernel| kernel.name == name).ok_or(CUDA_ERROR_NOT_FOUND)?;
+        *function = state.kernels.add(Kernel { is_recorders: true, ..kernel })
     }
+    fn cuFuncGetModule(module: *mut Handle, _function: Handle) { *module = sanitizer::module_of(current_context()) }
     fn cuFuncGetName(name: *mut *const c_char, function: Handle) { *name = kernel(function, true)?.name.as_ptr() }
     fn cuKernelGetName(name: *mut *const c_char, handle: Handle) { *name = kernel(handle, false)?.name.as_ptr() }
     fn cuFuncGetParamInfo(function: Handle, index: usize, offset: *mut usize, size: *mut usize) { describe(kernel(function, true)?, index, offset, size)? }

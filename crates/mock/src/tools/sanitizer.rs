@@ -30,7 +30,7 @@ pub(super) fn forget_module(context: Handle) {
 }
 
 /// It is loaded at the context's first launch, as under lazy loading.
-unsafe fn module_of(context: Handle) -> Handle {
+pub unsafe fn module_of(context: Handle) -> Handle {
     let mut modules = MODULES.lock().unwrap();
     *modules.entry(context).or_insert_with(|| {
         let cubin = *CUBIN.lock().unwrap();

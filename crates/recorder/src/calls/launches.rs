@@ -20,6 +20,7 @@ pub(super) fn unload(_: &Invocation) -> Option<Action> {
 #[inline]
 unsafe fn enqueue(
     launch: &Launch,
+    function: &mut CUfunction,
     call: &Invocation,
     stream: CUstream,
     attributes: &[CUlaunchAttribute],
@@ -28,7 +29,8 @@ unsafe fn enqueue(
     if let Some(observer) = observer::get() {
         std::hint::cold_path();
         // SAFETY: the caller's promise.
-        unsafe { observer.before_kernel(call.context, stream, launch) };
+        let chosen = unsafe { observer.before_kernel(call.context, stream, launch, attributes) };
+        *function = chosen;
     }
     let Some(stream) = id_for_work(stream) else {
         return Some(Action::Unmodelled);
@@ -140,15 +142,15 @@ impl Overlaps {
 
 decoders! {
     fn launch(call, p: cuLaunchKernel_params) {
-        enqueue(&kernels::launch!(p, p.f, p.kernelParams, p.extra), call, p.hStream, &[])
+        enqueue(&kernels::launch!(p, p.f, p.kernelParams, p.extra), &mut p.f, call, p.hStream, &[])
     }
 
     fn launch_cooperative(call, p: cuLaunchCooperativeKernel_params) {
-        enqueue(&kernels::launch!(p, p.f, p.kernelParams, std::ptr::null_mut()), call, p.hStream, &[])
+        enqueue(&kernels::launch!(p, p.f, p.kernelParams, std::ptr::null_mut()), &mut p.f, call, p.hStream, &[])
     }
 
     fn launch_with_attributes(call, p: cuLaunchKernelEx_params) {
         let config = p.config.as_ref()?;
-        enqueue(&kernels::launch!(config, p.f, p.kernelParams, p.extra), call, config.hStream, c_array(config.attrs, config.numAttrs as usize))
+        enqueue(&kernels::launch!(config, p.f, p.kernelParams, p.extra), &mut p.f, call, config.hStream, c_array(config.attrs, config.numAttrs as usize))
     }
 }

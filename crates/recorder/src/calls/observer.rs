@@ -2,7 +2,7 @@
 
 use crate::cuda::handles::StreamHandle;
 use crate::cuda::kernels::Launch;
-use cupti_sys::{CUcontext, CUgraphExec};
+use cupti_sys::{CUcontext, CUfunction, CUgraphExec, CUlaunchAttribute};
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
@@ -31,9 +31,17 @@ pub trait Observer: Sync {
     /// The launch's pointers are live.
     unsafe fn plan(&self, node: &Launch) -> Plan;
 
+    /// Gives the function to launch, which may be a copy of the program's.
+    ///
     /// # Safety
     /// The launch's pointers are live.
-    unsafe fn before_kernel(&self, context: CUcontext, stream: StreamHandle, launch: &Launch);
+    unsafe fn before_kernel(
+        &self,
+        context: CUcontext,
+        stream: StreamHandle,
+        launch: &Launch,
+        attributes: &[CUlaunchAttribute],
+    ) -> CUfunction;
 
     /// `kernels` are in the order in which their nodes were made; `nodes` counts every kind.
     fn before_graph(

@@ -1,27 +1,32 @@
 //! Follows a launch: slots are reserved when its call begins, handed to its kernels as the driver
 //! starts them, and collected when the call returns.
 
+use super::fast::{self, Choice};
 use super::footprint::Footprint;
 use super::library::{as_own_work, library};
 use super::machine_code::{ConstantRead, Facts};
 use super::patches;
 use super::plans::{self, Planned, Seen};
+use super::watch;
 use super::workspace::{Ticket, Workspace};
 use crate::calls::graphs::executables;
 use crate::config::config;
 use crate::cuda::captures;
 use crate::cuda::handles::StreamHandle;
+use crate::cuda::kernels::Launch;
 use crate::driver::ask;
 use crate::ffi::c_text;
 use crate::per_thread::per_thread;
 use crate::{clock, guard, journal, phase, window};
-use cupti_sys::{CUcontext, CUgraphExec, CUgraphNode, CUmodule, call};
+use cupti_sys::{
+    CUcontext, CUfunction, CUgraphExec, CUgraphNode, CUlaunchAttribute, CUmodule, call,
+};
 use rustc_hash::FxHashMap;
 use sanitizer_sys::Sanitizer_LaunchData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
-use streamscope_format::{Access, Mode, NoticeKind, Precision, Region};
+use streamscope_format::{Access, Mode, NoticeKind, Precision, Record, Region};
 use streamscope_kernels::footprint::SLOTS;
 
 /// The grid ids of a graph's nodes are not consecutive, so its launch takes slots to spare.
@@ -53,6 +58,8 @@ struct Started {
 }
 
 per_thread! { fn with_pending: Option<Pending> = None; }
+// The footprint of the launch that this thread is in, if that runs unpatched.
+per_thread! { fn with_reused: Option<Vec<Access>> = None; }
 
 /// None for a context in which the workspace could not be made.
 pub(super) fn workspaces() -> MutexGuard<'static, FxHashMap<usize, Option<Arc<Workspace>>>> {
@@ -78,21 +85,66 @@ fn workspace_of(context: CUcontext) -> Option<Arc<Workspace>> {
     })
 }
 
-/// A graph's kernels come in the order in which their nodes were made.
-pub fn prepare(
+/// Gives the function to launch.
+///
+/// # Safety
+/// The launch's pointers are live.
+pub unsafe fn prepare_kernel(
+    context: CUcontext,
+    stream: StreamHandle,
+    launch: &Launch,
+    attributes: &[CUlaunchAttribute],
+) -> CUfunction {
+    // SAFETY: the caller's promise.
+    let mut kernel = unsafe { plans::plan(launch) };
+    let learner = (config().reuses_footprints).then(|| fast::learner_of(context, launch));
+    kernel.is_wanted = is_measuring(stream) && kernel.is_wanted && is_in_launch_range();
+    let mut reused = None;
+    if let Some(learner) = learner.flatten().filter(|_| kernel.is_wanted) {
+        // SAFETY: the caller's promise.
+        match unsafe {
+            fast::choose(
+                &learner,
+                context,
+                stream,
+                launch,
+                attributes,
+                &kernel.tensors,
+            )
+        } {
+            Choice::Measure(lesson) => kernel.lesson = lesson,
+            Choice::Reuse(twin, accesses) => {
+                (kernel.is_wanted, reused) = (false, Some((twin, accesses)))
+            }
+        }
+    }
+    let (twin, accesses) = reused.unzip();
+    with_reused(|current| *current = accesses);
+    prepare(context, stream, vec![kernel], None);
+    twin.unwrap_or(launch.function)
+}
+
+/// Its kernels come in the order in which their nodes were made.
+pub fn prepare_graph(
     context: CUcontext,
     stream: StreamHandle,
     mut planned: Vec<Planned>,
-    graph: Option<Graph>,
+    graph: Graph,
 ) {
+    let is_measuring = is_measuring(stream);
+    for kernel in &mut planned {
+        kernel.is_wanted = is_measuring && kernel.is_wanted && is_in_launch_range();
+    }
+    prepare(context, stream, planned, Some(graph));
+}
+
+fn is_measuring(stream: StreamHandle) -> bool {
+    // Once the process is ending, nobody reads the ring, and a full one would hold the stream.
+    !phase::is_ending() && window::is_open() && !captures::is_capturing(stream)
+}
+
+fn prepare(context: CUcontext, stream: StreamHandle, planned: Vec<Planned>, graph: Option<Graph>) {
     let reserve = || {
-        // Once the process is ending, nobody reads the ring, and a full one would hold the stream.
-        if phase::is_ending() || !window::is_open() || captures::is_capturing(stream) {
-            return None;
-        }
-        planned
-            .iter_mut()
-            .for_each(|kernel| kernel.is_wanted = kernel.is_wanted && is_in_launch_range());
         let workspace = planned
             .iter()
             .any(|kernel| kernel.is_wanted)
@@ -129,6 +181,7 @@ fn is_in_launch_range() -> bool {
 /// # Safety
 /// `launch` is the Sanitizer API's, for a kernel that the driver is about to start.
 pub unsafe fn on_kernel(launch: &Sanitizer_LaunchData, clone: CUgraphNode) {
+    fast::twins::give_up();
     // SAFETY: the caller's promise.
     let name = unsafe { c_text(launch.functionName) };
     let Some(facts) = patches::facts_of(launch.module, &name) else {
@@ -170,7 +223,19 @@ pub unsafe fn on_kernel(launch: &Sanitizer_LaunchData, clone: CUgraphNode) {
 }
 
 /// The launch call has returned.
-pub fn finish(correlation: i64) {
+pub fn finish(correlation: i64, has_succeeded: bool) {
+    if let Some(accesses) =
+        with_reused(Option::take).filter(|_| has_succeeded && window::wants_span(correlation))
+    {
+        watch::kernel_used(&accesses);
+        journal::emit(Record::Footprint(streamscope_format::Footprint {
+            node: 0,
+            correlation,
+            accesses,
+            is_system_scoped: false,
+            is_reused: true,
+        }));
+    }
     let Some(Pending {
         workspace,
         stream,
@@ -215,6 +280,7 @@ pub fn finish(correlation: i64) {
             node,
             tensors,
             textures,
+            lesson,
             ..
         }) = plan
         else {
@@ -238,6 +304,7 @@ pub fn finish(correlation: i64) {
             grid_id: graph.map(|_| grid_id),
             launched_ns: began_ns,
             footprint,
+            lesson,
         };
         workspace.assign(slots.start + place_of(grid_id), ticket);
     }

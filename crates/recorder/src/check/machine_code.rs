@@ -103,7 +103,7 @@ impl ModuleFacts {
 }
 
 /// The number in `sm_90`, which the two known versions of the file's header keep in different bytes of its flags.
-fn architecture_of(cubin: &[u8]) -> Option<u32> {
+pub fn architecture_of(cubin: &[u8]) -> Option<u32> {
     const ABI_VERSION_AT: usize = 8;
     const FLAGS_AT: usize = 48;
     let position = match cubin.get(ABI_VERSION_AT)? {

@@ -2,6 +2,7 @@
 //! and the CPU touch from a patch in each kernel and from a watch on pinned memory.
 
 mod exit_handlers;
+mod fast;
 mod footprint;
 mod launches;
 mod library;
@@ -18,6 +19,7 @@ mod workspace;
 
 use crate::back_end::BackEnd;
 use crate::calls::{self, Callback};
+use crate::config::config;
 use crate::{clock, endings, guard, journal, locks};
 use cupti_sys::{CU_GRAPH_NODE_TYPE_KERNEL, CUcontext, CUgraphNode, call};
 use library::status_text;
@@ -109,6 +111,10 @@ unsafe extern "C" fn on_callback(
 unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
     // This library gives no correlation ids.
     static LAST_CORRELATION: AtomicU32 = AtomicU32::new(0);
+    let is_fast = config().reuses_footprints;
+    if is_fast && data.callbackSite == SANITIZER_API_EXIT {
+        fast::twins::load();
+    }
     // SAFETY: the caller's promise.
     unsafe {
         let Some(callback) = Callback::of(
@@ -143,12 +149,15 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
             if api == Api::Driver
                 && let Some(call) = open()
             {
+                if is_fast {
+                    fast::note_action(&call.action);
+                }
                 watch::before(&call, data.context);
             }
         } else {
             calls::exit(&callback, data.functionReturnValue);
             if let Some(call) = journal::with_log(|log| log.last_returned.take()) {
-                launches::finish(call.correlation);
+                launches::finish(call.correlation, call.result == 0);
                 watch::after(&call);
             }
             if !journal::is_in_call() {
@@ -165,10 +174,15 @@ unsafe fn on_resource(id: u32, data: *const c_void) {
     unsafe {
         match id {
             SANITIZER_CBID_RESOURCE_MODULE_LOADED if !library::is_own_work() => {
-                patches::patch(&*data.cast())
+                patches::patch(&*data.cast());
+                if config().reuses_footprints {
+                    fast::twins::note(&*data.cast());
+                }
             }
             SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING => {
-                patches::forget_module((*data.cast::<Sanitizer_ResourceModuleData>()).module)
+                let module = (*data.cast::<Sanitizer_ResourceModuleData>()).module;
+                patches::forget_module(module);
+                fast::forget_module(module);
             }
             SANITIZER_CBID_RESOURCE_CONTEXT_CREATION_FINISHED => endings::watch_exit(),
             SANITIZER_CBID_RESOURCE_CONTEXT_DESTROY_STARTING => {
@@ -191,6 +205,7 @@ fn context_ends(context: CUcontext) {
         .into_iter()
         .for_each(|workspace| workspace.close());
     patches::forget_context(context);
+    fast::forget_context(context);
     watch::context_ends();
     calls::context_ends(context);
 }

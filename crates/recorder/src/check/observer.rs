@@ -6,7 +6,7 @@ use super::watch;
 use crate::calls::observer::{KernelNode, Observer, Plan};
 use crate::cuda::handles::StreamHandle;
 use crate::cuda::kernels::Launch;
-use cupti_sys::{CUcontext, CUgraphExec};
+use cupti_sys::{CUcontext, CUfunction, CUgraphExec, CUlaunchAttribute};
 use std::sync::Arc;
 
 pub(super) struct Checker;
@@ -30,9 +30,15 @@ impl Observer for Checker {
         Arc::new(unsafe { plans::plan(node) })
     }
 
-    unsafe fn before_kernel(&self, context: CUcontext, stream: StreamHandle, launch: &Launch) {
+    unsafe fn before_kernel(
+        &self,
+        context: CUcontext,
+        stream: StreamHandle,
+        launch: &Launch,
+        attributes: &[CUlaunchAttribute],
+    ) -> CUfunction {
         // SAFETY: the caller's promise.
-        launches::prepare(context, stream, vec![unsafe { plans::plan(launch) }], None);
+        unsafe { launches::prepare_kernel(context, stream, launch, attributes) }
     }
 
     fn before_graph(
@@ -48,11 +54,11 @@ impl Observer for Checker {
             (planned.node, planned.clone) = (kernel.span_key, kernel.clone);
             Some(planned)
         });
-        launches::prepare(
+        launches::prepare_graph(
             context,
             stream,
             planned.collect(),
-            Some(Graph { executable, nodes }),
+            Graph { executable, nodes },
         );
     }
 }

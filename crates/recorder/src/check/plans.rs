@@ -4,6 +4,7 @@
 //! clone's arguments must not be read: they dangle once the program destroys the graph. But grid
 //! ids rise in the order in which the nodes were made.
 
+use super::fast::Lesson;
 use super::tensor_maps::{self, Tensor};
 use super::textures;
 use crate::config::config;
@@ -12,6 +13,7 @@ use crate::cuda::pointers;
 use crate::cuda::zones::Zones;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
+use std::sync::Arc;
 use streamscope_format::Memory;
 
 /// A kernel as its arguments show it.
@@ -26,6 +28,7 @@ pub struct Planned {
     pub(super) is_wanted: bool,
     pub(super) tensors: Vec<Tensor>,
     pub(super) textures: Vec<textures::Candidate>,
+    pub(super) lesson: Option<Arc<Lesson>>,
 }
 
 /// A kernel as the library shows it.

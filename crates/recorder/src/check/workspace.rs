@@ -1,5 +1,6 @@
 //! One context's device memory for the patch, and the ring through which results come back.
 
+use super::fast::Lesson;
 use super::footprint::{DeviceHeap, Footprint};
 use super::slots::Slots;
 use super::{regions, watch};
@@ -9,6 +10,7 @@ use cupti_sys::*;
 use std::ffi::{CStr, c_void};
 use std::ops::{Range, RangeInclusive};
 use std::ptr::null_mut;
+use std::sync::Arc;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -31,6 +33,7 @@ pub struct Ticket {
     pub grid_id: Option<u64>,
     pub launched_ns: i64,
     pub footprint: Footprint,
+    pub lesson: Option<Arc<Lesson>>,
 }
 
 /// One context's slots, table and ring.
@@ -283,6 +286,7 @@ impl Workspace {
             grid_id,
             launched_ns,
             footprint,
+            lesson,
         }: Ticket,
         slot: &Slot,
     ) {
@@ -298,6 +302,9 @@ impl Workspace {
         let mut accesses = footprint.finish(slot, super::patches::sees_tensor_loads());
         guard::lock(&self.heap).soften(slot, &mut accesses);
         watch::kernel_used(&accesses);
+        if let Some(lesson) = lesson.filter(|_| slot.is_system_scoped == 0) {
+            lesson.teach(&accesses);
+        }
         journal::emit(Record::DeviceSpan(DeviceSpan {
             kind: SpanKind::Kernel,
             node,

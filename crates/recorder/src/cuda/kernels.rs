@@ -25,6 +25,7 @@ pub struct Signature {
     pub name: Box<str>,
     /// Those that are large enough to hold a pointer.
     parameters: SmallVec<[Parameter; 8]>,
+    small_parameters: Box<[Parameter]>,
 }
 
 /// A kernel has at most 32,764 bytes of parameters.
@@ -94,13 +95,14 @@ impl Signature {
                     bytes: size.try_into().ok()?,
                 })
             };
+            let (large, small): (Vec<_>, Vec<_>) = (0..)
+                .map_while(parameter)
+                .partition(|parameter| usize::from(parameter.bytes) >= WORD);
             Some(Self {
                 name_id: journal::intern(&name),
                 name: name.into(),
-                parameters: (0..)
-                    .map_while(parameter)
-                    .filter(|parameter| usize::from(parameter.bytes) >= WORD)
-                    .collect(),
+                parameters: large.into(),
+                small_parameters: small.into(),
             })
         }
     }
@@ -159,8 +161,29 @@ impl Launch {
     pub unsafe fn for_each_argument(
         &self,
         signature: &Signature,
+        visit: impl FnMut(usize, usize, &[u8]),
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe { self.visit(&signature.parameters, visit) }
+    }
+
+    /// The same for arguments of any size.
+    ///
+    /// # Safety
+    /// As for [`Self::for_each_argument`].
+    pub unsafe fn for_all_arguments(
+        &self,
+        signature: &Signature,
         mut visit: impl FnMut(usize, usize, &[u8]),
     ) {
+        for parameters in [&signature.parameters[..], &signature.small_parameters] {
+            // SAFETY: the caller's promise.
+            unsafe { self.visit(parameters, &mut visit) }
+        }
+    }
+
+    #[inline]
+    unsafe fn visit(&self, parameters: &[Parameter], mut visit: impl FnMut(usize, usize, &[u8])) {
         // SAFETY: the driver reads just these bytes.
         unsafe {
             let packed = self.packed_arguments();
@@ -168,7 +191,7 @@ impl Launch {
                 index,
                 offset,
                 bytes,
-            } in &signature.parameters
+            } in parameters
             {
                 let [index, offset, length] = [index, offset, bytes].map(usize::from);
                 let bytes = if self.values.is_null() {

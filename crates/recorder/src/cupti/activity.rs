@@ -44,7 +44,7 @@ pub unsafe fn prepare(cupti: &Cupti) -> Result<(), CUptiResult> {
             cupti,
             cuptiActivityRegisterCallbacks(Some(on_buffer_wanted), Some(on_buffer_done))
         )?;
-        // It takes the place of the nodes' records (rule C4), and stays on: with CUPTI 13.0, a graph
+        // It takes the place of the nodes' records, and stays on: with CUPTI 13.0, a graph
         // that was instantiated without it crashes the program when it is launched with it.
         if config().times_whole_graphs {
             journal::define(Record::TimesWholeGraphs);
