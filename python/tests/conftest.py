@@ -1,12 +1,17 @@
 """These tests use the installed wheel, on the mock driver that MOCK_DRIVER names."""
 
+import io
 import os
 import shutil
 from pathlib import Path
 
+import pandas
 import pytest
 
 pytest_plugins = ["pytester"]
+
+# pytester forgets the modules that a test imports, and those behind this cannot be imported twice.
+pandas.read_parquet(io.BytesIO(pandas.DataFrame().to_parquet()))
 
 
 @pytest.fixture(scope="session")

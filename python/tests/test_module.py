@@ -46,15 +46,15 @@ def test_marks_do_nothing_in_a_program_that_is_not_recorded(project, injected):
 def test_ranges_steps_and_marks_reach_the_trace(project):
     trace = record(project, PROGRAM)
     assert range_counts(trace) == {"before CUDA": 1, "décor\0ated": 4, "step": 3, "late": 1}
-    report = streamscope.report(trace)
-    assert (report["steps"]["source"], report["steps"]["count"], report.findings) == ("range", 3, [])
+    report = streamscope.report(trace, step="0..2")
+    assert (report["steps"]["source"], report["steps"]["count"], report.findings) == ("range", 2, [])
     assert "pass `--capture-range cudaProfilerApi`" in str(report)
-    assert streamscope.report([trace], step="1..", all=True)["steps"]["count"] == 2
+    assert streamscope.report([trace], step=1, all=True)["steps"]["first"] == 1
 
 
 def test_a_call_in_each_turn_makes_steps(project):
     trace = record(project, PROGRAM.replace("streamscope.steps(range(3)):", "range(4):\n        streamscope.step()"))
-    steps = streamscope.report(trace)["steps"]
+    steps = streamscope.report(trace, step="0..")["steps"]
     assert (steps["source"], steps["count"]) == ("range", 3)
 
 
