@@ -14,8 +14,8 @@ use serde_json::json;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use streamscope_analysis::analyse;
 use streamscope_analysis::hazards::Severity;
+use streamscope_analysis::{analyse, collectives, time_host_copies};
 use streamscope_format::{BackEnd, Record};
 use streamscope_trace::load::{Recording, Storage};
 use streamscope_trace::{GapCause, NoticeKind, Trace};
@@ -101,12 +101,14 @@ fn answer(document: serde_json::Value) -> io::Result<()> {
 
 impl Referee<'_> {
     fn load_the_rest(&mut self) -> anyhow::Result<Trace> {
-        let trace = self
+        let mut trace = self
             .recording
             .load(std::slice::from_ref(&(self.from_ns..i64::MAX)))?;
         let earlier_ns =
             std::mem::replace(&mut self.zero_unix_ns, trace.run.unix_ns) - trace.run.unix_ns;
         if earlier_ns == 0 || self.from_ns == 0 {
+            time_host_copies(&mut trace);
+            collectives::complete(&mut trace);
             return Ok(trace);
         }
         self.from_ns += earlier_ns;
