@@ -23,7 +23,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
     let began = Instant::now();
-    let recording = Recording::open(files, &|_| {})?;
+    let mut recording = Recording::open(files, &|_| {})?;
+    parts::line_up(&mut recording, Memory::default())?;
     let whole = recording.view(recording.times(), PIXELS)?.trace;
     let (rows, shown) = (recording.rows(), whole.calls.len() + whole.ops.len());
     report(&format!("{rows} rows outlined in {shown}"), began)?;

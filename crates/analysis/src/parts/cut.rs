@@ -50,7 +50,7 @@ pub fn choose(
     let mut margin_rows = 8;
     loop {
         let [windows, own] = [&window, &own].map(std::slice::from_ref);
-        let mut trace = sums::load(recording, windows, own)?;
+        let mut trace = sums::load_as_timed(recording, windows, own)?;
         if window == ALWAYS || margin_rows > 4 * plan.most_rows || has_only(&trace, &wanted) {
             let excerpt = trace.excerpt.get_or_insert_default();
             excerpt.steps = steps.iter().map(|run| run.to_known()).collect();

@@ -16,6 +16,7 @@ mod time_totals;
 
 pub use plan::Memory;
 
+use crate::collectives::{self, Collectives};
 use crate::hazards::Limit;
 use crate::idle::Question;
 use crate::steps::Focus;
@@ -111,6 +112,47 @@ pub fn digest(
         ..whole_run(&all, &analysis)
     });
     Ok((with_counters(trace), analysis))
+}
+
+/// Gives a recording the ranks and clocks that its first collectives tell of. Only from the start
+/// of a run can those be matched by counting, whatever the clocks say.
+pub fn line_up(recording: &mut Recording, memory: Memory) -> Result<(), LoadError> {
+    const FIRST_SHARE: u64 = 16;
+    const ENOUGH_COLLECTIVES: usize = 8;
+    if !recording.lacks_ranks_or_clocks() {
+        return Ok(());
+    }
+    let plan = Plan::new(recording, memory);
+    let mut rows = (plan.part_rows / FIRST_SHARE).max(1);
+    let mut trace = loop {
+        let start = plan.widen(&(0..0), [0, rows]);
+        let trace = recording.load(std::slice::from_ref(&start))?;
+        let has_enough = Collectives::of(&trace).meetings.len() >= ENOUGH_COLLECTIVES;
+        if has_enough || start == ALWAYS || rows >= plan.part_rows {
+            break trace;
+        }
+        rows *= 4;
+    };
+    collectives::complete(&mut trace);
+    recording.adopt(&trace);
+    Ok(())
+}
+
+/// Calls `visit` with each part's number, its trace and its analysis without the pace. The parts
+/// come side by side and in no order, and their own times tile the run.
+pub fn for_each<E: From<LoadError> + Send>(
+    recording: &Recording,
+    memory: Memory,
+    progress: &(dyn Fn(f64) + Sync),
+    visit: impl Fn(usize, &Trace, &Analysis) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let plan = Plan::new(recording, memory);
+    let visited = plan.map(&ALWAYS, progress, |number, part| {
+        let [window, own] = [&part.window, &part.own].map(std::slice::from_ref);
+        let trace = with_counters(sums::load_as_timed(recording, window, own)?);
+        visit(number, &trace, &crate::analyse_for_timeline(&trace))
+    });
+    visited.map(drop)
 }
 
 /// All that ran in `period`, with enough before and after it to explain that.
@@ -222,10 +264,7 @@ fn typical_and_end(plan: &Plan, steady: &[RunSteps]) -> (Vec<KnownSteps>, Choice
             plan.widen(&(i64::MAX..i64::MAX), [lead_in_rows, 0]),
         ]),
     }
-    let windows = own
-        .iter()
-        .map(|own| plan.widen(own, [lead_in_rows / 2; 2]))
-        .collect();
+    let windows = own.iter().map(|own| plan.context(own)).collect();
     (known, Choice { windows, own })
 }
 

@@ -1,6 +1,7 @@
 //! How a recording is divided, so that its parts fit in memory side by side.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use streamscope_trace::ALWAYS;
 use streamscope_trace::load::Recording;
 
@@ -16,6 +17,7 @@ const PART_ROWS_PER_PROCESS: u64 = 32_000;
 /// A part is loaded with this fraction of itself before it, and with less after it.
 const LEAD_IN: u64 = 16;
 const LEAD_OUT: u64 = 64;
+const LONGEST_LEAD_IN: u64 = 4;
 
 /// How much memory an analysis may take.
 #[derive(Debug, Clone, Copy, Default)]
@@ -66,7 +68,45 @@ impl<'r> Plan<'r> {
         }
     }
 
-    pub fn workers(&self) -> usize {
+    /// Does `work` with each part of `times` and its number, on as many cores as memory allows.
+    pub fn map<T: Send, E: Send>(
+        &self,
+        times: &Range<i64>,
+        progress: &(dyn Fn(f64) + Sync),
+        work: impl Fn(usize, &Part) -> Result<T, E> + Sync,
+    ) -> Result<Vec<T>, E> {
+        let parts = self.parts(times);
+        let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let take_parts = || {
+            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let results = numbers
+                .take_while(|&number| number < parts.len())
+                .map(|number| {
+                    // After a failure the others take no more.
+                    let result = work(number, &parts[number]);
+                    let result =
+                        result.inspect_err(|_| next.store(parts.len(), Ordering::Relaxed))?;
+                    progress(
+                        (done.fetch_add(1, Ordering::Relaxed) + 1) as f64 / parts.len() as f64,
+                    );
+                    Ok((number, result))
+                });
+            results.collect::<Result<Vec<_>, E>>()
+        };
+        let mut all = Vec::new();
+        std::thread::scope(|scope| {
+            let workers = (0..self.workers().min(parts.len())).map(|_| scope.spawn(take_parts));
+            Vec::from_iter(workers).into_iter().try_for_each(|worker| {
+                let results =
+                    (worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                results.map(|results| all.extend(results))
+            })
+        })?;
+        all.sort_by_key(|&(number, _)| number);
+        Ok(all.into_iter().map(|(_, result)| result).collect())
+    }
+
+    fn workers(&self) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         cores.min((self.most_rows / self.part_rows) as usize)
     }
@@ -93,8 +133,21 @@ impl<'r> Plan<'r> {
         start_ns..end_ns
     }
 
+    /// What is loaded to judge `times`. Work that was queued before it may run in it.
+    pub fn context(&self, times: &Range<i64>) -> Range<i64> {
+        let usual = self.widen(times, [self.lead_in_rows(), self.part_rows / LEAD_OUT]);
+        let earliest_ns = self
+            .widen(times, [self.part_rows / LONGEST_LEAD_IN, 0])
+            .start;
+        let queued = self
+            .recording
+            .windows_for(times.start..times.start.saturating_add(1));
+        let queued_ns = (queued.iter().map(|window| window.start)).find(|&ns| ns >= earliest_ns);
+        usual.start.min(queued_ns.unwrap_or(earliest_ns))..usual.end
+    }
+
     /// They are of equal size, and own all of `times` between them.
-    pub fn parts(&self, times: &Range<i64>) -> Vec<Part> {
+    fn parts(&self, times: &Range<i64>) -> Vec<Part> {
         if self.fits {
             let (own, window) = (times.clone(), ALWAYS);
             return vec![Part { own, window }];
@@ -111,7 +164,7 @@ impl<'r> Plan<'r> {
         edges_ns.dedup();
         let part = |edges_ns: &[i64]| {
             let own = edges_ns[0]..edges_ns[1];
-            let window = self.widen(&own, [self.lead_in_rows(), self.part_rows / LEAD_OUT]);
+            let window = self.context(&own);
             Part { own, window }
         };
         edges_ns.windows(2).map(part).collect()

@@ -10,7 +10,6 @@ use crate::steps::{self, Focus, Steps};
 use crate::waits::Category;
 use crate::{Analysis, analyse_with, time_host_copies};
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use streamscope_trace::load::{LoadError, Recording};
 use streamscope_trace::{ALWAYS, KnownSteps, StackId, Trace};
 
@@ -45,7 +44,7 @@ pub struct PathSums {
 }
 
 /// The windows as a trace, of which `own` counts.
-pub fn load(
+pub fn load_as_timed(
     recording: &Recording,
     windows: &[Range<i64>],
     own: &[Range<i64>],
@@ -61,6 +60,23 @@ pub fn load(
     Ok(trace)
 }
 
+/// Like [`load_as_timed`], and corrected for how the clocks of hosts have wandered since the start.
+pub fn load(
+    recording: &Recording,
+    windows: &[Range<i64>],
+    own: &[Range<i64>],
+) -> Result<Trace, LoadError> {
+    let mut trace = load_as_timed(recording, windows, own)?;
+    if trace.hosts.len() > 1 {
+        crate::collectives::complete(&mut trace);
+        for (id, host) in trace.hosts.iter_mut_enumerated() {
+            (host.alignment.iter_mut())
+                .for_each(|aligned| aligned.shift_ns += recording.shift_ns(id));
+        }
+    }
+    Ok(trace)
+}
+
 /// Analyses the parts of `times` side by side. `progress` hears the share done.
 pub fn of_parts(
     plan: &Plan,
@@ -68,29 +84,14 @@ pub fn of_parts(
     focus: &Focus,
     progress: &(dyn Fn(f64) + Sync),
 ) -> Result<Vec<PartSums>, LoadError> {
-    let parts = plan.parts(times);
-    let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let work = || {
-        let mine = std::iter::from_fn(|| parts.get(next.fetch_add(1, Ordering::Relaxed)));
-        let sums = mine.map(|part| {
-            let [window, own] = [&part.window, &part.own].map(std::slice::from_ref);
-            let sums = PartSums::of(&load(plan.recording, window, own)?, part.clone(), focus);
-            progress((done.fetch_add(1, Ordering::Relaxed) + 1) as f64 / parts.len() as f64);
-            Ok(sums)
-        });
-        sums.collect::<Result<Vec<_>, LoadError>>()
-    };
-    let mut all = Vec::new();
-    std::thread::scope(|scope| {
-        let workers =
-            Vec::from_iter((0..plan.workers().min(parts.len())).map(|_| scope.spawn(work)));
-        workers.into_iter().try_for_each(|worker| {
-            let sums = (worker.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            sums.map(|sums| all.extend(sums))
-        })
-    })?;
-    all.sort_by_key(|sums| sums.part.own.start);
-    Ok(all)
+    plan.map(times, progress, |_, part| {
+        let [window, own] = [&part.window, &part.own].map(std::slice::from_ref);
+        Ok(PartSums::of(
+            &load(plan.recording, window, own)?,
+            part.clone(),
+            focus,
+        ))
+    })
 }
 
 impl PartSums {

@@ -50,6 +50,21 @@ fn at_starts(slices: &[&Slice]) -> Cuts {
     }
 }
 
+/// The series with the fewest slices. The parts of a run must all choose the same thread, though
+/// each may begin or end inside a step of one thread and not of another.
+fn outermost<'s, 't: 's>(
+    trace: &Trace,
+    series: impl Iterator<Item = &'s (String, Vec<&'t Slice>)>,
+) -> Option<&'s [&'t Slice]> {
+    let series = Vec::from_iter(series.map(|(_, slices)| &slices[..]));
+    let fewest = series.iter().map(|slices| slices.len()).min()?;
+    let slack = trace.excerpt.as_ref().map_or(0, |_| 2 + fewest / 16);
+    let alike = series
+        .into_iter()
+        .filter(|slices| slices.len() <= fewest + slack);
+    alike.min_by_key(|slices| ((slack > 0).then_some(slices[0].thread), slices.len()))
+}
+
 pub(super) fn named(trace: &Trace, rows: &Rows, name: &str) -> Option<Cuts> {
     let slices = rows.slices.iter().map(|&id| &trace.slices[id]);
     let mut slices: Vec<_> = slices.filter(|s| trace.name(s.name) == name).collect();
@@ -78,8 +93,7 @@ pub(super) fn find(trace: &Trace, rows: &Rows) -> Option<Cuts> {
             && (slices.len() > 1 || stem.starts_with("profilerstep"))
             && (holds_work(slices) || are_marks(slices))
     });
-    let outermost = |(_, slices): &&(String, Vec<&Slice>)| slices.len();
-    if let Some((_, slices)) = called_steps.min_by_key(outermost) {
+    if let Some(slices) = outermost(trace, called_steps) {
         return Some(at_starts(slices));
     }
     let optimizers = series(trace, rows, SliceKind::OptimizerStep).into_iter();
@@ -95,5 +109,5 @@ pub(super) fn find(trace: &Trace, rows: &Rows) -> Option<Cuts> {
     let repeating = ranges.iter().filter(|(_, slices)| {
         slices.len() >= FEWEST_REPEATS && slices[0].domain.is_none() && holds_work(slices)
     });
-    (repeating.min_by_key(outermost)).map(|(_, slices)| at_starts(slices))
+    outermost(trace, repeating).map(at_starts)
 }

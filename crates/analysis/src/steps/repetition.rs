@@ -160,7 +160,13 @@ pub(super) fn find(trace: &Trace, rows: &Rows) -> Option<Cuts> {
     let mut calls = own
         .map(|event| &trace.calls[trace.outermost(event.call)])
         .peekable();
-    let thread = calls.peek()?.thread;
+    let thread = match trace.excerpt {
+        None => calls.peek()?.thread,
+        Some(_) => {
+            let own = events(trace, rows).filter(|event| event.key == anchor.key);
+            own.map(|event| trace.calls[event.call].thread).min()?
+        }
+    };
     let cut = |call: &Call| match anchor.work {
         0 => call.end_ns,
         _ => call.start_ns,

@@ -3,7 +3,7 @@
 use super::{Input, cannot_read, distinct};
 use anyhow::{Context, anyhow};
 use std::path::PathBuf;
-use streamscope_analysis::parts::Memory;
+use streamscope_analysis::parts::{self, Memory};
 use streamscope_trace::load::{Recording, Storage};
 
 const MEMORY: &str = "STREAMSCOPE_MEMORY";
@@ -20,6 +20,10 @@ pub fn memory() -> anyhow::Result<Memory> {
 
 /// Of any size. What is gzipped or comes through a pipe is held in memory.
 pub fn recording(paths: &[PathBuf], progress: &dyn Fn(f64)) -> anyhow::Result<Recording> {
+    complete(indexed(paths, progress)?)
+}
+
+fn indexed(paths: &[PathBuf], progress: &dyn Fn(f64)) -> anyhow::Result<Recording> {
     let mut storages = Vec::new();
     for path in distinct(paths) {
         let storage = Input::open(path).and_then(|input| {
@@ -34,14 +38,19 @@ pub fn recording(paths: &[PathBuf], progress: &dyn Fn(f64)) -> anyhow::Result<Re
         });
         storages.push(storage.with_context(|| cannot_read(path))?);
     }
-    let mut recording = Recording::open(storages, progress).with_context(|| match paths {
+    Recording::open(storages, progress).with_context(|| match paths {
         [path] => cannot_read(path),
         _ => format!("cannot merge the {} traces", paths.len()),
-    })?;
-    if !memory()?.holds(recording.rows()) {
+    })
+}
+
+fn complete(mut recording: Recording) -> anyhow::Result<Recording> {
+    let memory = memory()?;
+    if !memory.holds(recording.rows()) {
         recording.save_indexes();
     }
     recording.add_missing_symbols(crate::symbols::find_later);
+    parts::line_up(&mut recording, memory)?;
     Ok(recording)
 }
 
@@ -55,8 +64,9 @@ pub fn open_big(paths: &[PathBuf], progress: &dyn Fn(f64)) -> anyhow::Result<Opt
     let memory = memory()?;
     match distinct(paths).map(plain_bytes).sum::<Option<u64>>() {
         Some(bytes) if !memory.holds(bytes.saturating_mul(MOST_ROWS_PER_BYTE)) => {
-            let recording = recording(paths, progress)?;
-            Ok((!memory.holds(recording.rows())).then_some(recording))
+            let recording = indexed(paths, progress)?;
+            let is_big = !memory.holds(recording.rows());
+            is_big.then(|| complete(recording)).transpose()
         }
         _ => Ok(None),
     }

@@ -93,6 +93,7 @@ impl Thread {
             time_ns,
             arguments,
         });
+        self.now_ns += 100;
     }
 }
 

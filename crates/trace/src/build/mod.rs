@@ -187,6 +187,13 @@ impl Builder {
 
     /// Moves every time in the trace.
     pub fn shift(&mut self, shift_ns: i64) {
+        let known = self
+            .excerpt
+            .iter_mut()
+            .flat_map(|excerpt| &mut excerpt.steps);
+        for time_ns in known.flat_map(|steps| &mut steps.host_ns) {
+            *time_ns = time_ns.saturating_add(shift_ns);
+        }
         self.renumber(&Renumbering {
             shift_ns,
             ..Renumbering::default()

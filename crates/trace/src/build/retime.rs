@@ -46,6 +46,13 @@ impl Trace {
             let process = of_thread(slice.thread);
             both(process, [&mut slice.start_ns, &mut slice.end_ns]);
         }
+        for steps in self
+            .excerpt
+            .iter_mut()
+            .flat_map(|excerpt| &mut excerpt.steps)
+        {
+            (steps.host_ns.iter_mut()).for_each(|time_ns| change(steps.process, time_ns));
+        }
         for gap in &mut self.losses.gaps {
             both(gap.process, [&mut gap.start_ns, &mut gap.end_ns]);
         }

@@ -24,8 +24,9 @@ use super::clock::{self, Clock};
 use super::layout::Layout;
 use super::workers::in_order;
 use super::{LoadError, Loader, Pace, Survey};
-use crate::{Builder, Trace};
+use crate::{Builder, Host, HostId, Table, Trace};
 use file::IndexedFile;
+use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 use std::ops::Range;
 use streamscope_format::Record;
@@ -42,6 +43,7 @@ pub struct Recording {
     files: Vec<IndexedFile>,
     /// For each source, the sums before each of its leaves and after the last.
     profiles: Vec<Vec<Sums>>,
+    adopted: Table<HostId, Host>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,8 +81,11 @@ impl Recording {
             done += file.layout.bytes as u64;
             files.push(file);
         }
-        let profiles = Vec::new();
-        let mut recording = Self { files, profiles };
+        let mut recording = Self {
+            files,
+            profiles: Vec::new(),
+            adopted: Table::new(),
+        };
         recording.line_up();
         Ok(recording)
     }
@@ -91,6 +96,49 @@ impl Recording {
         let has_changed = (self.files.iter_mut()).try_fold(false, |any, f| Ok(f.refresh()? | any));
         self.line_up();
         has_changed
+    }
+
+    /// Takes over the ranks of one of its traces, and by how much that has moved each host's clock.
+    /// Ids and times may change then.
+    pub fn adopt(&mut self, trace: &Trace) {
+        let mut ranks = FxHashMap::default();
+        for process in trace.processes.iter().filter(|p| p.rank.is_some()) {
+            ranks.insert((process.host, process.pid), process.rank);
+        }
+        let shift_ns = |host: &Host| host.alignment.map_or(0, |alignment| alignment.shift_ns);
+        for file in &mut self.files {
+            for (source, clock) in file.layout.sources_mut().zip(&file.clocks) {
+                if let Some(process) = &mut source.process {
+                    let shift_ns = trace.hosts.get(clock.host).map_or(0, shift_ns);
+                    process.unix_ns = process.unix_ns.saturating_add(shift_ns);
+                    process.rank = *ranks
+                        .get(&(clock.host, process.pid))
+                        .unwrap_or(&process.rank);
+                }
+            }
+        }
+        self.adopted = trace.hosts.clone();
+        self.line_up();
+    }
+
+    /// By how much [`Self::adopt`] has moved a host's clock.
+    pub fn shift_ns(&self, host: HostId) -> i64 {
+        let alignment = self.adopted.get(host).and_then(|host| host.alignment);
+        alignment.map_or(0, |alignment| alignment.shift_ns)
+    }
+
+    /// Whether [`Self::adopt`] could tell it anything.
+    pub fn lacks_ranks_or_clocks(&self) -> bool {
+        let recorded = self
+            .files
+            .iter()
+            .flat_map(|file| file.layout.processes.iter().zip(file.clocks()));
+        let all = Vec::from_iter(
+            recorded
+                .map(|(source, clock)| (source.process.as_ref().and_then(|p| p.rank), clock.host)),
+        );
+        all.len() > 1
+            && (all.iter().all(|one| one.0 == all[0].0) || all.iter().any(|one| one.1 != all[0].1))
     }
 
     fn line_up(&mut self) {
@@ -144,9 +192,8 @@ impl Recording {
 
     /// A process without a rank counts as rank 0.
     pub fn has_rank(&self, rank: u32) -> bool {
-        let mut processes = self.sources().filter(|(source, _)| !source.is_sampled);
-        processes
-            .any(|(source, _)| source.process.as_ref().and_then(|p| p.rank).unwrap_or(0) == rank)
+        let mut processes = self.files.iter().flat_map(|file| &file.layout.processes);
+        processes.any(|source| source.process.as_ref().and_then(|p| p.rank).unwrap_or(0) == rank)
     }
 
     /// Asks `resolve` for the symbols and source lines of each file that has none.
