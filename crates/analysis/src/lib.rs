@@ -75,15 +75,21 @@ pub fn analyse(trace: &Trace) -> Analysis {
 
 /// Hazards are always those of the whole run.
 pub fn analyse_with(trace: &Trace, focus: &steps::Focus, questions: &[idle::Question]) -> Analysis {
-    run(trace, focus, Some(questions))
+    run(trace, focus, Some(questions), |_, _, _| {})
 }
 
 /// Without [`Analysis::pace`], which a timeline does not show.
 pub fn analyse_for_timeline(trace: &Trace) -> Analysis {
-    run(trace, &steps::Focus::default(), None)
+    run(trace, &steps::Focus::default(), None, |_, _, _| {})
 }
 
-fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>) -> Analysis {
+/// `also` gets to ask what needs the graph, before that is dropped.
+fn run(
+    trace: &Trace,
+    focus: &steps::Focus,
+    questions: Option<&[idle::Question]>,
+    also: impl FnOnce(&Schedule, &waits::Waits, &[steps::Steps]) + Send,
+) -> Analysis {
     let graph = &order::Graph::of(trace);
     std::thread::scope(|scope| {
         let timed = scope.spawn(|| {
@@ -93,6 +99,7 @@ fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>
             let launchers = Launchers::of(trace);
             let memory = memory::find(trace, focus, &steps);
             let ranks = collectives::Ranks::of(trace, graph.collectives(), &steps);
+            also(&schedule, &waits, &steps);
             let pace = questions.and_then(|asked| {
                 idle::explain(&schedule, &waits, &launchers, &ranks, steps, focus, asked)
             });
@@ -110,7 +117,9 @@ fn run(trace: &Trace, focus: &steps::Focus, questions: Option<&[idle::Question]>
             }
         });
         let hazards = hazards::find(trace, graph);
-        let needless = questions.map(|_| needless::find(trace, &hazards));
+        // What a sync is needed for may lie outside an excerpt.
+        let needless = (questions.filter(|_| trace.excerpt.is_none()))
+            .map(|_| needless::find(trace, &hazards));
         let timed = (timed.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         Analysis {
             hazards,

@@ -213,6 +213,38 @@ fn largest(predictor: &Predictor, name_of: impl Fn(OpId) -> Option<NameId>) -> V
     sums
 }
 
+fn ledgers(
+    schedule: &Schedule,
+    activity: &Activity,
+    devices: &Devices,
+    all_steps: &[Steps],
+) -> Vec<Ledger> {
+    let all = schedule.finishes.trace.devices.iter_enumerated();
+    let ledgers = all.filter_map(|(id, device)| {
+        let own = all_steps.binary_search_by_key(&device.process, |steps| steps.process);
+        let own = own.ok().filter(|_| !devices.ops(id).is_empty())?;
+        Some(ledger::of(
+            schedule,
+            activity,
+            devices,
+            id,
+            &all_steps[own],
+            None,
+        ))
+    });
+    ledgers.collect()
+}
+
+/// What adds up over the parts of a run: the ledgers, and the longest compiling in start-up.
+pub(crate) fn sums(schedule: &Schedule, waits: &Waits, all_steps: &[Steps]) -> (Vec<Ledger>, i64) {
+    let trace = schedule.finishes.trace;
+    let activity = Activity::of(trace, &schedule.observed, waits);
+    let compiling_ns = (all_steps.iter())
+        .map(|steps| activity.inside(steps.thread, Idle::Compilation, i64::MIN..steps.host_ns[0]));
+    let ledgers = ledgers(schedule, &activity, &Devices::of(trace), all_steps);
+    (ledgers, compiling_ns.max().unwrap_or(0))
+}
+
 pub(crate) fn explain(
     schedule: &Schedule,
     waits: &Waits,
@@ -228,20 +260,7 @@ pub(crate) fn explain(
     }
     let activity = Activity::of(trace, &schedule.observed, waits);
     let devices = Devices::of(trace);
-    let mut ledgers = Vec::new();
-    for (id, device) in trace.devices.iter_enumerated() {
-        let own = all_steps.binary_search_by_key(&device.process, |steps| steps.process);
-        if let Some(own) = own.ok().filter(|_| !devices.ops(id).is_empty()) {
-            ledgers.push(ledger::of(
-                schedule,
-                &activity,
-                &devices,
-                id,
-                &all_steps[own],
-                None,
-            ));
-        }
-    }
+    let mut ledgers = ledgers(schedule, &activity, &devices, &all_steps);
     let work_ns = |ledger: &Ledger| ledger.sum_ns(|u| matches!(u, Use::Compute | Use::Copies));
     let is_punctual = ranks.is_punctual();
     let busiest = (0..ledgers.len())

@@ -4,11 +4,11 @@ use super::memory_totals::PartMemory;
 use super::plan::{Part, Plan};
 use super::seen::{FindingKey, SeenFinding, SeenStall, StallKey};
 use crate::hazards::{Coverage, Limit};
-use crate::idle::Ledger;
+use crate::idle::{self, Ledger};
 use crate::order::own_ops;
 use crate::steps::{self, Focus, Steps};
 use crate::waits::Category;
-use crate::{Analysis, analyse_with, time_host_copies};
+use crate::{Analysis, time_host_copies};
 use std::ops::Range;
 use streamscope_trace::load::{LoadError, Recording};
 use streamscope_trace::{ALWAYS, KnownSteps, StackId, Trace};
@@ -101,18 +101,24 @@ impl PartSums {
             period: None,
             ..focus.clone()
         };
+        let (mut steps, mut of_idle) = (Vec::new(), Default::default());
         let Analysis {
             hazards,
             waits,
-            pace,
             memory,
             ..
-        } = analyse_with(trace, &focus, &[]);
-        let with_warm_up = Focus {
-            period: Some(ALWAYS),
-            ..focus
-        };
-        let steps = steps::find(trace, &with_warm_up).into_iter();
+        } = crate::run(trace, &focus, None, |schedule, waits, found| {
+            (steps, of_idle) = (found.to_vec(), idle::sums(schedule, waits, found));
+        });
+        let (ledgers, start_up_compilation_ns) = of_idle;
+        if trace.own_times().start <= 0 {
+            let with_warm_up = Focus {
+                period: Some(ALWAYS),
+                ..focus
+            };
+            steps = steps::find(trace, &with_warm_up);
+        }
+        let steps = steps.into_iter();
         let named = |&(name, ns): &(_, i64)| (trace.name(name).to_owned(), ns);
         let path = waits.critical_path;
         let (findings, stalls) = (hazards.findings.iter(), waits.stalls.iter());
@@ -125,8 +131,8 @@ impl PartSums {
             opaque_ops: Vec::new(),
             coverage: hazards.coverage,
             steps: steps.map(|steps| (steps.to_known(trace), steps)).collect(),
-            start_up_compilation_ns: pace.as_ref().map_or(0, |pace| pace.start_up_compilation_ns),
-            ledgers: pace.map(|pace| pace.ledgers).unwrap_or_default(),
+            start_up_compilation_ns,
+            ledgers,
             path: PathSums {
                 works: path.works.iter().map(named).collect(),
                 calls: path.calls.iter().map(named).collect(),

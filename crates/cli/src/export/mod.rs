@@ -1,5 +1,6 @@
 //! The `export` command.
 
+mod big;
 mod cut;
 mod output;
 
@@ -146,6 +147,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             period,
         };
         return cut::write(&args.files, &focus, output).map(|()| ExitCode::SUCCESS);
+    }
+    if big::is_enough_for(format, args)
+        && let Some(recording) =
+            crate::input::with_bar("indexing", |bar| crate::input::open_big(&args.files, bar))?
+    {
+        return big::write(&recording, format, args, output).map(|()| ExitCode::SUCCESS);
     }
     let trace = crate::input::open_around(&args.files, period)?;
     let selection = Selection {

@@ -1,14 +1,18 @@
 //! Parquet tables in Hive's layout: `calls/rank=3/part-0.parquet`.
 
 mod collectives;
+mod parts;
 mod tables;
 mod tracks;
 mod writer;
+
+pub use parts::export_in_parts;
 
 use crate::Source;
 use std::io;
 use std::path::Path;
 use streamscope_report::Words;
+use streamscope_trace::Trace;
 
 const TABLES: [&str; 9] = [
     "calls",
@@ -24,6 +28,16 @@ const TABLES: [&str; 9] = [
 
 /// Writes every table into `folder`, which must be empty.
 pub fn export(source: Source, folder: &Path) -> io::Result<()> {
+    write(source, folder, 0, &|_, _, _| true)
+}
+
+/// `adapt` may change a table, and says whether to write it. Files are numbered from `first_file`.
+fn write(
+    source: Source,
+    folder: &Path,
+    first_file: usize,
+    adapt: &dyn for<'a> Fn(&'a Trace, &str, &mut writer::Table<'a>) -> bool,
+) -> io::Result<()> {
     let words = Words::new(source.trace, source.analysis);
     let participants = tables::participants(&words);
     let sample_ends_ns = tracks::sample_ends(source.trace);
@@ -41,10 +55,13 @@ pub fn export(source: Source, folder: &Path) -> io::Result<()> {
     ];
     let all_rows = tables.iter().map(|table| table.rows).sum::<usize>().max(1);
     let mut rows_before = 0;
-    for (name, table) in TABLES.iter().zip(&tables) {
+    for (name, mut table) in TABLES.iter().zip(tables) {
+        if !adapt(source.trace, name, &mut table) {
+            continue;
+        }
         let progress =
             |rows: usize| (source.progress)((rows_before + rows) as f64 / all_rows as f64);
-        writer::write(source, table, &folder.join(name), &progress)?;
+        writer::write(source, &table, &folder.join(name), first_file, &progress)?;
         rows_before += table.rows;
     }
     (source.progress)(1.0);

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 use streamscope_trace::ProcessId;
 
@@ -22,6 +23,8 @@ const GROUP_ROWS: usize = 1 << 17;
 const BATCH_ROWS: usize = 1 << 10;
 
 type Cell<'a, T> = Box<dyn Fn(usize) -> Option<T> + 'a>;
+
+type Integers<'a> = Rc<dyn Fn(usize) -> Option<i64> + 'a>;
 
 /// A table whose cells are worked out as they are written.
 pub struct Table<'a> {
@@ -38,16 +41,42 @@ pub struct Column<'a> {
 }
 
 enum Cells<'a> {
-    Integer(Cell<'a, i64>),
+    Integer(Integers<'a>),
     Real(Cell<'a, f64>),
     Text(Cell<'a, Cow<'a, str>>),
+}
+
+impl<'a> Table<'a> {
+    pub fn integers(&self, name: &str) -> Option<Integers<'a>> {
+        match &self
+            .columns
+            .iter()
+            .find(|column| column.name == name)?
+            .cells
+        {
+            Cells::Integer(cell) => Some(cell.clone()),
+            _ => None,
+        }
+    }
+
+    /// If it has that column.
+    pub fn replace(&mut self, name: &str, cell: impl Fn(usize) -> Option<i64> + 'a) {
+        if let Some(column) = self.columns.iter_mut().find(|column| column.name == name) {
+            *column = integer(column.name, cell);
+        }
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(usize) -> bool + 'a) {
+        let selected = std::mem::replace(&mut self.selected, Box::new(|_| None));
+        self.selected = Box::new(move |row| selected(row).filter(|_| is_kept(row)));
+    }
 }
 
 pub fn integer<'a, T: TryInto<i64>>(
     name: &'static str,
     cell: impl Fn(usize) -> Option<T> + 'a,
 ) -> Column<'a> {
-    let cells = Cells::Integer(Box::new(move |row| cell(row)?.try_into().ok()));
+    let cells = Cells::Integer(Rc::new(move |row| cell(row)?.try_into().ok()));
     Column { name, cells }
 }
 
@@ -76,12 +105,13 @@ pub fn write(
     source: Source,
     table: &Table,
     folder: &Path,
+    first_file: usize,
     progress: &dyn Fn(usize),
 ) -> io::Result<()> {
     let write_part = |rank: u32, part: usize, rows: &[u32], on_group: &mut dyn FnMut(usize)| {
         let folder = folder.join(format!("rank={rank}"));
         fs::create_dir_all(&folder)?;
-        let file = File::create_new(folder.join(format!("part-{part}.parquet")))?;
+        let file = File::create_new(folder.join(format!("part-{}.parquet", first_file + part)))?;
         write_file(table, file, rows, on_group).map_err(|error| match error {
             ParquetError::External(cause) => io::Error::other(cause),
             other => io::Error::other(other),
@@ -161,7 +191,7 @@ fn write_file(
                 .next_column()?
                 .expect("the schema has a field for each column");
             match &column.cells {
-                Cells::Integer(cell) => write_column::<Int64Type>(writer, rows, cell)?,
+                Cells::Integer(cell) => write_column::<Int64Type>(writer, rows, &**cell)?,
                 Cells::Real(cell) => write_column::<DoubleType>(writer, rows, cell)?,
                 Cells::Text(cell) => {
                     let bytes = |row| cell(row).map(|text| ByteArray::from(&*text));

@@ -230,9 +230,7 @@ impl Program {
             return Ok(());
         }
         let recording = Recording::open(vec![Storage::File(self.path)], &|_| {});
-        recording
-            .map_err(io::Error::other)?
-            .append_index(&mut self.file)
+        recording?.append_index(&mut self.file)
     }
 }
 

@@ -54,6 +54,12 @@ pub enum LoadError {
     Unreadable(String),
 }
 
+impl From<LoadError> for std::io::Error {
+    fn from(error: LoadError) -> Self {
+        Self::other(error)
+    }
+}
+
 /// A file whose chunks have been found and checked, and not yet decoded.
 pub struct TraceFile<'a>(Layout<'a>);
 

@@ -4,7 +4,8 @@ use super::batch::Steps;
 use super::clock::Clock;
 use super::process::Resolved;
 use crate::ProcessId;
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
 
 /// A batch that is partly replayed.
 pub struct Cursor {
@@ -23,10 +24,11 @@ struct Waiting {
 /// The batches that still have steps to replay.
 #[derive(Default)]
 pub struct Timeline {
-    /// By the time of the next step. At equal times the later batch goes first, since it may have
-    /// the call around one of the earlier batch.
-    waiting: BTreeMap<(i64, usize), Box<Waiting>>,
-    added: usize,
+    /// In the order added, until they are done.
+    batches: Vec<Option<Box<Waiting>>>,
+    /// Their positions, by the time of the next step. At equal times the later batch goes first,
+    /// since it may have the call around one of the earlier batch.
+    queue: BinaryHeap<(Reverse<i64>, usize)>,
     /// No chunk that is yet to come should have a step before the least of these.
     horizons: BTreeSet<(i64, ProcessId)>,
     horizon_of: Vec<i64>,
@@ -60,9 +62,8 @@ impl Timeline {
             clock,
             cursor,
         };
-        self.added += 1;
-        self.waiting
-            .insert((first_ns, usize::MAX - self.added), waiting.into());
+        self.queue.push((Reverse(first_ns), self.batches.len()));
+        self.batches.push(Some(waiting.into()));
         first_ns >= self.reached_ns
     }
 
@@ -70,20 +71,28 @@ impl Timeline {
     /// it that come before the time that it is given.
     pub fn advance(&mut self, mut replay: impl FnMut(ProcessId, &mut Cursor, i64)) {
         let horizon_ns = self.horizons.first().map_or(i64::MAX, |first| first.0);
-        while let Some(first) = self
-            .waiting
-            .first_entry()
-            .filter(|e| e.key().0 < horizon_ns)
-        {
-            let ((_, order), mut batch) = first.remove_entry();
-            let rival_ns = self.waiting.keys().next().map_or(i64::MAX, |key| key.0);
-            replay(batch.process, &mut batch.cursor, rival_ns.min(horizon_ns));
+        let mut next = self.queue.pop();
+        loop {
+            let Some((_, position)) = next.filter(|first| first.0.0 < horizon_ns) else {
+                return self.queue.extend(next);
+            };
+            let until_ns = self
+                .queue
+                .peek()
+                .map_or(horizon_ns, |rival| rival.0.0.min(horizon_ns));
+            let slot = &mut self.batches[position];
+            let batch = slot.as_mut().expect("it is in the queue");
+            replay(batch.process, &mut batch.cursor, until_ns);
             let (done, rest) = batch.cursor.steps.steps.split_at(batch.cursor.next);
             self.reached_ns = done.last().map_or(0, |step| batch.clock.at(step.time_ns()));
-            if let Some(next) = rest.first() {
-                let next_ns = batch.clock.at(next.time_ns());
-                self.waiting.insert((next_ns, order), batch);
-            }
+            let Some(step) = rest.first() else {
+                (*slot, next) = (None, self.queue.pop());
+                continue;
+            };
+            // Taking the rival's place costs one pass down the heap, and no more.
+            let own = (Reverse(batch.clock.at(step.time_ns())), position);
+            let rival = self.queue.peek_mut().filter(|rival| **rival > own);
+            next = Some(rival.map_or(own, |mut rival| std::mem::replace(&mut *rival, own)));
         }
     }
 }
