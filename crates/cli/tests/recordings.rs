@@ -67,3 +67,32 @@ fn without_a_gpu_the_demo_shows_a_real_recording_and_says_so() {
     }
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
+
+fn report_on(files: &[&str], memory: &str) -> serde_json::Value {
+    let mut report = Command::new(STREAMSCOPE);
+    report.args(["report", "--format", "json"]).args(files);
+    report.env("STREAMSCOPE_MEMORY", memory);
+    let output = report.current_dir(env!("CARGO_MANIFEST_DIR")).output();
+    serde_json::from_slice(&output.unwrap().stdout).unwrap()
+}
+
+/// PyTorch's profiler wrote them for two rounds of `tests/gpu/programs/ranks/every_collective.py`.
+#[test]
+fn every_collective_of_two_profiles_finds_its_partner() {
+    let files = [0, 1].map(|rank| format!("tests/profiles/every_collective.{rank}.json.gz"));
+    let report = report_on(&[&files[0], &files[1]], "1G");
+    let rows = report["collectives"].as_array().unwrap();
+    assert!(rows.iter().all(|row| row["matched"] == 2), "{rows:#?}");
+    for (name, bytes) in [
+        ("AllGather", 16384),
+        ("ReduceScatter", 16384),
+        ("AllToAll", 32768),
+        ("SendRecv", 404),
+    ] {
+        assert!(
+            rows.iter()
+                .any(|row| row["name"] == name && row["bytes"] == bytes),
+            "{name}"
+        );
+    }
+}

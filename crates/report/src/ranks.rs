@@ -346,21 +346,13 @@ impl Report<'_> {
         if (1..size).contains(&seen) {
             lines.push(format!("The trace has {seen} of the job's {size} ranks, so a wait for any other counts as transfer."));
         }
-        let meetings = self.analysis.collectives.meetings.iter();
-        let by_time =
-            meetings.filter(|meeting| meeting.number.is_none() && meeting.met_ns.is_some());
-        let (matched, alone): (Vec<_>, Vec<_>) =
-            by_time.partition(|meeting| meeting.last.is_some());
-        if seen > 1 && matched.len() + alone.len() > 0 {
+        let [matched, alone] = ranks.by_time;
+        if seen > 1 && matched + alone > 0 {
             let mut text = format!(
-                "The trace does not number all collectives: {} were matched across ranks by their times",
-                matched.len()
+                "The trace does not number all collectives: {matched} were matched across ranks by their times"
             );
-            if !alone.is_empty() {
-                text += &format!(
-                    ", and {} had no partner, so their waits count as transfer",
-                    alone.len()
-                );
+            if alone > 0 {
+                text += &format!(", and {alone} had no partner, so their waits count as transfer");
             }
             lines.push(text + ".");
         }

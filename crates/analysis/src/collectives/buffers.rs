@@ -3,11 +3,14 @@
 //! They pass data and flags through memory of their own, ordered by polling that no call shows. That
 //! is left out, and the program's buffers remain, to be judged like any others.
 
-use super::{Collectives, Inside, Kind, Part};
+use super::{Collectives, Inside, Kind, Part, is_nccl_kernel};
 use crate::order::submitted_ns;
+use crate::stats::device_of;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use streamscope_trace::{
-    Access, Allocation, Allocator, Evidence, Mode, OpId, ProcessId, Region, Table, Trace, WorkKind,
+    Access, Allocation, Allocator, Evidence, Mode, OpId, ProcessId, Region, Table, Trace, WorkId,
+    WorkKind,
 };
 
 /// The driver's allocations of one process by address, each with the furthest end so far and with
@@ -67,27 +70,24 @@ fn address_spaces(trace: &Trace) -> Table<ProcessId, AddressSpace> {
 }
 
 pub fn describe(trace: &mut Trace, all: &Collectives) {
-    if !all
-        .by_op
-        .iter()
-        .any(|&(op, _)| trace.ops[op].accesses.is_some())
-    {
+    let works = trace.works.iter();
+    let is_nccl: Table<WorkId, bool> = works.map(|(_, w)| is_nccl_kernel(trace, w)).collect();
+    if !is_nccl.contains(&true) || !trace.any(|capabilities| capabilities.addresses) {
         return;
     }
     let spaces = address_spaces(trace);
     let mut known = FxHashMap::default();
-    for served in all.by_op.chunk_by(|a, b| a.0 == b.0) {
-        let (op, first) = (served[0].0, all.part(served[0].1));
-        let key = (
-            trace.ops[op].accesses,
-            first.member,
-            first.kind,
-            first.bytes,
-            first.peer,
-            served.len(),
-        );
-        trace.ops[op].accesses = *known.entry(key).or_insert_with(|| {
-            let accesses = of_program(trace, all, &spaces[first.process], op);
+    for index in 0..trace.ops.len() {
+        let (id, op) = (OpId::from(index), trace.ops.raw[index]);
+        if !is_nccl[op.work] {
+            continue;
+        }
+        let calls = all
+            .served_by(id)
+            .map(|part| (part.member, part.kind, part.bytes, part.peer));
+        let key = (op.accesses, op.stream, SmallVec::<[_; 1]>::from_iter(calls));
+        trace.ops[id].accesses = *known.entry(key).or_insert_with(|| {
+            let accesses = of_program(trace, all, &spaces[trace.process_of(op.stream)], id);
             (!accesses.is_empty()).then(|| trace.accesses.intern_ref(&accesses[..]))
         });
     }
@@ -95,11 +95,12 @@ pub fn describe(trace: &mut Trace, all: &Collectives) {
 
 fn of_program(trace: &Trace, all: &Collectives, space: &AddressSpace, op: OpId) -> Vec<Access> {
     let parts = Vec::from_iter(all.served_by(op));
+    let device = device_of(trace, trace.ops[op].stream);
     let holder = |access: &Access| space.at(access.region.address, submitted_ns(trace, op));
     // In one process, a kernel may write straight into the buffer of another GPU's rank.
     let is_programs = |access: &&Access| {
         holder(access).is_none_or(|(one, is_own)| {
-            !is_own && (one.device.is_none() || one.device == parts[0].device)
+            !is_own && (one.device.is_none() || one.device == Some(device))
         })
     };
     let accesses = trace.accesses_of(op);
@@ -173,7 +174,7 @@ fn ranges(all: &Collectives, part: &Part, pointers: &[Access]) -> Option<Vec<Acc
 
 /// Which pointer of a group belongs to which call is not known, but they may all be used alike.
 fn pointers(parts: &[&Part], mut pointers: Vec<Access>) -> Vec<Access> {
-    let are_all = |kind: Kind| parts.iter().all(|part| part.kind == kind);
+    let are_all = |kind: Kind| !parts.is_empty() && parts.iter().all(|part| part.kind == kind);
     let mode = match () {
         _ if are_all(Kind::Send) => Mode::Read,
         _ if are_all(Kind::Recv) => Mode::Write,

@@ -4,6 +4,7 @@
 //! rank are paired with those of one rank by their times: the kernels of a collective end together.
 
 use super::{Collectives, Kind, Meeting, Part, Series};
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::ops::Range;
 use streamscope_trace::Trace;
@@ -114,8 +115,10 @@ fn by_time(trace: &Trace, parts: &[Part], is_identified: bool) -> Vec<Place> {
     let leader = ranks.iter().rev().max_by_key(|parts| parts.len());
     let leader = Timeline::of(leader.copied().unwrap_or_default());
     let host = |parts: &[Part]| trace.processes[parts[0].process].host;
-    // Collectives of an unknown communicator may be of several, and some may be missing.
-    let is_unbroken = is_identified && parts[0].series != Series::Unaddressed;
+    // Of a profile that describes nothing, some kernels may have been dropped.
+    let is_described = is_identified || parts.iter().all(|part| part.is_exact);
+    let is_unbroken = is_described && parts[0].series != Series::Unaddressed;
+    let mut offsets_ns = FxHashMap::default();
     let mut places = Vec::with_capacity(parts.len());
     for own in ranks {
         if own[0].member == leader.parts[0].member {
@@ -126,7 +129,8 @@ fn by_time(trace: &Trace, parts: &[Part], is_identified: bool) -> Vec<Place> {
         let agree =
             hosts[0] == hosts[1] || hosts.iter().all(|&h| trace.hosts[h].alignment.is_some());
         let own = Timeline::of(own);
-        let mut partners = own.pair(&leader, if agree { 0 } else { own.offset_ns(&leader) });
+        let vote = || if agree { 0 } else { own.offset_ns(&leader) };
+        let mut partners = own.pair(&leader, *offsets_ns.entry(hosts[0]).or_insert_with(vote));
         if is_unbroken {
             fill(&mut partners, own.parts, leader.parts);
         }
@@ -230,6 +234,13 @@ impl<'p> Timeline<'p> {
     /// What to add to these times so that most parts end with one of the other rank's.
     fn offset_ns(&self, other: &Self) -> i64 {
         let count = self.timed.len();
+        let agrees = |(span, _): &&(Range<i64>, usize)| {
+            let mut near = other.near(other.ended_before(span.end), 1).iter();
+            near.any(|(theirs, _)| (theirs.end - span.end).abs() <= AGREEMENT_NS[0])
+        };
+        if 10 * self.timed.iter().filter(agrees).count() >= 9 * count {
+            return 0;
+        }
         let mut votes = Vec::new();
         for voter in 0..VOTERS.min(count) {
             let index = voter * (count - 1) / (VOTERS.min(count) - 1).max(1);

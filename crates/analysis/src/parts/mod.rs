@@ -96,6 +96,7 @@ pub fn digest(
     let positions = time_totals::apply_stalls(&stalls, &trace, &mut analysis.waits);
     time_totals::apply_path(timed, steady_from_ns, &mut trace, &mut analysis.waits);
     analysis.memory = memory_totals::of(timed, &mut trace);
+    analysis.ranks.total(timed.iter().map(|part| &part.ranks));
     analysis.pace.take_if(|_| steady.is_empty());
     if let Some(pace) = &mut analysis.pace {
         pace.opportunities.retain_mut(|one| {

@@ -27,6 +27,7 @@ pub struct PartSums {
     pub start_up_compilation_ns: i64,
     pub path: PathSums,
     pub memory: PartMemory,
+    pub ranks: crate::collectives::Ranks,
     pub device_busy_ns: i64,
     pub calls: u64,
     pub ops: u64,
@@ -106,6 +107,7 @@ impl PartSums {
             hazards,
             waits,
             memory,
+            ranks,
             ..
         } = crate::run(trace, &focus, None, |schedule, waits, found| {
             (steps, of_idle) = (found.to_vec(), idle::sums(schedule, waits, found));
@@ -139,6 +141,7 @@ impl PartSums {
                 categories: path.categories,
             },
             memory: PartMemory::of(trace, memory),
+            ranks: ranks.only_sums(),
             device_busy_ns: waits.device_busy_ns,
             calls: 0,
             ops: own_ops(trace).len() as u64,

@@ -6,6 +6,7 @@ mod libraries;
 #[allow(dead_code)]
 #[path = "../../../analysis/src/hazards/tests/program.rs"]
 mod program;
+mod ranks;
 mod stalls;
 
 use crate::{FindingWords, Report, Suppressions, Words};

@@ -86,6 +86,48 @@ fn the_calls_of_a_group_share_its_kernel_and_its_wait_counts_once() {
 }
 
 #[test]
+fn one_thread_may_group_the_calls_of_two_gpus_in_either_order() {
+    for sizes in [[8, 8, 64, 64], [8, 64, 8, 64]] {
+        let mut job = Job::new(1);
+        let s = job.rank(0);
+        let first = s.legacy;
+        s.context = s.new_context();
+        let streams = [first, s.stream(streamscope_trace::StreamKind::Legacy)];
+        let id = ("NCCL communicator ID", WORLD);
+        job.range(0, "ncclCommInitAll", &[id, ("No. of devices", 2)], |_| ());
+        job.range(0, "ncclGroupStart", &[], |_| ());
+        for bytes in sizes {
+            job.range(
+                0,
+                "ncclAllReduce",
+                &[id, ("Message size [bytes]", bytes)],
+                |_| (),
+            );
+        }
+        job.range(0, "ncclGroupEnd", &[], |s| {
+            streams.map(|on| s.kernel(on, "ncclDevKernel_AllReduce", &[]))
+        });
+        let all = Collectives::of(&job.finish());
+        let sizes = all
+            .parts
+            .iter()
+            .map(|part| (part.meeting, part.bytes.unwrap()));
+        assert!(sizes.eq([(0, 8), (0, 8), (1, 64), (1, 64)]));
+    }
+}
+
+#[test]
+fn a_jobs_only_communicator_is_counted_without_any_payload() {
+    let mut trace = rounds(&[[1_000, 4_000, 2_000]; 2]);
+    let expected = meetings(&trace);
+    (trace.slices.iter_mut()).for_each(|slice| slice.arguments = None);
+    assert_eq!(
+        (meetings(&trace), expected[1].1),
+        (expected.clone(), Some(2))
+    );
+}
+
+#[test]
 fn a_captured_call_takes_no_later_kernel_and_a_root_that_left_waited_for_nobody() {
     let (mut job, _) = job(2);
     let values = [("NCCL communicator ID", WORLD), ("Message size [bytes]", 8)];

@@ -1,5 +1,7 @@
 //! The sums: what each rank computed, waited and made others wait, and the same for each collective.
 
+mod total;
+
 use super::{Collectives, Kind, Meeting, Part, is_nccl_kernel};
 use crate::stats::{BusyTime, device_of, runs_on_device};
 use crate::steps::{Source, Steps};
@@ -75,6 +77,9 @@ pub struct Ranks {
     /// How many steps the rows are the sums of, and how long those took.
     pub steps: usize,
     pub period_ns: i64,
+    has_steps: bool,
+    /// Of the collectives that have no number: how many were matched by their times, and how many not.
+    pub by_time: [u64; 2],
     /// Each GPU that communicated, by rank.
     pub rows: Vec<Rank>,
     /// The longest in NCCL first.
@@ -168,10 +173,14 @@ impl Ranks {
         };
         let steps =
             (all_steps.iter().filter(is_rank)).min_by_key(|steps| steps.source == Source::Whole);
-        let period = steps.map_or_else(|| 0..trace.end_ns() + 1, Steps::period);
+        let period = steps.map_or_else(
+            || trace.own_times().start.max(0)..trace.own_times().end.min(trace.end_ns() + 1),
+            Steps::period,
+        );
         let mut ranks = Self {
             steps: steps.map_or(1, Steps::count),
             period_ns: period.end - period.start,
+            has_steps: steps.is_some_and(|steps| steps.source != Source::Whole),
             overlapped_ns: vec![0; all.parts.len()],
             ..Self::default()
         };
@@ -191,7 +200,7 @@ impl Ranks {
         }
         (ranks.rows).sort_by_key(|row| (trace.processes[row.process].rank, row.device));
         ranks.add_meetings(trace, all, &period);
-        ranks.straggler = ranks.find_straggler();
+        ranks.conclude();
         ranks
     }
 
@@ -246,8 +255,12 @@ impl Ranks {
                 in_steps: Totals::default(),
                 stack: None,
             });
-            group.stack = trace.ops[example].stack;
-            group.all.add(all, meeting, &self.overlapped_ns);
+            if trace.owns(meeting.met_ns.unwrap_or(parts[0].call.start)) {
+                group.stack = trace.ops[example].stack;
+                group.all.add(all, meeting, &self.overlapped_ns);
+                let is_by_time = meeting.number.is_none() && meeting.met_ns.is_some();
+                self.by_time[usize::from(meeting.last.is_none())] += u64::from(is_by_time);
+            }
             if !(meeting.met_ns).is_some_and(|ns| period.contains(&ns)) {
                 continue;
             }
@@ -266,8 +279,13 @@ impl Ranks {
             }
         }
         self.groups = groups.into_values().collect();
+    }
+
+    fn conclude(&mut self) {
+        self.groups.retain(|group| group.all.count > 0);
         (self.groups)
             .sort_by_key(|g| Reverse((g.in_steps.kernel_ns, g.all.kernel_ns, g.all.count)));
+        self.straggler = self.find_straggler();
     }
 
     fn find_straggler(&self) -> Option<usize> {

@@ -3,11 +3,13 @@
 //! NCCL describes its calls in NVTX ranges, and launches their kernels before the thread's next
 //! call. A kernel that follows no such call is described by PyTorch's profiler, or by its name.
 
+mod group;
+
 use super::vocabulary::{Arguments, Meaning, is_nccl_kernel, kind_of_kernel, meaning};
 use super::{Collectives, Communicator, Kind, Member, Part, Series};
 use crate::order::submitted_ns;
 use crate::stats::device_of;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use streamscope_trace::{
     DeviceId, Evidence, GapCause, NameId, OpId, ProcessId, SliceId, Table, ThreadId, Timing, Trace,
@@ -60,6 +62,10 @@ struct Reader<'t> {
     counts: FxHashMap<(u32, Series), u32>,
     /// A kernel's first argument is its communicator's copy on the device.
     on_device: FxHashMap<(ProcessId, u64), Option<Value>>,
+    /// Stands for the job's only communicator, if NCCL does not name it.
+    sole: Option<Value>,
+    /// How many processes have a rank.
+    ranks: usize,
     processes: Table<ProcessId, Process>,
     batches: Table<ThreadId, Batch>,
 }
@@ -77,6 +83,7 @@ pub fn read(trace: &Trace) -> Collectives {
     let slices = Vec::from_iter(slices.filter_map(|(id, s)| Some((id, meanings[s.name]?))));
 
     let mut reader = Reader::new(trace, &kernels);
+    reader.sole = has_one_unnamed_communicator(trace, &slices).then_some(Value::Null);
     for &(slice, meaning) in &slices {
         if matches!(meaning, Meaning::Creation | Meaning::Destruction) {
             reader.introduce(slice, meaning == Meaning::Creation);
@@ -95,6 +102,27 @@ pub fn read(trace: &Trace) -> Collectives {
     trace.threads.keys().for_each(|thread| reader.flush(thread));
     reader.number();
     reader.all
+}
+
+/// Older versions of NCCL give no ids, nor does a plain export of Nsight Systems. None is needed if
+/// each process makes one communicator before its first call.
+fn has_one_unnamed_communicator(trace: &Trace, slices: &[(SliceId, Meaning)]) -> bool {
+    let (mut created, mut sizes) = (FxHashSet::default(), FxHashSet::default());
+    let are_in_order = slices.iter().all(|&(id, meaning)| {
+        let (process, arguments) = (
+            trace.threads[trace.slices[id].thread].process,
+            Arguments(trace, id),
+        );
+        match meaning {
+            Meaning::Creation => {
+                sizes.extend(arguments.size());
+                arguments.communicator().is_none() && created.insert(process)
+            }
+            Meaning::Call(_) => arguments.communicator().is_none() && created.contains(&process),
+            _ => true,
+        }
+    });
+    are_in_order && sizes.len() <= 1 && sizes.iter().all(|&size| size as usize >= created.len())
 }
 
 impl<'t> Reader<'t> {
@@ -116,6 +144,11 @@ impl<'t> Reader<'t> {
             created_ns: FxHashMap::default(),
             counts: FxHashMap::default(),
             on_device: FxHashMap::default(),
+            sole: None,
+            ranks: trace
+                .cuda_processes()
+                .filter(|(_, p)| p.rank.is_some())
+                .count(),
             processes,
             batches: trace.threads.iter().map(|_| Batch::default()).collect(),
         }
@@ -152,7 +185,7 @@ impl<'t> Reader<'t> {
         let process = self.trace.threads[slice.thread].process;
         self.processes[process].has_created |= is_creation;
         self.all.creations.extend(is_creation.then_some(id));
-        let Some(known) = arguments.communicator() else {
+        let Some(known) = arguments.communicator().or(self.sole) else {
             return;
         };
         let communicator = self.communicator(Some(known));
@@ -268,35 +301,29 @@ impl<'t> Reader<'t> {
     /// Makes parts of the thread's latest calls.
     fn flush(&mut self, thread: ThreadId) {
         let (trace, batch) = (self.trace, &mut self.batches[thread]);
-        let (calls, mut kernels) = (
+        let (calls, kernels) = (
             std::mem::take(&mut batch.calls),
             std::mem::take(&mut batch.kernels),
         );
         let (returned_ns, process) = (batch.returned_ns, trace.threads[thread].process);
-        let device = |op: &OpId| device_of(trace, trace.ops[*op].stream);
-        if kernels.len() != calls.len() {
-            // A large group takes several kernels on a GPU, and is done when the last is.
-            kernels.dedup_by(|later, earlier| {
-                let is_same = device(later) == device(earlier);
-                *earlier = if is_same { *later } else { *earlier };
-                is_same
-            });
-        }
-        for (position, &(id, kind)) in calls.iter().enumerate() {
-            let op = kernels.get(position * kernels.len() / calls.len()).copied();
+        let calls = calls.into_iter().map(|(id, kind)| {
             let arguments = Arguments(trace, id);
-            let description = Description {
+            Description {
                 kind,
-                communicator: arguments.communicator(),
+                communicator: arguments.communicator().or(self.sole),
                 bytes: arguments.message_bytes(),
                 peer: arguments.peer(),
                 call: trace.slices[id].start_ns..returned_ns,
                 is_exact: true,
-            };
-            if let Some(address) = op.and_then(|op| self.first_argument(op)) {
-                self.on_device.insert(address, description.communicator);
             }
-            self.add(description, process, Some(thread), op);
+        });
+        let mut calls = Vec::from_iter(calls);
+        let ops = group::share_out(trace, &mut calls, kernels);
+        for (call, op) in calls.into_iter().zip(ops) {
+            if let Some(address) = op.and_then(|op| self.first_argument(op)) {
+                self.on_device.insert(address, call.communicator);
+            }
+            self.add(call, process, Some(thread), op);
         }
     }
 
@@ -356,6 +383,22 @@ impl<'t> Reader<'t> {
         since_ns.is_some_and(|since_ns| !has_gap(since_ns))
     }
 
+    /// A trace that lacks a communicator's creation lacks its ranks. One that has all the job's
+    /// processes is taken to be the job's own.
+    fn likely_rank(&self, member: &Member, peer: Option<u32>) -> Option<u32> {
+        let members = self.all.communicators[member.communicator as usize]
+            .members
+            .len();
+        member.rank.or_else(|| {
+            let own = self.trace.processes[member.process].rank;
+            match members {
+                _ if members == self.ranks && own.is_some() => own,
+                2 => 1u32.checked_sub(peer?),
+                _ => None,
+            }
+        })
+    }
+
     /// Gives each part its series, and its place there.
     fn number(&mut self) {
         let mut parts = std::mem::take(&mut self.all.parts);
@@ -366,7 +409,10 @@ impl<'t> Reader<'t> {
             if !communicator.is_identified {
                 return part.op.is_some();
             }
-            part.series = match (part.kind, member.rank.zip(part.peer)) {
+            part.series = match (
+                part.kind,
+                self.likely_rank(member, part.peer).zip(part.peer),
+            ) {
                 (Kind::Send | Kind::Recv, Some((own, peer))) if own == peer => return false,
                 (Kind::Send, Some((own, peer))) => Series::Between(own, peer),
                 (Kind::Recv, Some((own, peer))) => Series::Between(peer, own),
@@ -383,7 +429,9 @@ impl<'t> Reader<'t> {
             }
             let is_countable = part.is_exact || part.series == Series::Replayed;
             if is_countable && part.series != Series::Unaddressed {
-                let is_counted = self.is_counted(member, part.call.start);
+                let is_guessed =
+                    member.rank.is_none() && matches!(part.series, Series::Between(..));
+                let is_counted = !is_guessed && self.is_counted(member, part.call.start);
                 let count = self.counts.entry((part.member, part.series)).or_default();
                 *count += 1;
                 part.number = is_counted.then_some(*count);
