@@ -98,11 +98,14 @@ fn run(
             let (waits, schedule) = waits::find_in(trace, graph, &phases);
             let launchers = Launchers::of(trace);
             let memory = memory::find(trace, focus, &steps);
-            let ranks = collectives::Ranks::of(trace, graph.collectives(), &steps);
+            let mut ranks = collectives::Ranks::of(trace, graph.collectives(), &steps);
             also(&schedule, &waits, &steps);
             let pace = questions.and_then(|asked| {
                 idle::explain(&schedule, &waits, &launchers, &ranks, steps, focus, asked)
             });
+            if questions.is_some() {
+                ranks.confirm(pace.as_ref());
+            }
             drop(schedule);
             Analysis {
                 pace,

@@ -212,6 +212,12 @@ impl Report<'_> {
             (seen, all) if seen < all => format!("{seen} of {all} ranks"),
             (seen, _) => counted(seen, "rank"),
         };
+        let count = count
+            + if ranks.take_turns {
+                " that take turns on a GPU"
+            } else {
+                ""
+            };
         let share = percent(in_nccl_ns, period_ns);
         let verdict = match ranks.straggler.map(|row| &ranks.rows[row]) {
             Some(row) => format!(

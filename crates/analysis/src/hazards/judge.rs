@@ -5,8 +5,10 @@ use super::conflict::{Caveat, Conflict, Party, Pattern, is_write};
 use super::gaps::Gaps;
 use super::overlap::{covers, first_common};
 use crate::Subject;
+use crate::order::meetings::Meetings;
 use crate::order::returns::{is_async_on_host, is_serialising};
 use crate::order::walk::{Stamp, Walk};
+use crate::stats::device_of;
 use rustc_hash::FxHashMap;
 use streamscope_trace::{
     Access, AccessesId, ContextId, Evidence, Mode, OpId, StreamKind, Trace, WorkKind,
@@ -24,6 +26,7 @@ pub struct Judge<'t> {
     /// The latest host function of each lane.
     gates: FxHashMap<u32, (Stamp, OpId)>,
     shares_flag: FxHashMap<[AccessesId; 2], bool>,
+    meetings: Meetings,
     pub pairs_across_gaps: u64,
 }
 
@@ -62,6 +65,7 @@ impl<'t> Judge<'t> {
             gaps,
             gates: FxHashMap::default(),
             shares_flag: FxHashMap::default(),
+            meetings: Meetings::default(),
             pairs_across_gaps: 0,
         }
     }
@@ -72,7 +76,7 @@ impl<'t> Judge<'t> {
 
     pub fn verdict(&mut self, walk: &Walk, suspect: Suspect) -> Option<Conflict> {
         let Suspect { earlier, later, .. } = suspect;
-        if self.is_host_business(&earlier, &later) {
+        if self.is_host_business(&earlier, &later) || self.meets_between(walk, &suspect) {
             return None;
         }
         if self.gaps.any_between(earlier.time_ns, later.time_ns) {
@@ -108,6 +112,24 @@ impl<'t> Judge<'t> {
             };
         }
         Some(conflict)
+    }
+
+    /// A collective orders the two, and then the one that was submitted later may come first.
+    fn meets_between(&mut self, walk: &Walk, suspect: &Suspect) -> bool {
+        let (trace, graph, parties) = (self.trace, walk.graph, [suspect.earlier, suspect.later]);
+        let [first, second] = parties.map(|party| party.node);
+        let devices = parties.map(|party| Some(device_of(trace, trace.ops[party.op?].stream)));
+        let are_apart = graph.process_of(first) != graph.process_of(second)
+            || devices[0].zip(devices[1]).is_some_and(|(a, b)| a != b);
+        are_apart
+            && match suspect.pattern {
+                Pattern::AfterFree => self.meetings.precedes(graph, second, first),
+                Pattern::Unordered => {
+                    self.meetings.precedes(graph, first, second)
+                        || self.meetings.precedes(graph, second, first)
+                }
+                _ => self.meetings.precedes(graph, first, second),
+            }
     }
 
     /// The host orders these itself, or they are one and the same.

@@ -1,7 +1,7 @@
 //! The dependency graph of a run: all of its threads, processes and devices.
 //!
 //! Every edge leads to a later node, and nodes come in the order of their calls. Two kinds of edge
-//! are implied, since storing them would double the graph:
+//! are implied, since storing them would double the graph, and those of [`Graph::collectives`] lie apart:
 //!
 //! - An operation follows the call that submitted it, and a call the one before it on its thread.
 //! - What one thread has learnt, every later call on its host may rely on, for not every way of

@@ -8,6 +8,7 @@ mod build;
 mod clock;
 pub(crate) mod graph;
 mod links;
+pub(crate) mod meetings;
 pub(crate) mod returns;
 pub(crate) mod shared;
 mod threads;

@@ -26,7 +26,7 @@ struct Host {
 
 /// A pass over the nodes in their order, with the clocks that later ones still need.
 pub struct Walk<'g> {
-    graph: &'g Graph,
+    pub graph: &'g Graph,
     next: Node,
     /// Successors not yet visited. A node's past is dropped with the last.
     successors: Vec<u32>,

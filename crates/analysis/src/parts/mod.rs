@@ -96,7 +96,12 @@ pub fn digest(
     let positions = time_totals::apply_stalls(&stalls, &trace, &mut analysis.waits);
     time_totals::apply_path(timed, steady_from_ns, &mut trace, &mut analysis.waits);
     analysis.memory = memory_totals::of(timed, &mut trace);
-    analysis.ranks.total(timed.iter().map(|part| &part.ranks));
+    let real = steady
+        .iter()
+        .find(|run| run.are_real())
+        .map(|run| &run.steps);
+    (analysis.ranks).total(timed.iter().map(|part| &part.ranks), real);
+    analysis.ranks.confirm(analysis.pace.as_ref());
     analysis.pace.take_if(|_| steady.is_empty());
     if let Some(pace) = &mut analysis.pace {
         pace.opportunities.retain_mut(|one| {

@@ -68,12 +68,9 @@ pub fn load(
     own: &[Range<i64>],
 ) -> Result<Trace, LoadError> {
     let mut trace = load_as_timed(recording, windows, own)?;
-    if trace.hosts.len() > 1 {
-        crate::collectives::complete(&mut trace);
-        for (id, host) in trace.hosts.iter_mut_enumerated() {
-            (host.alignment.iter_mut())
-                .for_each(|aligned| aligned.shift_ns += recording.shift_ns(id));
-        }
+    crate::collectives::complete(&mut trace);
+    for (id, host) in trace.hosts.iter_mut_enumerated() {
+        (host.alignment.iter_mut()).for_each(|aligned| aligned.shift_ns += recording.shift_ns(id));
     }
     Ok(trace)
 }

@@ -189,11 +189,12 @@ impl Steps {
     }
 
     /// The step in which a run hung says nothing of its pace.
-    fn without_hang(mut self, trace: &Trace) -> Self {
+    fn without_hang(mut self, trace: &Trace, focus: &Focus) -> Self {
         const HUNG_FROM_MEDIANS: i64 = 10;
         let has_ended_well = matches!(trace.run.ending, Some(Ending::Exit(Some(0) | None)));
         let last_ns = self.lengths_ns().last().unwrap_or(0);
         if !has_ended_well
+            && !focus.is_in_time()
             && trace.capabilities(self.process).ending
             && last_ns / HUNG_FROM_MEDIANS > self.median_ns()
         {
@@ -293,11 +294,6 @@ fn of_process(
     let all = first_call.start_ns.max(own.start)..end_ns.min(own.end);
     let found = known.or_else(|| excerpt::own(trace, found?));
     let found = found.or_else(|| (all.start <= all.end).then(|| steps(whole(all))))?;
-    let found = if focus.is_in_time() {
-        found
-    } else {
-        found.without_hang(trace)
-    };
     let position = |number: usize| number.saturating_sub(found.first_number);
     let kept = match &focus.steps {
         Some(numbers) => position(numbers.start)..position(numbers.end),
@@ -306,7 +302,7 @@ fn of_process(
     };
     let found = found.keep(kept)?;
     let Some(period) = &focus.period else {
-        return Some(found);
+        return Some(found.without_hang(trace, focus));
     };
     let first = found.host_ns.partition_point(|&ns| ns < period.start);
     let end = found.host_ns.partition_point(|&ns| ns <= period.end);

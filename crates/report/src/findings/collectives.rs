@@ -1,7 +1,7 @@
 //! The wording of collectives that ranks call differently, or wait in for good.
 
-use super::Sentences;
 use super::conflict::Case;
+use super::{Sentences, names};
 use crate::dialect::Dialect;
 use crate::phrases::name;
 use crate::ranks::named_ranks;
@@ -299,12 +299,14 @@ pub fn missing_wait(case: &Case, fix: Fix, sentences: &mut Sentences) {
     {
         return;
     }
-    let [made, used] = [earlier, later].map(|party| at(trace, party.stack(trace)));
+    let [made, used] = [earlier, later].map(|party| party.stack(trace));
+    let line = |stack, unknown: &str| names::place(trace, stack, used).unwrap_or(unknown.into());
+    let (call, user) = (line(made, "the collective"), line(used, "the use"));
     sentences.related.clear();
     sentences.details.retain(|detail| detail.0 != "why");
     let why = "the call only starts the collective, on another stream: its tensors are NCCL's until it has been waited for";
     (sentences.details).insert(sentences.details.len().min(1), ("why", why.into()));
     sentences.fix = format!(
-        "before the use{used}, call `wait()` on what the collective{made} returns (`async_op=True`); on a stream of your own, `wait_stream` it"
+        "before {user}, call `wait()` on the work that {call} returns, or `wait_stream` if you gave it a stream yourself"
     );
 }

@@ -3,14 +3,15 @@
 mod total;
 
 use super::{Collectives, Kind, Meeting, Part, is_nccl_kernel};
+use crate::idle::Pace;
 use crate::stats::{BusyTime, device_of, runs_on_device};
 use crate::steps::{Source, Steps};
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use streamscope_trace::{DeviceId, OpId, ProcessId, StackId, Table, Timing, Trace, WorkId};
+use streamscope_trace::{DeviceId, Gpu, OpId, ProcessId, StackId, Table, Timing, Trace, WorkId};
 
 /// A rank stands out if the others wait for it for this many hundredths of the time.
 const NOTABLE_PERCENT: i64 = 1;
@@ -77,7 +78,9 @@ pub struct Ranks {
     /// How many steps the rows are the sums of, and how long those took.
     pub steps: usize,
     pub period_ns: i64,
-    has_steps: bool,
+    start_ns: i64,
+    /// Some share a GPU, and so wait for each other whatever they do.
+    pub take_turns: bool,
     /// Of the collectives that have no number: how many were matched by their times, and how many not.
     pub by_time: [u64; 2],
     /// Each GPU that communicated, by rank.
@@ -180,7 +183,7 @@ impl Ranks {
         let mut ranks = Self {
             steps: steps.map_or(1, Steps::count),
             period_ns: period.end - period.start,
-            has_steps: steps.is_some_and(|steps| steps.source != Source::Whole),
+            start_ns: period.start,
             overlapped_ns: vec![0; all.parts.len()],
             ..Self::default()
         };
@@ -199,6 +202,10 @@ impl Ranks {
             }
         }
         (ranks.rows).sort_by_key(|row| (trace.processes[row.process].rank, row.device));
+        let gpus = ranks.rows.iter().map(|row| trace.devices[row.device].gpu);
+        let mut seen = FxHashSet::default();
+        let mut known = gpus.filter(|&gpu| matches!(trace.gpus[gpu], Gpu::Uuid(_)));
+        ranks.take_turns = known.any(|gpu| !seen.insert(gpu));
         ranks.add_meetings(trace, all, &period);
         ranks.conclude();
         ranks
@@ -298,6 +305,17 @@ impl Ranks {
         );
         let least_ns = (self.period_ns / 100 * NOTABLE_PERCENT).max(2 * usual.delayed_ns);
         (row.delayed_ns > least_ns).then_some(worst)
+    }
+
+    /// Of ranks that take turns, one is a straggler only if it is seen to do more than the others.
+    pub(crate) fn confirm(&mut self, pace: Option<&Pace>) {
+        let opportunities = pace.iter().flat_map(|pace| &pace.opportunities);
+        let mut late = opportunities
+            .flat_map(|one| &one.late)
+            .flat_map(|late| &late.devices);
+        let is_confirmed =
+            |&row: &usize| !self.take_turns || late.any(|&id| id == self.rows[row].device);
+        self.straggler = self.straggler.filter(is_confirmed);
     }
 
     /// Whether the GPU is one of those that wait for a straggler, or there is none.

@@ -1,6 +1,7 @@
 //! Adds up the sums of the parts of a run that is analysed in parts.
 
 use super::{Group, Rank, Ranks, Totals};
+use crate::steps::Steps;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
@@ -42,11 +43,14 @@ impl Ranks {
         }
     }
 
-    /// Replaces the sums by those of all `parts`, which are in order.
-    pub(crate) fn total<'p>(&mut self, parts: impl Iterator<Item = &'p Self> + Clone) {
-        let has_steps = parts.clone().any(|part| part.has_steps);
+    /// Replaces the sums by those of all `parts`, which are in order. `steady` are the run's steps.
+    pub(crate) fn total<'p>(
+        &mut self,
+        parts: impl Iterator<Item = &'p Self>,
+        steady: Option<&Steps>,
+    ) {
         *self = Self {
-            has_steps,
+            take_turns: self.take_turns,
             overlapped_ns: std::mem::take(&mut self.overlapped_ns),
             ..Self::default()
         };
@@ -54,10 +58,13 @@ impl Ranks {
         // Only the part that holds a communicator's creation knows its size.
         let mut groups: IndexMap<_, Vec<Group>, FxBuildHasher> = IndexMap::default();
         for part in parts {
-            let is_steady = part.has_steps == has_steps;
+            let is_steady = steady.is_none_or(|steps| {
+                steps
+                    .period()
+                    .contains(&(part.start_ns + part.period_ns / 2))
+            });
             self.by_time = [0, 1].map(|at| self.by_time[at] + part.by_time[at]);
             if is_steady {
-                self.steps += part.steps * usize::from(has_steps);
                 self.period_ns += part.period_ns;
                 for row in &part.rows {
                     let sum = rows.entry(row.device);
@@ -84,7 +91,8 @@ impl Ranks {
                 }
             }
         }
-        self.steps = self.steps.max(1);
+        let steps = steady.map(|steps| self.period_ns as f64 / steps.mean_ns().max(1) as f64);
+        self.steps = steps.map_or(1, |steps| steps.round() as usize).max(1);
         self.rows = rows.into_values().collect();
         self.groups = groups.into_values().flatten().collect();
         self.conclude();

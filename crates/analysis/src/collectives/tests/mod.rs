@@ -1,6 +1,7 @@
 mod buffers;
 mod hangs;
 mod matching;
+mod order;
 mod stragglers;
 
 use super::*;
