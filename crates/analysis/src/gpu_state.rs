@@ -73,17 +73,32 @@ fn level(readings: &[Reading], span: &Range<i64>) -> Option<Level> {
     })
 }
 
+fn overall(readings: &[Reading], spans: &[Range<i64>]) -> Option<Level> {
+    let parts = spans
+        .iter()
+        .filter_map(|span| Some((level(readings, span)?, span.end - span.start)));
+    let all = parts.reduce(|(a, a_ns), (b, b_ns)| {
+        let both = Level {
+            least: a.least.min(b.least),
+            mean: a.mean + (b.mean - a.mean) * b_ns as f64 / (a_ns + b_ns) as f64,
+            most: a.most.max(b.most),
+        };
+        (both, a_ns + b_ns)
+    });
+    all.map(|(level, _)| level)
+}
+
 fn median(values: impl Iterator<Item = i64>) -> Option<i64> {
     let mut values = Vec::from_iter(values);
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable(middle).1)
 }
 
-/// The steps that the trace has work in, as the device did them.
+/// The steps that the trace holds, as the device did them.
 struct Steps<'a> {
     trace: &'a Trace,
     pace: &'a Pace,
-    spans: Vec<Range<i64>>,
+    spans: &'a [Range<i64>],
     /// When it had work of the program's that was submitted and not done.
     pending: BusyTime,
 }
@@ -91,12 +106,17 @@ struct Steps<'a> {
 impl GpuState {
     /// None without counters.
     pub fn of(trace: &Trace, pace: &Pace) -> Option<Self> {
-        let (device, period) = (pace.ledgers[0].device, pace.steps.period());
-        let overall = |counter| level(&trace.readings(device, counter), &period);
+        let spans = pace.steps.done_ns.windows(2).map(|ends| ends[0]..ends[1]);
+        let held = spans.zip(pace.steps.held_by(trace));
+        let spans = Vec::from_iter(
+            held.filter(|(span, is_held)| *is_held && !span.is_empty())
+                .map(|own| own.0),
+        );
+        let overall = |counter| overall(&trace.readings(pace.ledgers[0].device, counter), &spans);
         let (sm_mhz, watts) = (overall(GpuCounter::SmClock), overall(GpuCounter::Power));
         let other_processes = overall(GpuCounter::OtherProcesses).filter(|all| all.most > 0.0);
         sm_mhz.or(watts).or(other_processes)?;
-        let steps = Steps::new(trace, pace);
+        let steps = Steps::new(trace, pace, &spans);
         let slowed = [steps.slowed_by_clock(), steps.slowed_by_others()];
         let lost_ns = |own: &Slowed| own.count as i64 * (own.step_ns - own.usual_step_ns);
         Some(Self {
@@ -104,7 +124,7 @@ impl GpuState {
             watts,
             watts_limit: overall(GpuCounter::PowerLimit),
             celsius: overall(GpuCounter::Temperature),
-            throttled: steps.throttled(&[&period]),
+            throttled: steps.throttled(&spans),
             other_processes,
             slowed: slowed.into_iter().flatten().max_by_key(lost_ns),
         })
@@ -112,21 +132,18 @@ impl GpuState {
 }
 
 impl<'a> Steps<'a> {
-    fn new(trace: &'a Trace, pace: &'a Pace) -> Self {
+    fn new(trace: &'a Trace, pace: &'a Pace, spans: &'a [Range<i64>]) -> Self {
         let ops = trace.ops.iter_enumerated().filter(|(_, op)| {
             op.timing != Timing::Untimed
                 && device_of(trace, op.stream) == pace.ledgers[0].device
                 && runs_on_device(&trace.works[op.work].kind)
         });
-        let spans = ops.map(|(id, op)| submitted_ns(trace, id).min(op.start_ns)..op.end_ns);
-        let pending = BusyTime::new(spans.collect());
-        let spans = pace.steps.done_ns.windows(2).map(|ends| ends[0]..ends[1]);
-        let spans = spans.filter(|span| pending.within(span.clone()) > 0);
+        let pending = ops.map(|(id, op)| submitted_ns(trace, id).min(op.start_ns)..op.end_ns);
         Self {
             trace,
             pace,
-            spans: spans.collect(),
-            pending,
+            spans,
+            pending: BusyTime::new(pending.collect()),
         }
     }
 
@@ -141,13 +158,10 @@ impl<'a> Steps<'a> {
         means.collect()
     }
 
-    fn throttled(&self, spans: &[&Range<i64>]) -> Option<(Throttle, f64)> {
-        let length = |span: &Range<i64>| (span.end - span.start) as f64;
-        let total: f64 = spans.iter().map(|span| length(span)).sum();
+    fn throttled(&self, spans: &[Range<i64>]) -> Option<(Throttle, f64)> {
         let shares = Throttle::ALL.map(|why| {
-            let readings = self.readings(GpuCounter::Throttled(why));
-            let part = |span: &&Range<i64>| Some(level(&readings, span)?.mean * length(span));
-            (why, spans.iter().filter_map(part).sum::<f64>() / total)
+            let level = overall(&self.readings(GpuCounter::Throttled(why)), spans);
+            (why, level.map_or(0.0, |level| level.mean))
         });
         let notable = shares.into_iter().filter(|s| s.1 >= LEAST_THROTTLED_SHARE);
         notable.max_by(|a, b| a.1.total_cmp(&b.1))
@@ -185,7 +199,7 @@ impl<'a> Steps<'a> {
         let groups: (Vec<_>, Vec<_>) = means.into_iter().partition(is_low);
         let groups = <[_; 2]>::from(groups);
         let mean = |all: &Vec<(_, f64)>| all.iter().map(|s| s.1).sum::<f64>() / all.len() as f64;
-        let low = Vec::from_iter(groups[0].iter().map(|step| step.0));
+        let low = Vec::from_iter(groups[0].iter().map(|step| step.0.clone()));
         let by = Slowdown::Clock {
             sm_mhz: groups.each_ref().map(mean),
             why: self.throttled(&low).map(|(why, _)| why),

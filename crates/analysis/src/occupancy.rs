@@ -1,13 +1,12 @@
 //! How much of a GPU a kernel's launch can fill, by the rules of CUDA's occupancy calculator.
 
 use crate::idle::Pace;
-use crate::order::submitted_ns;
 use crate::stats::{Part, device_of};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
 use streamscope_trace::{
-    BlockNeeds, Kernel, Multiprocessors, NameId, OpId, ProcessId, Trace, WorkKind,
+    BlockNeeds, Kernel, Multiprocessors, NameId, OpId, ProcessId, Timing, Trace, WorkKind,
 };
 
 const WARP_THREADS: u32 = 32;
@@ -185,14 +184,17 @@ pub fn of_part(trace: &Trace, part: &Part) -> Vec<Launches> {
 
 /// Of each kernel in the steps, the costliest first.
 pub fn in_steps(trace: &Trace, pace: &Pace) -> Vec<Launches> {
-    let (steps, whole) = (&pace.steps, Part::default());
-    let period = steps.host_ns[0]..steps.host_ns[steps.count()];
-    launches(trace, |id| {
-        let op = &trace.ops[id];
-        whole.has_op(trace, op)
-            && trace.process_of(op.stream) == steps.process
-            && period.contains(&submitted_ns(trace, id))
-    })
+    let (steps, held) = (&pace.steps, pace.steps.held_by(trace));
+    let mut all = launches(trace, |op| {
+        trace.ops[op].timing != Timing::Untimed
+            && steps.position_of(trace, op).is_some_and(|step| held[step])
+    });
+    let scale = held.len() as f64 / held.iter().filter(|&&is_held| is_held).count() as f64;
+    for own in &mut all {
+        own.total_ns = (own.total_ns as f64 * scale) as i64;
+        own.small_grids_ns = (own.small_grids_ns as f64 * scale) as i64;
+    }
+    all
 }
 
 fn launches(trace: &Trace, is_counted: impl Fn(OpId) -> bool) -> Vec<Launches> {

@@ -14,7 +14,6 @@ pub use streams::{Workload, pair_streams};
 
 use crate::Analysis;
 use crate::idle::{Opportunity, Pace, Use};
-use crate::order::submitted_ns;
 use crate::stats::runs_on_device;
 use crate::steps::Source;
 use sites::Identity;
@@ -223,43 +222,32 @@ impl Series {
         name_of: fn(Run, OpId) -> Option<NameId>,
     ) -> (BTreeMap<&'t str, Self>, Self) {
         let (trace, steps) = (run.0, &pace.steps);
+        let held = steps.held_by(trace);
+        let held = Vec::from_iter((0..steps.count()).filter(|&step| held[step]));
         // An odd stride does not fall in step with steps that alternate.
-        let stride = steps.count().div_ceil(MOST_STEPS) | 1;
+        let stride = held.len().div_ceil(MOST_STEPS) | 1;
+        let taken = Vec::from_iter(held.into_iter().step_by(stride));
+        let none = Self {
+            times_ns: vec![0; taken.len()],
+            count: 0,
+        };
         let mut by_name = rustc_hash::FxHashMap::<NameId, Self>::default();
-        // Steps in which nothing is seen have no place: they may lie outside the trace's windows.
-        let (mut last_step, mut places) = (None, 0);
         for (id, op) in trace.ops.iter_enumerated() {
-            if op.timing == Timing::Untimed
-                || trace.process_of(op.stream) != steps.process
-                || !runs_on_device(&trace.works[op.work].kind)
+            if op.timing != Timing::Untimed
+                && runs_on_device(&trace.works[op.work].kind)
+                && let Some(step) = steps.position_of(trace, id)
+                && let Ok(place) = taken.binary_search(&step)
+                && let Some(name) = name_of(run, id)
             {
-                continue;
-            }
-            let time_ns = submitted_ns(trace, id);
-            let step = steps.host_ns.partition_point(|&ns| ns <= time_ns);
-            if !(1..=steps.count()).contains(&step) || (step - 1) % stride != 0 {
-                continue;
-            }
-            if last_step < Some(step) {
-                (last_step, places) = (Some(step), places + 1);
-            }
-            if let Some(name) = name_of(run, id) {
-                let series = by_name.entry(name).or_insert(Self::empty(0));
-                series.times_ns.resize(places, 0);
-                series.times_ns[places - 1] += op.end_ns - op.start_ns;
+                let series = by_name.entry(name).or_insert_with(|| none.clone());
+                series.times_ns[place] += op.end_ns - op.start_ns;
                 series.count += 1;
             }
         }
-        let all = by_name.into_iter().map(|(name, mut series)| {
-            series.times_ns.resize(places, 0);
-            (trace.name(name), series)
-        });
-        (all.collect(), Self::empty(places.max(1)))
-    }
-
-    fn empty(steps: usize) -> Self {
-        let times_ns = vec![0; steps];
-        Self { times_ns, count: 0 }
+        let all = by_name
+            .into_iter()
+            .map(|(name, own)| (trace.name(name), own));
+        (all.collect(), none)
     }
 
     fn per_step(&self) -> f64 {

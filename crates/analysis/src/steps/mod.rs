@@ -152,6 +152,30 @@ impl Steps {
         nearest.map_or(0, |(position, _)| position)
     }
 
+    /// Whether the trace has all of each step's rows: that of a big run has only some windows. If
+    /// no step fits in one, what there is must do.
+    pub fn held_by(&self, trace: &Trace) -> Vec<bool> {
+        let windows = trace.excerpt.iter().flat_map(|excerpt| &excerpt.windows);
+        let held = Vec::from_iter((0..self.count()).map(|step| {
+            let (start_ns, end_ns) = (self.host_ns[step], self.done_ns[step + 1]);
+            (windows.clone()).any(|window| window.start <= start_ns && end_ns <= window.end)
+        }));
+        match held.contains(&true) {
+            true => held,
+            false => vec![true; self.count()],
+        }
+    }
+
+    /// The position of the step in which `op` was submitted.
+    pub(crate) fn position_of(&self, trace: &Trace, op: OpId) -> Option<usize> {
+        let time_ns = submitted_ns(trace, op);
+        let begun = self.host_ns.partition_point(|&ns| ns <= time_ns);
+        let is_own = trace.process_of(trace.ops[op].stream) == self.process;
+        begun
+            .checked_sub(1)
+            .filter(|&at| is_own && at < self.count())
+    }
+
     /// A step longer than this stands out.
     pub fn slow_from_ns(&self) -> i64 {
         self.median_ns().saturating_mul(SLOW_PERCENT) / 100

@@ -66,9 +66,8 @@ fn value(trace: &mut Trace, json: &Json) -> Value {
 
 /// Under the names that our recorder gives them.
 fn attributes(trace: &mut Trace, row: &Row) -> [(&'static str, Option<Value>); 3] {
-    let color = row
-        .get::<i64>(11)
-        .map(|argb| format!("#{:06x}", argb & 0xff_ffff));
+    let color = row.get::<i64>(11).filter(|&argb| argb != 0);
+    let color = color.map(|argb| format!("#{:06x}", argb & 0xff_ffff));
     let integer = (12..16).find_map(|column| row.get(column));
     let real = (16..18).find_map(|column| row.real(column));
     let real = real
@@ -88,12 +87,14 @@ fn attributes(trace: &mut Trace, row: &Row) -> [(&'static str, Option<Value>); 3
 }
 
 impl<'a> Importer<'a> {
+    /// It is in this column, or the next has its id.
     fn text<'r>(&self, row: &Row<'r>, column: usize) -> Option<Cow<'r, str>>
     where
         'a: 'r,
     {
-        let file = self.file;
-        (file.string(row.get(column + 1)).map(Cow::from)).or_else(|| row.text(column))
+        // The oldest versions write 0 and "" for null.
+        let own = row.text(column).filter(|text| !text.is_empty());
+        own.or_else(|| self.file.string(row.get(column + 1)).map(Cow::from))
     }
 
     fn payload(&self, row: &Row, schemas: &Schemas) -> Map<String, Json> {

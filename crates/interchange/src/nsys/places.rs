@@ -3,7 +3,7 @@
 
 use super::Result;
 use super::database::{Database, Row};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use streamscope_trace::*;
 
 /// What launchers call a process's rank, the likeliest first.
@@ -152,31 +152,29 @@ impl Places {
     }
 
     fn read_streams(&mut self, file: &Database) -> Result<()> {
+        const BLOCKING: i64 = 1;
+        const DEFAULT: i64 = 3;
         let key = |row: &Row| row.get::<u32>(0).zip(row.get::<u32>(1));
-        let columns = "processId streamId flag priority";
-        file.each("TARGET_INFO_CUDA_STREAM", columns, |row| {
-            let kind = match row.get(2) {
-                Some(1) => StreamKind::Blocking,
-                _ => StreamKind::NonBlocking,
-            };
-            // A negative one is stored without its sign.
-            let priority = row.get::<i64>(3).unwrap_or(0) as i32;
-            self.stream_kinds
-                .extend(key(row).zip(Some((kind, priority))));
-            if row.get(2) == Some(3) {
-                self.stream_kinds
-                    .extend(key(row).zip(Some((StreamKind::Legacy, 0))));
-            }
-        })?;
+        let mut legacy = FxHashSet::default();
         for (table, columns) in [
             ("TARGET_INFO_CUDA_CONTEXT_INFO", "processId nullStreamId"),
             ("TARGET_INFO_CUDA_NULL_STREAM", "processId streamId"),
         ] {
-            file.each(table, columns, |row| {
-                self.stream_kinds
-                    .extend(key(row).zip(Some((StreamKind::Legacy, 0))));
-            })?;
+            file.each(table, columns, |row| legacy.extend(key(row)))?;
         }
+        let columns = "processId streamId flag priority";
+        file.each("TARGET_INFO_CUDA_STREAM", columns, |row| {
+            let kind = match row.get(2) {
+                Some(BLOCKING) => StreamKind::Blocking,
+                Some(DEFAULT) if legacy.is_empty() => StreamKind::Legacy,
+                Some(DEFAULT) => StreamKind::PerThread,
+                _ => StreamKind::NonBlocking,
+            };
+            // A negative one is stored without its sign.
+            let priority = row.get::<i64>(3).unwrap_or(0) as i32;
+            (self.stream_kinds).extend(key(row).map(|key| (key, (kind, priority))));
+        })?;
+        (self.stream_kinds).extend(legacy.into_iter().map(|key| (key, (StreamKind::Legacy, 0))));
         let columns = "processId streamId name";
         file.each("TARGET_INFO_NVTX_CUDA_STREAM", columns, |row| {
             (self.stream_names).extend(key(row).zip(row.text(2).map(String::from)));

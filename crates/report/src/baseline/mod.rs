@@ -188,7 +188,10 @@ fn changes(pace: &PaceChanges) -> Vec<ChangeWords> {
         let how = match own.counts {
             [0.0, _] => "which is new".into(),
             [_, 0.0] => "which is gone".into(),
-            [a, b] if (a - b).abs() > 0.05 * a => format!("{new} launches instead of {old}"),
+            [a, b] if (a - b).abs() > 0.05 * a => {
+                let noun = if new == "1" { "launch" } else { "launches" };
+                format!("{new} {noun} instead of {old}")
+            }
             [a, b] => {
                 let times = from_to(each(own.time.old_ns, a), each(own.time.new_ns, b));
                 format!("whose launches went {times}")

@@ -48,7 +48,7 @@ pub fn steps(out: &mut String, pace: &Pace) -> fmt::Result {
     for (column, group) in lengths.chunks(each).enumerate() {
         let longest = group.iter().enumerate().max_by_key(|step| step.1);
         let (at, &ns) = longest.unwrap_or((0, &0));
-        let class = if ns > slow_ns { "idle-0" } else { "compute" };
+        let class = if ns > slow_ns { "slow" } else { "usual" };
         let number = steps.first_number + column * each + at;
         let (height, time) = (100.0 * ns as f64 / longest_ns as f64, duration(ns));
         write!(
@@ -60,6 +60,6 @@ pub fn steps(out: &mut String, pace: &Pace) -> fmt::Result {
     let last = first + steps.count() - 1;
     writeln!(
         out,
-        r#"</div><p class="caption">The times of steps {first} to {last}, from 0 to {longest}</p>"#
+        r#"</div><p class="caption">Steps {first} to {last}, of up to {longest}. Slow ones are dark.</p>"#
     )
 }

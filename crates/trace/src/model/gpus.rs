@@ -72,7 +72,10 @@ impl Trace {
     pub fn readings(&self, device: DeviceId, counter: GpuCounter) -> Vec<Reading> {
         let device = &self.devices[device];
         let name = counter.name(device.ordinal);
-        let is_it = |r: &&Reading| r.process == device.process && self.name(r.name) == name;
+        let Some((name, _)) = self.names.iter().find(|(_, own)| ***own == name) else {
+            return Vec::new();
+        };
+        let is_it = |own: &&Reading| (own.process, own.name) == (device.process, name);
         self.counters.iter().filter(is_it).copied().collect()
     }
 }
