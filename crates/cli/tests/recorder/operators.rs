@@ -6,8 +6,18 @@ use streamscope_analysis::Launchers;
 #[test]
 #[ignore = "needs PyTorch in TEST_FRAMEWORKS_PYTHON"]
 fn kernels_know_their_operator_module_and_forward_line() {
+    expect_steps("", 3);
+}
+
+#[test]
+#[ignore = "needs PyTorch in TEST_FRAMEWORKS_PYTHON"]
+fn operators_are_heard_again_once_a_window_opens() {
+    expect_steps("--capture-range round2", 1);
+}
+
+fn expect_steps(flags: &str, count: usize) {
     let guest = Guest::c("sampled.c");
-    let mut launcher = guest.command(&format!("streamscope record -o {TRACE} --"));
+    let mut launcher = guest.command(&format!("streamscope record {flags} -o {TRACE} --"));
     launcher.arg(std::env::var_os("TEST_FRAMEWORKS_PYTHON").unwrap());
     launcher.arg(concat!(
         env!("CARGO_MANIFEST_DIR"),
@@ -28,7 +38,7 @@ fn kernels_know_their_operator_module_and_forward_line() {
         (operator, module, forward.map(|site| site.line))
     });
     let step = [None, Some(36)].map(|line| ("guest::launch", "Sequential.1", line));
-    assert_eq!(Vec::from_iter(kernels), step.repeat(3));
+    assert_eq!(Vec::from_iter(kernels), step.repeat(count));
 
     let stats = guest.json("stats --by-shape");
     let operator = &stats["operators"][0];

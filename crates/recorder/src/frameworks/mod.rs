@@ -48,6 +48,7 @@ pub fn attach() {
 pub fn catch_up() {
     blocks::catch_up();
     nest::catch_up();
+    operators::catch_up();
 }
 
 fn request_slices() {

@@ -38,6 +38,7 @@ class Layer(torch.nn.Module):
 
 model = torch.nn.Sequential(torch.nn.ReLU(), Layer())
 mock.mock_call(b"cudaDeviceSynchronize/cuCtxSynchronize", words)
-for _ in range(3):
-    model(torch.ones(2, 5, requires_grad=True)).sum().backward()
+for number in range(3):
+    with torch.profiler.record_function(f"round{number}"):
+        model(torch.ones(2, 5, requires_grad=True)).sum().backward()
 mock.mock_call(b"cudaDeviceSynchronize/cuCtxSynchronize", words)

@@ -103,6 +103,8 @@ struct CallLayout {
 /// A build of PyTorch whose calls can be read.
 pub struct Torch {
     add_callback: unsafe extern "C" fn(Callback) -> u64,
+    /// Turn a callback off, and on again.
+    switches: Option<[unsafe extern "C" fn(u64); 2]>,
     name: unsafe extern "C" fn(Call) -> *const c_char,
     this_thread: unsafe extern "C" fn() -> u64,
     call: CallLayout,
@@ -147,6 +149,9 @@ impl Torch {
                     library,
                     c"_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE",
                 )?,
+                switches: function(library, c"_ZN2at15disableCallbackEm")
+                    .zip(function(library, c"_ZN2at16reenableCallbackEm"))
+                    .map(Into::into),
                 name: function(library, c"_ZNK2at14RecordFunction4nameEv")?,
                 this_thread: function(library, c"_ZN2at14RecordFunction15currentThreadIdEv")?,
                 call: Probe::run(library, &larger)?,
@@ -155,9 +160,18 @@ impl Torch {
         }
     }
 
-    pub fn listen<L: Listener>(&self) {
+    /// Returns the callback's handle.
+    pub fn listen<L: Listener>(&self) -> u64 {
         // SAFETY: the probe's callback was understood. Other threads may be running operators.
-        unsafe { (self.add_callback)(Callback::to::<L>()) };
+        unsafe { (self.add_callback)(Callback::to::<L>()) }
+    }
+
+    /// A call that has begun is heard to its end either way.
+    pub fn switch(&self, handle: u64, is_on: bool) {
+        if let Some(switches) = self.switches {
+            // SAFETY: the handle is PyTorch's, which holds no lock while it calls us.
+            unsafe { switches[usize::from(is_on)](handle) };
+        }
     }
 
     /// As PyTorch numbers threads.

@@ -4,10 +4,10 @@ mod abi;
 
 use super::imports::Library;
 use super::nest::{Shapes, with_nest};
-use crate::{clock, guard, journal, nvtx, python};
+use crate::{clock, guard, journal, nvtx, python, window};
 use abi::{Call, Listener, Torch, scope};
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use streamscope_format::{NoticeKind, Sequence, SliceKind};
@@ -16,6 +16,9 @@ use streamscope_format::{NoticeKind, Sequence, SliceKind};
 const PATIENCE: Duration = Duration::from_secs(1);
 
 static TORCH: OnceLock<Torch> = OnceLock::new();
+/// Of the callbacks for operators, which are off while the recorder waits for a trigger.
+static HANDLES: Mutex<Option<[u64; 2]>> = Mutex::new(None);
+static IS_OFF: AtomicBool = AtomicBool::new(false);
 
 pub fn attach() {
     static IS_TRIED: AtomicBool = AtomicBool::new(false);
@@ -41,9 +44,32 @@ fn listen_to(library: &Library) {
         return journal::notice(NoticeKind::Limitation, text);
     };
     let torch = TORCH.get_or_init(|| torch);
-    torch.listen::<Operators>();
-    torch.listen::<BackwardOperators>();
+    let handles = [
+        torch.listen::<Operators>(),
+        torch.listen::<BackwardOperators>(),
+    ];
+    *guard::lock(&HANDLES) = Some(handles);
     torch.listen::<Ranges>();
+}
+
+/// To be called before anything inside the window is recorded on this thread.
+#[inline]
+pub fn catch_up() {
+    if IS_OFF.load(Relaxed) {
+        switch(true);
+    }
+}
+
+/// PyTorch pays for each operator even if the callback does nothing. Only the program's threads
+/// switch, since ours could do so while PyTorch is being destroyed.
+#[cold]
+fn switch(is_on: bool) {
+    if let Ok(handles) = HANDLES.try_lock()
+        && let Some((torch, handles)) = TORCH.get().zip(*handles)
+        && IS_OFF.swap(!is_on, Relaxed) == is_on
+    {
+        handles.into_iter().for_each(|one| torch.switch(one, is_on));
+    }
 }
 
 #[inline(always)]
@@ -59,6 +85,9 @@ impl Listener for Operators {
     unsafe fn begin(call: Call) {
         // SAFETY: the caller's promise.
         with_torch(|torch| unsafe {
+            if !window::is_armed() {
+                return switch(false);
+            }
             let sequence = || {
                 Some(Sequence {
                     number: torch.sequence_number(call)?,
@@ -122,6 +151,9 @@ impl Listener for Ranges {
             let stack = python::capture().unwrap_or(0);
             let key = nvtx::start_slice(SliceKind::of_pytorch_range(&name), &name, stack);
             guard::lock(&RANGE_KEYS).insert(call, key);
+            if window::is_armed() {
+                catch_up();
+            }
         });
     }
 
