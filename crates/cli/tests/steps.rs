@@ -4,6 +4,7 @@ mod reports;
 
 use reports::{in_project, json_of, rows};
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::process::{Command, Output};
 
 const TRACE: &str = "crates/cli/tests/fixtures/version-1.record.sscope";
@@ -93,4 +94,52 @@ fn real_slowdowns_get_their_cause_line_and_gain() {
             "{name}: {predicted_ms}"
         );
     }
+}
+
+const TRAINING: &str = "crates/cli/tests/fixtures/version-2.item_before_host_work.sscope";
+
+fn opportunities(report: &Value) -> BTreeSet<String> {
+    let largest = rows(&report["opportunities"]).iter().take(2);
+    (largest.map(|one| format!("{} {}", one["cause"], one["line"]))).collect()
+}
+
+#[test]
+fn a_step_is_cut_to_a_small_file_that_says_the_same_of_it() {
+    let (folder, trace) = (tempfile::tempdir().unwrap(), in_project(TRAINING));
+    let cut = folder.path().join("step.sscope");
+    let export = |step| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_streamscope"));
+        command.args(["export", "--step", step, "-o"]);
+        command.args([&cut, &trace]).output().unwrap()
+    };
+    let refusal = String::from_utf8(export("59").stderr).unwrap();
+    assert!(refusal.contains("59 steps, numbered from 0"), "{refusal}");
+    assert!(export("10").status.success());
+    assert!(cut.metadata().unwrap().len() < trace.metadata().unwrap().len() / 5);
+    let (part, whole) = (json_of("report", &cut), json_of("report", &trace));
+    assert_eq!([&part["steps"]["first"], &part["steps"]["count"]], [10, 1]);
+    assert_eq!(opportunities(&part), opportunities(&whole));
+}
+
+#[test]
+fn with_little_memory_a_run_is_reported_in_parts_and_to_the_same_effect() {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = folder.path().join("run.sscope");
+    std::fs::copy(in_project(TRAINING), &trace).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_streamscope"));
+    command.args(["report", "--format", "json"]).arg(&trace);
+    let output = command.env("STREAMSCOPE_MEMORY", "3M").output().unwrap();
+    let parts: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(parts["coverage"]["limits"].to_string().contains(" parts"));
+    assert!(folder.path().join(".run.sscope.index").exists());
+    let whole = json_of("report", &trace);
+    for field in ["/steps/count", "/steps/mean_ns", "/coverage/operations"] {
+        assert_eq!(parts.pointer(field), whole.pointer(field), "{field}");
+    }
+    assert_eq!(sum(&parts["ledger"], "ns"), sum(&whole["ledger"], "ns"));
+    assert_eq!(
+        sum(&parts["stalls"], "count"),
+        sum(&whole["stalls"], "count")
+    );
+    assert_eq!(opportunities(&parts), opportunities(&whole));
 }

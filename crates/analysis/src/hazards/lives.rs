@@ -53,6 +53,8 @@ pub struct Lives<'t> {
     /// A framework's block, and whether it is free.
     blocks: RangeMap<u64, (AllocationId, bool)>,
     has_driver_free: bool,
+    /// Unless the driver frees something, nothing asks for these.
+    will_free: bool,
     first_launches: FxHashMap<NameId, Node>,
     /// When the driver may have placed something of its own in freed memory.
     unseen_allocations_ns: Vec<i64>,
@@ -65,6 +67,10 @@ impl<'t> Lives<'t> {
             .host_events
             .iter()
             .map(|&index| &trace.host_events[index as usize]);
+        let is_block =
+            |id: AllocationId| matches!(trace.allocations[id].allocator, Allocator::Framework(_));
+        let will_free =
+            (events.clone()).any(|e| matches!(e.kind, HostEventKind::Free(id) if !is_block(id)));
         let unseen =
             events.filter(|e| matches!(e.kind, DestroyContext(_) | LoadModule | Unmodelled));
         Self {
@@ -73,13 +79,16 @@ impl<'t> Lives<'t> {
             driver: RangeMap::new(),
             blocks: RangeMap::new(),
             has_driver_free: false,
+            will_free,
             first_launches: FxHashMap::default(),
             unseen_allocations_ns: unseen.map(|event| event.time_ns).collect(),
         }
     }
 
     pub fn note_launch(&mut self, kernel: NameId, node: Node) {
-        self.first_launches.entry(kernel).or_insert(node);
+        if self.will_free {
+            self.first_launches.entry(kernel).or_insert(node);
+        }
     }
 
     /// Another thread's allocation of the same bytes began before this free did.

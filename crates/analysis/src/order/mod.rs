@@ -22,6 +22,7 @@ pub use links::{Link, Links};
 use streamscope_trace::{Op, OpId, Trace};
 
 /// When the call that submitted `op` began.
+#[inline]
 pub(crate) fn submitted_ns(trace: &Trace, op: OpId) -> i64 {
     call_start_ns(trace, &trace.ops[op])
 }
@@ -37,6 +38,7 @@ pub(crate) fn own_ops(trace: &Trace) -> std::ops::Range<usize> {
     submitted_before(trace, own.start)..submitted_before(trace, own.end)
 }
 
+#[inline]
 fn call_start_ns(trace: &Trace, op: &Op) -> i64 {
     if let Some(call) = op.call {
         return trace.calls[call].start_ns;

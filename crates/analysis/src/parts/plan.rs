@@ -13,7 +13,7 @@ const DEFAULT_BYTES_PER_PROCESS: u64 = 6 << 20;
 /// Larger parts are no quicker, and fewer fit.
 const PART_ROWS: u64 = 2_500_000;
 /// Each process needs several steps in a part.
-const PART_ROWS_PER_PROCESS: u64 = 32_000;
+const PART_ROWS_PER_PROCESS: u64 = 40_000;
 /// A part is loaded with this fraction of itself before it, and with less after it.
 const LEAD_IN: u64 = 16;
 const LEAD_OUT: u64 = 64;

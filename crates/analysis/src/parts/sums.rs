@@ -13,6 +13,9 @@ use std::ops::Range;
 use streamscope_trace::load::{LoadError, Recording};
 use streamscope_trace::{ALWAYS, KnownSteps, StackId, Trace};
 
+/// A part with fewer whole steps may hold the only end of a longer one.
+const FEW_STEPS: usize = 2;
+
 /// The results of one part. It holds no id that differs from part to part.
 pub struct PartSums {
     pub part: Part,
@@ -85,7 +88,7 @@ pub fn of_parts(
     plan.map(times, progress, |_, part| {
         let [window, own] = [&part.window, &part.own].map(std::slice::from_ref);
         Ok(PartSums::of(
-            &load(plan.recording, window, own)?,
+            &mut load(plan.recording, window, own)?,
             part.clone(),
             focus,
         ))
@@ -93,7 +96,7 @@ pub fn of_parts(
 }
 
 impl PartSums {
-    fn of(trace: &Trace, part: Part, focus: &Focus) -> Self {
+    fn of(trace: &mut Trace, part: Part, focus: &Focus) -> Self {
         let focus = Focus {
             steps: None,
             period: None,
@@ -110,14 +113,17 @@ impl PartSums {
             (steps, of_idle) = (found.to_vec(), idle::sums(schedule, waits, found));
         });
         let (ledgers, start_up_compilation_ns) = of_idle;
-        if trace.own_times().start <= 0 {
+        // Numbering the steps takes them all: warm-up, and one that began before the window.
+        if trace.own_times().start <= 0 || steps.iter().any(|steps| steps.count() < FEW_STEPS) {
+            let always = 0..i64::MAX;
+            trace.excerpt.get_or_insert_default().windows = vec![always];
             let with_warm_up = Focus {
                 period: Some(ALWAYS),
                 ..focus
             };
             steps = steps::find(trace, &with_warm_up);
         }
-        let steps = steps.into_iter();
+        let (trace, steps) = (&*trace, steps.into_iter());
         let named = |&(name, ns): &(_, i64)| (trace.name(name).to_owned(), ns);
         let path = waits.critical_path;
         let (findings, stalls) = (hazards.findings.iter(), waits.stalls.iter());

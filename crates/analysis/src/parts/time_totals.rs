@@ -2,7 +2,7 @@
 
 use super::seen::{SeenStall, StallKey};
 use super::sums::PartSums;
-use crate::idle::{Ledger, Pace, slow_steps};
+use crate::idle::{Ledger, Pace, Use, slow_steps};
 use crate::steps::{Source, Steps};
 use crate::waits::{Category, Waits};
 use indexmap::IndexMap;
@@ -104,13 +104,15 @@ fn join(found: &[&(KnownSteps, Steps)]) -> Option<RunSteps> {
     Some(RunSteps { steps: all, known })
 }
 
-/// All that a part loses before `steady_from_ns` is start-up, whatever it took for steps.
+/// Only a part in which the steps begin can tell by itself what is start-up.
 pub fn stalls(parts: &[PartSums], steady_from_ns: i64) -> Stalls {
     let mut all = Stalls::new();
     for part in parts {
         for (key, mut seen) in part.stalls.iter().cloned() {
             if part.part.own.end <= steady_from_ns {
                 seen.start_up_ns = seen.lost_ns;
+            } else if part.part.own.start >= steady_from_ns {
+                seen.start_up_ns = 0;
             }
             (all.entry(key).and_modify(|known| known.add(seen.clone()))).or_insert(seen);
         }
@@ -181,6 +183,18 @@ fn scale(ns: i64, to: i64, from: i64) -> i64 {
     (i128::from(ns) * i128::from(to) / i128::from(from.max(1))) as i64
 }
 
+/// The time of one use, in ordinary steps and in slow ones.
+fn line(sums: &mut Vec<(Use, [i64; 2])>, used: Use) -> &mut [i64; 2] {
+    let position = sums
+        .iter()
+        .position(|sum| sum.0 == used)
+        .unwrap_or_else(|| {
+            sums.push((used, [0; 2]));
+            sums.len() - 1
+        });
+    &mut sums[position].1
+}
+
 /// The sum of the parts' ledgers. A step that no part had whole is taken to be like the others.
 fn ledger(parts: &[PartSums], device: DeviceId, all: &Steps) -> Option<Ledger> {
     let slow_from_ns = all.slow_from_ns();
@@ -205,25 +219,30 @@ fn ledger(parts: &[PartSums], device: DeviceId, all: &Steps) -> Option<Ledger> {
     let mut sums: Vec<(_, [i64; 2])> = Vec::new();
     for (ledger, _, is_slow) in of_parts.clone().filter(|part| part.1 || !has_steady) {
         for (&(used, ns), &slow_ns) in ledger.lines.iter().zip(&ledger.in_slow_steps) {
-            let position = sums
-                .iter()
-                .position(|sum| sum.0 == used)
-                .unwrap_or_else(|| {
-                    sums.push((used, [0; 2]));
-                    sums.len() - 1
-                });
-            let slow_ns = if is_slow { ns } else { slow_ns };
-            sums[position].1[0] += ns - slow_ns;
-            sums[position].1[1] += slow_ns;
+            let (sum, slow_ns) = (line(&mut sums, used), if is_slow { ns } else { slow_ns });
+            *sum = [sum[0] + ns - slow_ns, sum[1] + slow_ns];
         }
     }
     let period_ns = all.period().end - all.period().start;
-    let covered_ns = sums.iter().map(|(_, ns)| ns[0] + ns[1]).sum();
-    sums.iter_mut()
-        .for_each(|(_, ns)| *ns = ns.map(|ns| scale(ns, period_ns, covered_ns)));
+    let slow_ns: i64 = all.lengths_ns().filter(|&ns| ns > slow_from_ns).sum();
+    for (kind, length_ns) in [period_ns - slow_ns, slow_ns].into_iter().enumerate() {
+        let covered_ns: i64 = sums.iter().map(|(_, ns)| ns[kind]).sum();
+        // A step that is far longer than any which was seen whole is like none of them.
+        let like_ns = if covered_ns < length_ns / 2 {
+            covered_ns
+        } else {
+            length_ns
+        };
+        (sums.iter_mut()).for_each(|(_, ns)| ns[kind] = scale(ns[kind], like_ns, covered_ns));
+        let rest_ns = length_ns - sums.iter().map(|(_, ns)| ns[kind]).sum::<i64>();
+        let largest = sums.iter().max_by_key(|(_, ns)| ns[kind]).map(|sum| sum.0);
+        let used = largest
+            .filter(|_| like_ns == length_ns)
+            .unwrap_or(Use::Unexplained);
+        line(&mut sums, used)[kind] += rest_ns;
+    }
+    sums.retain(|(_, ns)| *ns != [0; 2]);
     sums.sort_by_key(|(_, ns)| Reverse(ns[0] + ns[1]));
-    let rounded_ns = period_ns - sums.iter().map(|(_, ns)| ns[0] + ns[1]).sum::<i64>();
-    sums.first_mut()?.1[0] += rounded_ns;
     let mut ledger = of_parts.clone().next()?.0.clone();
     ledger.lines = sums
         .iter()

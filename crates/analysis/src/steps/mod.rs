@@ -91,7 +91,7 @@ impl Phases {
         for steps in all_steps {
             if focus.is_in_time() {
                 phases.in_focus[steps.process] = steps.extent();
-            } else if steps.source != Source::Whole && trace.own_times().start <= 0 {
+            } else if steps.source != Source::Whole {
                 phases.steady_from_ns[steps.process] = steps.host_ns[0];
             }
         }

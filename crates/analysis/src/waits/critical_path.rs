@@ -34,6 +34,7 @@ pub(super) fn follow(finishes: &Finishes, observed: &Observed, phases: &Phases) 
         .filter(|_| own.start <= 0)
         .and_then(|op| op.call)
         .map(|call| trace.outermost(call));
+    let steady_from_ns = (own.start <= 0).then(|| phases.steady_from_ns[process]);
     let mut walk = Walk {
         trace,
         finishes,
@@ -42,7 +43,7 @@ pub(super) fn follow(finishes: &Finishes, observed: &Observed, phases: &Phases) 
         floor_ns: own.start,
         latest_op: None,
         start_up_end_ns: (first_submission.map_or(i64::MIN, |call| trace.calls[call].start_ns))
-            .max(phases.steady_from_ns[process]),
+            .max(steady_from_ns.unwrap_or(i64::MIN)),
         min_step_ns: if rows > MAX_STEPS {
             end_ns / MAX_STEPS as i64
         } else {

@@ -22,14 +22,16 @@ impl Builder {
     }
 }
 
-/// Sorts rows by a key for each, and gives their new positions.
+/// Sorts rows by a key for each, and gives their new positions. Keys move with the positions, since
+/// looking them up would miss the cache.
 fn sort_by_keys<Row: Copy, Id: From<usize> + Copy>(
     rows: &mut Vec<Row>,
-    keys: Vec<impl Ord>,
+    keys: Vec<impl Ord + Copy>,
 ) -> Table<Id, Id> {
-    let mut order = Vec::from_iter(0..rows.len() as u32);
-    order.sort_by_key(|&old| &keys[old as usize]);
-    drop(keys);
+    let mut keyed = Vec::from_iter(keys.into_iter().zip(0u32..));
+    keyed.sort_by_key(|&(key, _)| key);
+    let order = Vec::from_iter(keyed.iter().map(|&(_, old)| old));
+    drop(keyed);
     *rows = order.iter().map(|&old| rows[old as usize]).collect();
     let mut positions = vec![Id::from(0); rows.len()];
     for (new, old) in order.into_iter().enumerate() {
@@ -60,6 +62,10 @@ fn sort_ops(trace: &mut Trace) {
             trace.streams[op.stream].first_called = Some(id);
         }
     }
+    if trace.ops.iter().all(|op| op.call.is_some()) {
+        let keys = trace.ops.iter().map(|op| op.call).collect();
+        return move_ops(trace, keys);
+    }
     let mut next_ns: Table<StreamId, i64> = vec![i64::MAX; trace.streams.len()].into();
     let mut keys = Vec::from_iter(trace.ops.iter().rev().map(|op| {
         let next_ns = &mut next_ns[op.stream];
@@ -70,12 +76,16 @@ fn sort_ops(trace: &mut Trace) {
     }));
     keys.reverse();
     if !keys.is_sorted() {
-        let ops = IdChange::Table(sort_by_keys(&mut trace.ops.raw, keys));
-        trace.renumber(&Renumbering {
-            ops,
-            ..Renumbering::default()
-        });
+        move_ops(trace, keys);
     }
+}
+
+fn move_ops(trace: &mut Trace, keys: Vec<impl Ord + Copy>) {
+    let ops = IdChange::Table(sort_by_keys(&mut trace.ops.raw, keys));
+    trace.renumber(&Renumbering {
+        ops,
+        ..Renumbering::default()
+    });
 }
 
 /// Among events of one time, one that has no call stays behind the event before it.

@@ -179,6 +179,14 @@ impl Steps {
         }
     }
 
+    /// Those that a step refers to.
+    pub fn live_facts(&self) -> impl Iterator<Item = &Record> {
+        self.steps.iter().filter_map(|step| match *step {
+            Step::Fact { index, .. } => Some(&self.facts[index as usize]),
+            Step::Call(_) => None,
+        })
+    }
+
     pub fn append(&mut self, other: &Self) {
         (other.steps.iter()).for_each(|step| self.add_from(other, step));
     }

@@ -124,6 +124,9 @@ enum Pace {
     Streaming,
     /// For a file with a call that began before a checkpoint which did not mention it.
     AllAtOnce,
+    /// Replays each process once it has all of its chunks, and sorts the rows at the end. With
+    /// hundreds of processes that is quicker than going back and forth between them.
+    ByProcess,
 }
 
 struct Loader<'a> {
@@ -178,23 +181,25 @@ impl<'a> Loader<'a> {
                 let process = &mut self.processes[id];
                 let steps = process.receive(&mut self.trace, chunk, batch);
                 budget.spend(id, &steps)?;
-                if !self.timeline.add(id, process.clock, steps) {
-                    return Ok(None);
-                }
-                self.timeline.expect(id, process.horizon_ns());
-                if pace == Pace::Streaming {
-                    self.replay();
+                let is_in_time = self.timeline.add(id, process.clock, steps);
+                let horizon_ns = process.horizon_ns();
+                self.timeline.expect(id, horizon_ns);
+                match pace {
+                    Pace::Streaming if !is_in_time => return Ok(None),
+                    Pace::Streaming => self.replay(self.timeline.horizon_ns()),
+                    Pace::ByProcess if horizon_ns == i64::MAX => self.replay(i64::MAX),
+                    Pace::ByProcess | Pace::AllAtOnce => {}
                 }
                 progress(done as f64 / chunks.len() as f64);
             }
-            self.replay();
+            self.replay(i64::MAX);
             progress(1.0);
             Ok(Some(self.finish()))
         })
     }
 
-    fn replay(&mut self) {
-        self.timeline.advance(|id, steps, until_ns| {
+    fn replay(&mut self, horizon_ns: i64) {
+        self.timeline.advance(horizon_ns, |id, steps, until_ns| {
             self.processes[id].replay(&mut self.trace, steps, until_ns);
         });
     }

@@ -67,10 +67,18 @@ impl Timeline {
         first_ns >= self.reached_ns
     }
 
-    /// Replays all steps before the horizon. `replay` takes a batch's next step, and those after
+    /// No chunk that is yet to come should have a step before this time.
+    pub fn horizon_ns(&self) -> i64 {
+        self.horizons.first().map_or(i64::MAX, |first| first.0)
+    }
+
+    /// Replays all steps before `horizon_ns`. `replay` takes a batch's next step, and those after
     /// it that come before the time that it is given.
-    pub fn advance(&mut self, mut replay: impl FnMut(ProcessId, &mut Cursor, i64)) {
-        let horizon_ns = self.horizons.first().map_or(i64::MAX, |first| first.0);
+    pub fn advance(
+        &mut self,
+        horizon_ns: i64,
+        mut replay: impl FnMut(ProcessId, &mut Cursor, i64),
+    ) {
         let mut next = self.queue.pop();
         loop {
             let Some((_, position)) = next.filter(|first| first.0.0 < horizon_ns) else {

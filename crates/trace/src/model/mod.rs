@@ -102,14 +102,17 @@ row_tables! {
 }
 
 impl Trace {
+    #[inline]
     pub fn name(&self, id: NameId) -> &str {
         &self.names[id]
     }
 
+    #[inline]
     pub fn work(&self, op: OpId) -> &Work {
         &self.works[self.ops[op].work]
     }
 
+    #[inline]
     pub fn accesses_of(&self, op: OpId) -> &[Access] {
         self.ops[op].accesses.map_or(&[], |id| &self.accesses[id])
     }
@@ -125,6 +128,7 @@ impl Trace {
         self.names.class(call.name)
     }
 
+    #[inline]
     pub fn process_of(&self, stream: StreamId) -> ProcessId {
         self.contexts[self.streams[stream].context].process
     }
@@ -145,6 +149,7 @@ impl Trace {
     }
 
     /// The call that the program itself made: `call`, or the outermost one around it.
+    #[inline]
     pub fn outermost(&self, call: CallId) -> CallId {
         let inner = &self.calls[call];
         if inner.depth == 0 {

@@ -2,6 +2,7 @@
 
 use super::Recording;
 use super::packer::Packer;
+use super::prune::{self, Addresses};
 use crate::load::batch::{Batch, Step};
 use crate::load::clock::Clock;
 use crate::load::layout::{Entry, Layout, Source};
@@ -44,10 +45,18 @@ impl Recording {
             }));
         }
         out.write_all(&FileHeader::CURRENT.to_bytes())?;
+        let mut addresses = Addresses::default();
         for (id, (source, clock)) in (1..).zip(kept) {
-            write_source(id, source, stated(about, source, clock), out)?;
+            write_source(
+                id,
+                source,
+                stated(about, source, clock),
+                &mut addresses,
+                out,
+            )?;
         }
         let mut records = run_records(&layouts, about);
+        records.retain_mut(|record| addresses.narrow(record));
         for (layout, file) in layouts.iter().zip(&self.files) {
             let near = window.start.saturating_sub(STATE_STANDS_NS)..window.end;
             let is_near = |state: &&GpuState| {
@@ -89,6 +98,7 @@ fn write_source(
     id: u64,
     source: &Source,
     excerpt: Option<Record>,
+    addresses: &mut Addresses,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let kind = match source.is_sampled {
@@ -111,19 +121,34 @@ fn write_source(
     let opening = [first].into_iter().chain(excerpt);
     packer.write(opening.map(|record| (Section::NO_THREAD, record)), out)?;
 
-    let batches = Vec::from_iter(source.chunks.iter().map(Entry::batch));
+    let mut batches = Vec::from_iter(source.chunks.iter().map(Entry::batch));
+    if source.is_sampled {
+        prune::keep_sampled(&mut batches);
+    }
+    addresses.add(&batches);
     let calls = correlations(&batches);
+    // Of several checkpoints with nothing between them, the last says it all.
+    let mut idle = None;
     for (entry, mut batch) in source.chunks.iter().zip(batches) {
-        if entry.follows_loss || batch.is_malformed {
-            packer.skip_chunk()?;
-        }
+        let is_loss = entry.follows_loss || batch.is_malformed;
         (batch.definitions).retain(|r| !matches!(r, Record::Process(_) | Record::Excerpt(_)));
         let found = &mut batch.measurements;
         (found.spans).retain(|span| calls.contains(&(span.correlation as u32)));
         (found.footprints).retain(|footprint| calls.contains(&(footprint.correlation as u32)));
-        packer.write(batch.records(), out)?;
+        let mut records = batch.records().peekable();
+        let checkpoint =
+            records.next_if(|(_, r)| !is_loss && matches!(r, Record::Checkpoint { .. }));
+        if checkpoint.is_some() {
+            idle = checkpoint;
+            continue;
+        }
+        packer.write(idle.take(), out)?;
+        if is_loss {
+            packer.skip_chunk()?;
+        }
+        packer.write(records, out)?;
     }
-    Ok(())
+    packer.write(idle, out)
 }
 
 fn correlations(batches: &[Batch]) -> FxHashSet<u32> {

@@ -13,6 +13,7 @@ mod launches;
 mod outline;
 mod packer;
 mod pieces;
+mod prune;
 mod scan;
 mod storage;
 mod windows;
@@ -390,7 +391,7 @@ impl Recording {
 }
 
 fn load(layouts: &[Layout]) -> Result<Trace, LoadError> {
-    let loaded = Loader::new(&Vec::from_iter(layouts)).run(Pace::AllAtOnce, &|_| {})?;
+    let loaded = Loader::new(&Vec::from_iter(layouts)).run(Pace::ByProcess, &|_| {})?;
     Ok(loaded.expect("only streaming can run ahead"))
 }
 
