@@ -112,6 +112,8 @@ pub enum Sign {
     Overtaken,
     /// Not empty: eight bytes that tell where the reader's arguments pointed, then the [`Sample`].
     Sampled,
+    /// It has a byte for each address that both calls were given.
+    Shared,
 }
 
 impl Sign {

@@ -133,6 +133,8 @@ impl Report<'_> {
             Obstacle::NotReached => "this run never made the earlier call; is the trace of this program and these arguments?".into(),
             Obstacle::NotHeld => "the earlier side could not be held, or the later side was there first".into(),
             Obstacle::NeverCame => "with the earlier side held, the program never made the later call".into(),
+            Obstacle::OtherMemory => "while the earlier side was held, the program gave the later side other memory".into(),
+            Obstacle::Reversed => "the earlier side does not finish until the later one has come, so they can run in no other order".into(),
             Obstacle::OneCall => "one call submits both, so neither can be held alone".into(),
             Obstacle::Device => "the later side was submitted, but did not finish on the device until the earlier side was let go".into(),
             Obstacle::Call { name, at: spot, .. } => {
@@ -165,14 +167,23 @@ impl Report<'_> {
             Fate::Always => {
                 Some("the use is submitted after the free in every run, so no run was made for it")
             }
-            Fate::Happened { .. } if !outcome.is_proved() => {
+            Fate::Happened { .. } if !outcome.has_happened() => {
                 Some("only their bounds are known to overlap, so this is no proof of a defect")
             }
+            Fate::Happened { .. } if !outcome.is_proved() => {
+                Some("what they touch is only inferred; `streamscope check` measures it")
+            }
             Fate::Resisted {
-                obstacle: Obstacle::Device | Obstacle::Call { .. } | Obstacle::Host { .. },
+                obstacle:
+                    Obstacle::Device
+                    | Obstacle::Call { .. }
+                    | Obstacle::Host { .. }
+                    | Obstacle::Reversed,
                 ..
             } => Some(match words.severity {
-                Severity::Error => "that wait is not one that CUDA promises, so the finding stands",
+                Severity::Error => {
+                    "no rule of CUDA's orders the two, so the finding stands unless that wait is meant to"
+                }
                 _ => "that is evidence of an order which the trace does not show",
             }),
             _ => None,
@@ -231,8 +242,9 @@ impl Report<'_> {
         });
         if let count @ 1.. = others.count() {
             let others = phrases::with_verb(count as u64, "other finding is", "other findings are");
-            summary +=
-                &format!("\n  {others} not a matter of timing; `streamscope check` shows all");
+            summary += &format!(
+                "\n  {others} of a kind that delays do not bear on; `streamscope check` shows all"
+            );
         }
         if provoked.output_varies {
             summary +=

@@ -8,7 +8,7 @@ use super::changes::{self, Behaviour, Change};
 use super::obstacle::{self, Obstacle};
 use super::plan::{self, Occurrence};
 use super::{Fate, Outcome};
-use crate::hazards::{Conflict, Finding, Pattern, Verdict};
+use crate::hazards::{Conflict, Finding, Pattern, Severity, Verdict};
 use crate::order::Graph;
 use std::collections::VecDeque;
 use streamscope_format::schedule::{Delay, Trial};
@@ -28,6 +28,8 @@ pub struct Signs {
     pub is_held: bool,
     pub is_overtaken: bool,
     pub sample: Vec<u8>,
+    /// How many addresses both calls were given, if both were made.
+    pub shared_addresses: Option<u64>,
 }
 
 /// What came of a run.
@@ -211,12 +213,33 @@ impl Campaign {
         }
         for (&attempt, signs) in batch.iter().zip(&observed.signs) {
             let trial = self.trial_of(attempt);
-            let has_worked = signs.is_overtaken || trial.delay == Delay::Later && signs.is_held;
+            let mut has_worked = signs.is_overtaken || trial.delay == Delay::Later && signs.is_held;
             let mut changes = if is_alone { of_run.clone() } else { Vec::new() };
-            if has_worked {
+            if has_worked && of_run.is_empty() && self.has_parted(attempt, signs) {
+                has_worked = false;
+                self.note_failure(
+                    attempt,
+                    Fate::Resisted {
+                        obstacle: Obstacle::OtherMemory,
+                        changes,
+                    },
+                );
+            } else if has_worked {
                 changes.extend(self.change_in_bytes(attempt, signs));
                 self.note_success(attempt, run, changes);
-            } else if is_alone && !attempt.is_intended_order {
+            } else if attempt.is_intended_order {
+                let outcome = &mut self.outcomes[self.occurrences[attempt.occurrence].0];
+                // The later side's coming first was then no accident.
+                if is_alone && outcome.finding.severity < Severity::Error {
+                    outcome.fate = Fate::Resisted {
+                        obstacle: Obstacle::Reversed,
+                        changes: Vec::new(),
+                    };
+                } else if !is_alone && !is_anyones {
+                    self.batches.push_back(vec![attempt]);
+                    continue;
+                }
+            } else if is_alone {
                 let obstacle = (observed.trace)().map(|trace| obstacle::find_in(&trace, &trial));
                 let obstacle = obstacle.unwrap_or(Obstacle::NotReached);
                 let is_by_driver = matches!(obstacle, Obstacle::Device | Obstacle::Call { .. });
@@ -230,7 +253,7 @@ impl Campaign {
                 if !(attempt.loads_eagerly && obstacle == Obstacle::NotReached) {
                     self.note_failure(attempt, Fate::Resisted { obstacle, changes });
                 }
-            } else if !is_anyones && !attempt.is_intended_order {
+            } else if !is_anyones {
                 self.batches.push_back(vec![attempt]);
                 continue;
             }
@@ -238,6 +261,16 @@ impl Campaign {
                 self.waiting.extend(self.attempt_after(attempt, has_worked));
             }
         }
+    }
+
+    /// The two calls have fewer addresses in common than in either undisturbed run.
+    fn has_parted(&self, attempt: Attempt, signs: &Signs) -> bool {
+        let usual = self
+            .undisturbed
+            .iter()
+            .map(|(_, all)| all.get(attempt.occurrence)?.shared_addresses);
+        let counts = signs.shared_addresses.zip(usual.min().flatten());
+        counts.is_some_and(|(now, usually)| now < usually)
     }
 
     fn change_in_bytes(&self, attempt: Attempt, signs: &Signs) -> Option<Change> {

@@ -17,7 +17,7 @@ pub use obstacle::{Obstacle, Spot};
 pub use plan::is_provokable;
 pub use points::modules_with;
 
-use crate::hazards::{Caveat, Finding, Verdict};
+use crate::hazards::{Caveat, Conflict, Finding, Severity, Verdict};
 use streamscope_format::schedule::Trial;
 
 /// What came of provoking one finding.
@@ -57,8 +57,31 @@ impl Outcome {
     }
 
     /// Operations whose mere bounds overlap may well run in either order, so that alone shows nothing.
+    pub fn has_happened(&self) -> bool {
+        let is_bound = matches!(
+            self.conflict(),
+            Some(Conflict {
+                caveat: Some(Caveat::Bound),
+                ..
+            })
+        );
+        match self.fate {
+            Fate::Happened { .. } => self.has_changed() || !is_bound,
+            Fate::Always => self.finding.severity == Severity::Error,
+            Fate::Resisted { .. } | Fate::Untried => false,
+        }
+    }
+
+    /// It is an error. Accesses that were only inferred stay in doubt unless the result changed.
     pub fn is_proved(&self) -> bool {
-        let is_bound = matches!(&self.finding.verdict, Verdict::Conflict(explanation) if matches!(explanation.conflict.caveat, Some(Caveat::Bound)));
-        self.has_changed() || !is_bound && matches!(self.fate, Fate::Happened { .. } | Fate::Always)
+        self.has_changed()
+            || self.has_happened() && !self.conflict().is_some_and(Conflict::is_inferred)
+    }
+
+    fn conflict(&self) -> Option<&Conflict> {
+        match &self.finding.verdict {
+            Verdict::Conflict(explanation) => Some(&explanation.conflict),
+            _ => None,
+        }
     }
 }

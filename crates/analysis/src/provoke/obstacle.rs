@@ -20,6 +20,10 @@ pub enum Obstacle {
     NotHeld,
     /// The run did not make the later call.
     NeverCame,
+    /// The later side came past, but the program had given it other memory.
+    OtherMemory,
+    /// The earlier side cannot finish before the later one comes, so that is the intended order.
+    Reversed,
     /// The two are members of one call, which cannot be held apart.
     OneCall,
     /// The later side was submitted, and did not finish while the earlier was held.

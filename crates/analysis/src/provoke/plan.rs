@@ -64,11 +64,14 @@ fn occurrence(trace: &Trace, conflict: &Conflict) -> Option<Occurrence> {
             ..point_of(trace, call)
         }
     };
-    let ran_ns = later
-        .op
-        .map(|op| trace.ops[op])
-        .filter(|op| op.timing == Timing::Timed);
-    let past_ns = (ran_ns.map(|op| op.end_ns)).max(passing.map(|call| trace.calls[call].end_ns));
+    let ops = [earlier, later]
+        .into_iter()
+        .filter_map(|party| Some(trace.ops[party.op?]));
+    let ran_ns = ops
+        .filter(|op| op.timing == Timing::Timed)
+        .map(|op| op.end_ns)
+        .max();
+    let past_ns = passing.map(|call| trace.calls[call].end_ns.max(ran_ns.unwrap_or(0)));
     let took_ns = past_ns.unwrap_or_else(|| trace.end_ns()) - trace.calls[held].start_ns;
     let trial = Trial {
         delay: Delay::Earlier,

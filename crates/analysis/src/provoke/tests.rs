@@ -4,8 +4,8 @@ use super::*;
 use crate::order::Graph;
 use streamscope_format::schedule::Delay;
 use streamscope_trace::StreamKind::NonBlocking;
-use streamscope_trace::scenario::{Scenario, reads, writes};
-use streamscope_trace::{Ending, HostEventKind, Memory, Mode, Trace};
+use streamscope_trace::scenario::{Scenario, access, reads, writes};
+use streamscope_trace::{Ending, Evidence, HostEventKind, Memory, Mode, Trace};
 
 fn campaign(trace: &Trace) -> Campaign {
     let findings = crate::hazards::find(trace, &Graph::of(trace)).findings;
@@ -38,7 +38,7 @@ fn play(campaign: &mut Campaign, output: impl Fn(&Run) -> bool) -> Vec<usize> {
         let signs = run.trials.iter().map(|trial| Signs {
             is_held: trial.delay != Delay::None,
             is_overtaken: trial.delay == Delay::Earlier,
-            sample: Vec::new(),
+            ..Signs::default()
         });
         let behaviour = Behaviour {
             ending: Ending::Exit(Some(0)),
@@ -182,5 +182,63 @@ fn a_race_that_is_always_lost_shows_against_the_intended_order() {
                     ..
                 }
             )
+    );
+}
+
+/// The fate of a race that is inferred from arguments, if each delay leaves these signs.
+fn fate_of_warning(signs: impl Fn(Delay) -> Signs) -> Fate {
+    let mut s = Scenario::default();
+    let buffer = s.malloc(Memory::Device, 64);
+    for _ in 0..2 {
+        let stream = s.stream(NonBlocking);
+        s.kernel(
+            stream,
+            "kernel",
+            &[access(Mode::Write, Evidence::Inferred, buffer, 1)],
+        );
+    }
+    let mut campaign = campaign(&s.finish());
+    while let Some(run) = campaign.next_run() {
+        let behaviour = Behaviour {
+            ending: Ending::Exit(Some(0)),
+            output: Default::default(),
+        };
+        campaign.learn(Observed {
+            behaviour,
+            signs: vec![signs(run.trials[0].delay)],
+            trace: &|| None,
+        });
+    }
+    assert!(!campaign.outcomes()[0].is_proved());
+    campaign.outcomes()[0].fate.clone()
+}
+
+#[test]
+fn overtaking_is_no_hazard_if_the_program_means_it_or_uses_other_memory() {
+    let working = |delay| Signs {
+        is_held: true,
+        is_overtaken: delay == Delay::Earlier,
+        ..Signs::default()
+    };
+    let resisted = |obstacle| Fate::Resisted {
+        obstacle,
+        changes: Vec::new(),
+    };
+    assert!(matches!(fate_of_warning(working), Fate::Happened { .. }));
+    let waits_for_later = |delay| Signs {
+        is_held: delay != Delay::Later,
+        ..working(delay)
+    };
+    assert_eq!(
+        fate_of_warning(waits_for_later),
+        resisted(Obstacle::Reversed)
+    );
+    let takes_a_free_block = |delay| Signs {
+        shared_addresses: Some(u64::from(delay != Delay::Earlier)),
+        ..working(delay)
+    };
+    assert_eq!(
+        fate_of_warning(takes_a_free_block),
+        resisted(Obstacle::OtherMemory)
     );
 }

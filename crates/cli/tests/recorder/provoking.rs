@@ -98,3 +98,15 @@ fn random_delays_leave_a_correct_program_correct() {
         assert!(text(&output.stdout).contains("result: ok"));
     }
 }
+
+#[test]
+fn random_delays_hold_streams_and_the_exit_code_is_the_programs() {
+    let guest = Guest::c("latent.c");
+    guest.run("record", "busy bug", 0);
+    let output = guest
+        .command("streamscope provoke --random 1 -- ./program busy bug")
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(3), "{}", text(&output.stderr));
+    assert!(text(&output.stderr).contains("failed with `--random 1`"));
+}

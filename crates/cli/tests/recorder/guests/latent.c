@@ -1,4 +1,4 @@
-// usage: program stream|silent|upload|download|handed bug|fixed
+// usage: program stream|silent|upload|download|handed|busy bug|fixed
 // Each defect is hidden by a pause, and prints `result: ok` when it is left alone.
 #include "mock.h"
 #include <stdio.h>
@@ -24,6 +24,15 @@ int main(int count, char **arguments) {
   word producer = mock_kernel("produce", 1, NULL, produce), consumer = mock_kernel("relay", 2, NULL, relay);
   word mid = device_memory(64), out = device_memory(64), first = new_stream(), second = new_stream();
   int result = 42;
+
+  // The mock runs a memset within its call, unless its stream is delayed.
+  if (strcmp(kind, "busy") == 0) {
+    for (int round = 0; round < 500; round++) {
+      CU("cuMemsetD8Async", mid, 0, 64, first);
+      if (CU("cuStreamQuery", first) != 0) return 3;
+    }
+    return 0;
+  }
 
   if (strcmp(kind, "upload") == 0) {
     CU("cudaMemcpy/cuMemcpyHtoD_v2", mid, (word)&result, sizeof result);

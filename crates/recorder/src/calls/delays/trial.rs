@@ -46,6 +46,8 @@ struct State {
     /// The names of the ranges that have begun and not ended.
     ranges: Vec<&'static str>,
     allocation: Option<u64>,
+    /// Those of the side that came first.
+    addresses: Option<Vec<u64>>,
     /// Set while a sample is on its way.
     layout: Option<u64>,
 }
@@ -128,6 +130,16 @@ impl Running {
             }
         }
         self.sample(part, &action, callback);
+        self.compare_addresses(addresses_in(&action));
+    }
+
+    /// A correct program may give the later side other memory while the earlier one has its own.
+    fn compare_addresses(&self, own: Vec<u64>) {
+        let others = self.state().addresses.replace(own.clone());
+        if let Some(others) = others {
+            let shared = own.iter().filter(|address| others.contains(address));
+            self.tell(Sign::Shared, &vec![0; shared.count()]);
+        }
     }
 
     pub fn leave(&self, part: Part, callback: &Callback) {
@@ -357,7 +369,7 @@ impl Running {
     }
 }
 
-/// Where a kernel's arguments or a copy's source point.
+/// Where a kernel's arguments, a copy or a memset point.
 fn addresses_in(action: &Action) -> Vec<u64> {
     match action {
         Action::Enqueue {
@@ -371,12 +383,14 @@ fn addresses_in(action: &Action) -> Vec<u64> {
         Action::Enqueue {
             work: Work::Copy(copy),
             ..
-        } => copy
-            .source
-            .regions
-            .iter()
-            .map(|region| region.address)
-            .collect(),
+        } => {
+            let regions = copy.source.regions.iter().chain(&copy.destination.regions);
+            regions.map(|region| region.address).collect()
+        }
+        Action::Enqueue {
+            work: Work::Memset { target, .. },
+            ..
+        } => vec![target.address],
         _ => Vec::new(),
     }
 }

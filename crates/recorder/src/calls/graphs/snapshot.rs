@@ -111,6 +111,7 @@ impl Content {
     }
 }
 
+/// A graph's nodes, with those of its children.
 #[derive(Default)]
 pub struct Snapshot {
     pub nodes: Vec<FlatNode>,

@@ -41,6 +41,7 @@ pub(super) fn bodies() -> MutexGuard<'static, FxHashMap<usize, Vec<usize>>> {
     guard::lock(&BODIES)
 }
 
+/// A dependency, by the positions of its nodes.
 #[derive(Clone, Copy)]
 pub struct Edge {
     pub from: usize,

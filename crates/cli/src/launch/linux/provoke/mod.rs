@@ -218,7 +218,7 @@ fn describe(run: &Run) -> String {
 }
 
 fn exit_code(report: &Report, outcomes: &[Outcome]) -> u8 {
-    if outcomes.iter().any(Outcome::is_proved) {
+    if outcomes.iter().any(Outcome::has_happened) {
         return 1;
     }
     let is_open = |outcome: &Outcome| {

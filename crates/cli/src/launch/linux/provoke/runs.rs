@@ -106,6 +106,11 @@ impl<'a> Runner<'a> {
         let signs = (0..schedule.trials.len()).map(|trial| Signs {
             is_held: Sign::Held.path(folder, trial).exists(),
             is_overtaken: Sign::Overtaken.path(folder, trial).exists(),
+            shared_addresses: Sign::Shared
+                .path(folder, trial)
+                .metadata()
+                .ok()
+                .map(|file| file.len()),
             sample: fs::read(Sign::Sampled.path(folder, trial)).unwrap_or_default(),
         });
         Ok((
