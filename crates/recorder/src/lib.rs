@@ -51,6 +51,7 @@ fn start() {
     if let Err(error) = journal::start(window::tick) {
         return guard::tell_user(&format!("not recording: {error}"));
     }
+    calls::delays::start();
     let attached = driver::load().and_then(|()| match config().back_end {
         BackEnd::Cupti => cupti::attach(),
         BackEnd::Sanitizer => check::attach(),
@@ -64,7 +65,6 @@ fn start() {
             journal::notice(NoticeKind::Failure, cause);
         }
     }
-    calls::delays::start();
     endings::watch();
     frameworks::attach();
 }

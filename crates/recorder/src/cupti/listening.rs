@@ -67,7 +67,7 @@ pub fn follow(is_armed: bool) {
     }
     // Cleared first, so that a capture which begins meanwhile is seen here or sees that.
     let heard_all = HEARS_ALL.swap(is_armed, SeqCst);
-    let hears_all = is_armed || captures::is_any_under_way();
+    let hears_all = is_armed || captures::is_any_under_way() || calls::delays::get().is_some();
     HEARS_ALL.store(hears_all, SeqCst);
     if hears_all != heard_all {
         hear_all(cupti, hears_all);

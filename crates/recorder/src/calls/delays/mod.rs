@@ -37,7 +37,7 @@ pub struct Delays {
 static DELAYS: OnceLock<Delays> = OnceLock::new();
 
 #[inline]
-pub(super) fn get() -> Option<&'static Delays> {
+pub fn get() -> Option<&'static Delays> {
     DELAYS.get()
 }
 
