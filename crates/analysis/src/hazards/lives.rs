@@ -67,10 +67,9 @@ impl<'t> Lives<'t> {
             .host_events
             .iter()
             .map(|&index| &trace.host_events[index as usize]);
-        let is_block =
-            |id: AllocationId| matches!(trace.allocations[id].allocator, Allocator::Framework(_));
+        let mut freed = trace.allocations.iter().filter(|a| a.freed.is_some());
         let will_free =
-            (events.clone()).any(|e| matches!(e.kind, HostEventKind::Free(id) if !is_block(id)));
+            freed.any(|a| matches!(a.allocator, Allocator::Driver | Allocator::Mapping));
         let unseen =
             events.filter(|e| matches!(e.kind, DestroyContext(_) | LoadModule | Unmodelled));
         Self {
