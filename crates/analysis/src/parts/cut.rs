@@ -1,7 +1,7 @@
 //! Chooses what a small copy of some steps or of some time must hold to keep its findings.
 
 use super::hazard_totals::{self, Findings};
-use super::plan::{Memory, Plan};
+use super::plan::{Memory, Part, Plan};
 use super::seen::{FindingKey, Told};
 use super::{Error, sums, time_totals};
 use crate::order::{Graph, submitted_ns};
@@ -49,8 +49,11 @@ pub fn choose(
 
     let mut margin_rows = 8;
     loop {
-        let [windows, own] = [&window, &own].map(std::slice::from_ref);
-        let mut trace = sums::load_as_timed(recording, windows, own)?;
+        let part = Part {
+            window: window.clone(),
+            own: own.clone(),
+        };
+        let mut trace = sums::load_as_timed(recording, &(&part).into())?;
         if window == ALWAYS || margin_rows > 4 * plan.most_rows || has_only(&trace, &wanted) {
             let excerpt = trace.excerpt.get_or_insert_default();
             excerpt.steps = steps.iter().map(|run| run.to_known()).collect();

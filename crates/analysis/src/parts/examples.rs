@@ -1,14 +1,15 @@
 //! Finds windows that are small, and still show each finding and stall.
 
 use super::hazard_totals::Findings;
-use super::plan::Plan;
+use super::plan::{Choice, Plan};
 use super::seen::{FindingKey, StallKey, Told};
 use super::time_totals::Stalls;
 use crate::Analysis;
 use crate::hazards::Severity;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
-use streamscope_trace::Trace;
+use streamscope_trace::load::Closeup;
+use streamscope_trace::{HostId, Trace};
 
 /// An example is first loaded with this fraction of a part around it, and then with ever more.
 const FIRST_MARGIN: u64 = 1024;
@@ -20,6 +21,8 @@ pub struct Example<'a> {
     times: Range<i64>,
     /// A further moment that it needs, which may be long before.
     earlier_ns: Option<i64>,
+    /// By host and pid, if it involves no other process.
+    process: Option<(HostId, u32)>,
     margin_rows: u64,
     /// It is loaded whatever that takes.
     is_vital: bool,
@@ -30,20 +33,15 @@ enum Wanted<'a> {
     Stall(&'a StallKey),
 }
 
-/// What is to be loaded, and what of that counts.
-#[derive(Default, Clone)]
-pub struct Choice {
-    pub windows: Vec<Range<i64>>,
-    pub own: Vec<Range<i64>>,
-}
-
 /// The more important first.
 pub fn of<'a>(plan: &Plan, findings: &'a Findings, stalls: &'a Stalls) -> Vec<Example<'a>> {
     let margin_rows = (plan.part_rows / FIRST_MARGIN).max(1);
+    let processes = plan.recording.processes() as u64;
     let findings = findings.iter().map(|(key, seen)| Example {
         of: Wanted::Finding(key, seen.told),
         times: seen.times.clone(),
         earlier_ns: None,
+        process: None,
         margin_rows,
         is_vital: seen.severity > Severity::Note,
     });
@@ -51,7 +49,8 @@ pub fn of<'a>(plan: &Plan, findings: &'a Findings, stalls: &'a Stalls) -> Vec<Ex
         of: Wanted::Stall(key),
         times: seen.times.clone(),
         earlier_ns: seen.culprit_ns,
-        margin_rows,
+        process: Some(seen.process).filter(|_| processes > 1),
+        margin_rows: (margin_rows * processes).min(plan.lead_in_rows()).max(1),
         is_vital: false,
     });
     findings.chain(stalls).collect()
@@ -78,12 +77,21 @@ impl Choice {
                 .gaps(&window)
                 .map(|gap| plan.recording.rows_in(&gap))
                 .sum();
-            if example.is_vital || rows + more <= plan.most_rows {
-                rows += more;
+            let shares = example
+                .process
+                .map_or(1, |_| plan.recording.processes() as u64);
+            if !example.is_vital && rows + more / shares > plan.most_rows {
+                continue;
+            }
+            rows += more / shares;
+            // The first half of the margin is there only to be waited for.
+            choice.own.push(plan.widen(&times, [margin / 2; 2]));
+            if let Some((host, pid)) = example.process {
+                let times = window;
+                choice.closeups.push(Closeup { host, pid, times });
+            } else {
                 covered.insert(window.clone());
                 choice.windows.push(window);
-                // The first half of the margin is there only to be waited for.
-                choice.own.push(plan.widen(&times, [margin / 2; 2]));
             }
         }
         choice

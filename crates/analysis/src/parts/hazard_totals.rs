@@ -29,13 +29,30 @@ pub fn findings(parts: &[PartSums]) -> Findings {
     all
 }
 
+/// A run that hung may go on for many parts after its last operation. Only the digest has both.
+pub fn is_of_ending(rule: Rule) -> bool {
+    use Rule::{HostFunctionStarvation, StuckCollective, StuckHostFunction};
+    matches!(
+        rule,
+        HostFunctionStarvation | StuckCollective | StuckHostFunction
+    )
+}
+
 /// Leaves the trace's examples of `totals`, with the counts of the whole run.
 pub fn apply(totals: &Findings, parts: &[PartSums], trace: &mut Trace, hazards: &mut Hazards) {
     let examples = std::mem::take(&mut hazards.findings).into_iter();
     let mut examples = Vec::from_iter(examples.filter_map(|mut finding| {
-        let (position, _, seen) = totals.get_full(&FindingKey::of(trace, &finding))?;
-        seen.apply(&mut finding);
-        Some((Reverse(finding.severity), position, finding))
+        let total = totals.get_full(&FindingKey::of(trace, &finding));
+        total.inspect(|(.., seen)| seen.apply(&mut finding));
+        let is_kept =
+            total.is_some() || is_of_ending(finding.rule) || finding.rule == Rule::Deadlock;
+        is_kept.then(|| {
+            (
+                Reverse(finding.severity),
+                total.map(|total| total.0),
+                finding,
+            )
+        })
     }));
     examples.sort_by_key(|&(severity, position, _)| (severity, position));
     hazards.findings = examples.into_iter().map(|(.., finding)| finding).collect();

@@ -21,8 +21,7 @@ use crate::hazards::Limit;
 use crate::idle::Question;
 use crate::steps::Focus;
 use crate::{Analysis, analyse_with};
-use examples::Choice;
-use plan::Plan;
+use plan::{Choice, Plan};
 use std::ops::Range;
 use streamscope_trace::load::{LoadError, Recording};
 use streamscope_trace::{ALWAYS, KnownSteps, Trace, WholeRun};
@@ -53,7 +52,8 @@ pub fn digest(
 ) -> Result<(Trace, Analysis), LoadError> {
     let plan = Plan::new(recording, memory);
     let all = sums::of_parts(&plan, &ALWAYS, focus, progress)?;
-    let findings = hazard_totals::findings(&all);
+    let mut findings = hazard_totals::findings(&all);
+    findings.retain(|key, _| !hazard_totals::is_of_ending(key.rule));
     let mut steady = in_focus(time_totals::steps(&all), focus);
     // Hazards are always those of the whole run.
     let mut focused = None;
@@ -83,8 +83,7 @@ pub fn digest(
         ..Focus::default()
     };
     let (mut trace, mut analysis) = loop {
-        let Choice { windows, own } = always.with(&plan, &examples);
-        let mut trace = sums::load(recording, &windows, &own)?;
+        let mut trace = sums::load(recording, &always.with(&plan, &examples))?;
         trace.excerpt.get_or_insert_default().steps = typical.clone();
         let analysis = analyse_with(&trace, &of_ranks, questions);
         if !examples::widen_missing(&plan, &mut examples, &trace, &analysis) {
@@ -154,8 +153,7 @@ pub fn for_each<E: From<LoadError> + Send>(
 ) -> Result<(), E> {
     let plan = Plan::new(recording, memory);
     let visited = plan.map(&ALWAYS, progress, |number, part| {
-        let [window, own] = [&part.window, &part.own].map(std::slice::from_ref);
-        let trace = with_counters(sums::load_as_timed(recording, window, own)?);
+        let trace = with_counters(sums::load_as_timed(recording, &part.into())?);
         visit(number, &trace, &crate::analyse_for_timeline(&trace))
     });
     visited.map(drop)
@@ -170,7 +168,12 @@ pub fn load_around(
     let plan = Plan::new(recording, memory);
     let mut windows = recording.windows_for(period.clone());
     windows.push(plan.widen(&period, [plan.lead_in_rows(); 2]));
-    sums::load(recording, &windows, &[period]).map(with_counters)
+    let choice = Choice {
+        windows,
+        closeups: Vec::new(),
+        own: vec![period],
+    };
+    sums::load(recording, &choice).map(with_counters)
 }
 
 fn with_counters(mut trace: Trace) -> Trace {
@@ -271,7 +274,14 @@ fn typical_and_end(plan: &Plan, steady: &[RunSteps]) -> (Vec<KnownSteps>, Choice
         ]),
     }
     let windows = own.iter().map(|own| plan.context(own)).collect();
-    (known, Choice { windows, own })
+    (
+        known,
+        Choice {
+            windows,
+            closeups: Vec::new(),
+            own,
+        },
+    )
 }
 
 fn whole_run(parts: &[PartSums], analysis: &Analysis) -> WholeRun {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use streamscope_trace::ALWAYS;
-use streamscope_trace::load::Recording;
+use streamscope_trace::load::{Closeup, Recording};
 
 /// What a row takes at the peak of loading and analysing its part, and of doing so with a whole file.
 const PART_BYTES_PER_ROW: u64 = 170;
@@ -44,6 +44,24 @@ impl Memory {
 pub struct Part {
     pub own: Range<i64>,
     pub window: Range<i64>,
+}
+
+/// What is to be loaded as one trace, and what of that counts.
+#[derive(Default, Clone)]
+pub struct Choice {
+    pub windows: Vec<Range<i64>>,
+    pub closeups: Vec<Closeup>,
+    pub own: Vec<Range<i64>>,
+}
+
+impl From<&Part> for Choice {
+    fn from(part: &Part) -> Self {
+        Self {
+            windows: vec![part.window.clone()],
+            closeups: Vec::new(),
+            own: vec![part.own.clone()],
+        }
+    }
 }
 
 /// It does not depend on the number of cores, so neither do the results.

@@ -5,7 +5,7 @@ use crate::hazards::{Finding, Lead, Rule, Severity, Verdict};
 use crate::waits::{Cause, Stall};
 use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
-use streamscope_trace::{StackId, Trace};
+use streamscope_trace::{HostId, StackId, Trace};
 
 /// A place in the program. Stacks have the same ids in every part, but names do not.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -59,6 +59,8 @@ pub struct SeenStall {
     /// Of the longest: when its call was made, and when what it waited for was submitted.
     pub times: Range<i64>,
     pub culprit_ns: Option<i64>,
+    /// By host and pid.
+    pub process: (HostId, u32),
 }
 
 impl FindingKey {
@@ -179,6 +181,7 @@ impl StallKey {
 
 impl SeenStall {
     pub fn of(trace: &Trace, stall: &Stall) -> Self {
+        let process = &trace.processes[trace.threads[trace.calls[stall.call].thread].process];
         let called_ns = trace.calls[stall.call].start_ns.min(stall.longest.start_ns);
         Self {
             lost_ns: stall.lost_ns,
@@ -187,6 +190,7 @@ impl SeenStall {
             count: stall.count,
             longest_ns: stall.longest.end_ns - stall.longest.start_ns,
             times: called_ns..stall.longest.start_ns + 1,
+            process: (process.host, process.pid),
             culprit_ns: stall.culprit().map(|op| Subject::Op(op).time_ns(trace)),
         }
     }

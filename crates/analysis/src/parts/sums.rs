@@ -1,7 +1,7 @@
 //! What is kept of each part once it has been analysed, and how the parts are gone through.
 
 use super::memory_totals::PartMemory;
-use super::plan::{Part, Plan};
+use super::plan::{Choice, Part, Plan};
 use super::seen::{FindingKey, SeenFinding, SeenStall, StallKey};
 use crate::hazards::{Coverage, Limit};
 use crate::idle::{self, Ledger};
@@ -47,30 +47,21 @@ pub struct PathSums {
     pub calls: Vec<(String, i64)>,
 }
 
-/// The windows as a trace, of which `own` counts.
-pub fn load_as_timed(
-    recording: &Recording,
-    windows: &[Range<i64>],
-    own: &[Range<i64>],
-) -> Result<Trace, LoadError> {
-    let mut trace = recording.load(windows)?;
+pub fn load_as_timed(recording: &Recording, choice: &Choice) -> Result<Trace, LoadError> {
+    let mut trace = recording.load_with(&choice.windows, &choice.closeups)?;
     // The recording may be an excerpt itself.
     let stated = trace.own_times();
     let within = |own: &Range<i64>| {
         own.start.max(stated.start)..own.end.min(stated.end).max(own.start.max(stated.start))
     };
-    trace.excerpt.get_or_insert_default().own = own.iter().map(within).collect();
+    trace.excerpt.get_or_insert_default().own = choice.own.iter().map(within).collect();
     time_host_copies(&mut trace);
     Ok(trace)
 }
 
 /// Like [`load_as_timed`], and corrected for how the clocks of hosts have wandered since the start.
-pub fn load(
-    recording: &Recording,
-    windows: &[Range<i64>],
-    own: &[Range<i64>],
-) -> Result<Trace, LoadError> {
-    let mut trace = load_as_timed(recording, windows, own)?;
+pub fn load(recording: &Recording, choice: &Choice) -> Result<Trace, LoadError> {
+    let mut trace = load_as_timed(recording, choice)?;
     crate::collectives::complete(&mut trace);
     for (id, host) in trace.hosts.iter_mut_enumerated() {
         (host.alignment.iter_mut()).for_each(|aligned| aligned.shift_ns += recording.shift_ns(id));
@@ -86,9 +77,8 @@ pub fn of_parts(
     progress: &(dyn Fn(f64) + Sync),
 ) -> Result<Vec<PartSums>, LoadError> {
     plan.map(times, progress, |_, part| {
-        let [window, own] = [&part.window, &part.own].map(std::slice::from_ref);
         Ok(PartSums::of(
-            &mut load(plan.recording, window, own)?,
+            &mut load(plan.recording, &part.into())?,
             part.clone(),
             focus,
         ))

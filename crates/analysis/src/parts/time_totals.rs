@@ -11,6 +11,9 @@ use std::collections::BTreeMap;
 use std::mem::discriminant;
 use streamscope_trace::{DeviceId, KnownSteps, ProcessId, Trace};
 
+/// By how many hundredths of its time the GPU may be more or less busy in a stretch that is typical.
+const MOST_UNLIKE_PERCENT: i64 = 5;
+
 /// The steps of one process, and how a trace is told of them.
 #[derive(Clone)]
 pub struct RunSteps {
@@ -46,8 +49,10 @@ impl RunSteps {
 /// All steps of each process, warm-up included, by process.
 pub fn steps(parts: &[PartSums]) -> Vec<RunSteps> {
     let mut by_process = BTreeMap::<ProcessId, Vec<_>>::new();
-    for found in parts.iter().flat_map(|part| &part.steps) {
-        by_process.entry(found.1.process).or_default().push(found);
+    for part in parts {
+        for (known, steps) in &part.steps {
+            (by_process.entry(steps.process).or_default()).push((known, steps, part.ops));
+        }
     }
     by_process
         .into_values()
@@ -55,21 +60,21 @@ pub fn steps(parts: &[PartSums]) -> Vec<RunSteps> {
         .collect()
 }
 
-/// Parts may find different loops, such as one of start-up. The one that takes longest counts.
-fn join(found: &[&(KnownSteps, Steps)]) -> Option<RunSteps> {
+/// Each comes with how many operations its part has. Parts may find different loops, such as one of
+/// start-up, and the one with the most operations counts.
+fn join(found: &[(&KnownSteps, &Steps, u64)]) -> Option<RunSteps> {
     let kind = |steps: &Steps| (discriminant(&steps.source), steps.thread);
-    let mut lengths_ns = IndexMap::<_, i64>::new();
-    for (_, steps) in found {
-        let is_real = steps.source != Source::Whole;
-        *lengths_ns.entry((is_real, kind(steps))).or_default() +=
-            steps.extent().end - steps.extent().start;
+    let mut ops = IndexMap::<_, u64>::new();
+    for &(_, steps, count) in found {
+        *ops.entry((steps.source != Source::Whole, kind(steps)))
+            .or_default() += count;
     }
-    let all_ns: i64 = lengths_ns.values().sum();
-    let real = lengths_ns
+    let all_ops: u64 = ops.values().sum();
+    let real = ops
         .iter()
-        .filter(|(key, ns)| key.0 && **ns >= all_ns / 4);
-    let Some((&(_, chosen), _)) = real.max_by_key(|(_, ns)| **ns) else {
-        let ((known, first), (_, last)) = (found.first()?, found.last()?);
+        .filter(|(key, count)| key.0 && **count >= all_ops / 8);
+    let Some((&(_, chosen), _)) = real.max_by_key(|(_, count)| **count) else {
+        let (&(known, first, _), &(_, last, _)) = (found.first()?, found.last()?);
         let ends = |first: &[i64], last: &[i64]| vec![first[0], last[last.len() - 1].max(first[0])];
         return Some(RunSteps {
             steps: Steps {
@@ -85,9 +90,10 @@ fn join(found: &[&(KnownSteps, Steps)]) -> Option<RunSteps> {
             },
         });
     };
-    let mut alike = found.iter().filter(|(_, steps)| kind(steps) == chosen);
-    let (known, mut all) = (*alike.next()?).clone();
-    for (_, steps) in alike {
+    let mut alike = found.iter().filter(|(_, steps, _)| kind(steps) == chosen);
+    let (known, mut all) =
+        (alike.next()).map(|&(known, steps, _)| (known.clone(), steps.clone()))?;
+    for (_, steps, _) in alike {
         // The earlier part may have ended its last step with its range, and not with the next.
         let kept = all.host_ns.partition_point(|&ns| ns <= steps.host_ns[0]);
         all.host_ns.truncate(kept);
@@ -270,6 +276,12 @@ pub fn apply_pace(parts: &[PartSums], steady: &[RunSteps], trace: &Trace, pace: 
     let Some(all) = steps_of(pace.steps.process).filter(|_| has_main) else {
         return;
     };
+    let busy_percent = |l: &Ledger| scale(l.sum_ns(Use::is_own_work), 100, l.sum_ns(|_| true));
+    let unlike = (busy_percent(&ledgers[0]) - busy_percent(&pace.ledgers[0])).abs();
+    // Without steps, nothing else says that one stretch of a run is like the rest.
+    if all.source == Source::Whole && unlike > MOST_UNLIKE_PERCENT {
+        (pace.opportunities, pace.together) = (Vec::new(), None);
+    }
     let (to, from) = (all.mean_ns(), pace.steps.mean_ns());
     let of_opportunities = (pace.opportunities.iter_mut()).flat_map(|one| {
         [

@@ -5,6 +5,7 @@ use anyhow::{Context, anyhow};
 use std::path::PathBuf;
 use streamscope_analysis::parts::{self, Memory};
 use streamscope_trace::load::{Recording, Storage};
+use streamscope_trace::units;
 
 const MEMORY: &str = "STREAMSCOPE_MEMORY";
 /// However its graphs expand, a file comes to no more rows than this for each of its bytes.
@@ -70,4 +71,30 @@ pub fn open_big(paths: &[PathBuf], progress: &dyn Fn(f64)) -> anyhow::Result<Opt
         }
         _ => Ok(None),
     }
+}
+
+/// Refuses to load rows that alone would fill the machine, since that can only end in a crash.
+pub fn ensure_room(rows: u64) -> anyhow::Result<()> {
+    const BYTES_PER_ROW: u64 = 40;
+    let needed = rows.saturating_mul(BYTES_PER_ROW);
+    if let Some(installed) = installed_bytes().filter(|&installed| installed < needed) {
+        anyhow::bail!(
+            "that would load {rows} rows at once, which takes over {}, and this machine has {}: choose a part with --from and --to",
+            units::bytes(needed),
+            units::bytes(installed)
+        );
+    }
+    Ok(())
+}
+
+#[cfg(unix)]
+fn installed_bytes() -> Option<u64> {
+    // SAFETY: it only reads a setting.
+    let setting = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
+    setting(libc::_SC_PHYS_PAGES)?.checked_mul(setting(libc::_SC_PAGESIZE)?)
+}
+
+#[cfg(not(unix))]
+fn installed_bytes() -> Option<u64> {
+    None
 }

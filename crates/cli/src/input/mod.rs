@@ -105,10 +105,14 @@ pub fn analysed(
 
 /// Like [`open_with_bar`], but of a recording that is too big to load only what ran in `period`.
 pub fn open_around(paths: &[PathBuf], period: Option<Range<i64>>) -> anyhow::Result<Trace> {
-    if let Some(period) = period
-        && let Some(recording) = with_bar("indexing", |bar| open_big(paths, bar))?
-    {
-        return Ok(parts::load_around(&recording, period, memory()?)?);
+    let recording = with_bar("indexing", |bar| open_big(paths, bar))?;
+    match (recording, period) {
+        (Some(recording), Some(period)) => {
+            big::ensure_room(recording.rows_in(&period))?;
+            return Ok(parts::load_around(&recording, period, memory()?)?);
+        }
+        (Some(recording), None) => big::ensure_room(recording.rows())?,
+        (None, _) => {}
     }
     open_with_bar(paths)
 }

@@ -22,7 +22,7 @@ mod timeline;
 mod workers;
 
 pub use process::fact_time_ns;
-pub use recording::{Recording, Storage, View};
+pub use recording::{Closeup, Recording, Storage, View};
 pub use survey::{ModuleAddresses, Survey};
 
 use crate::*;

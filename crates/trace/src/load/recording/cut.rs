@@ -27,7 +27,7 @@ impl Recording {
         rank: Option<u32>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let layouts = self.layouts(std::slice::from_ref(&window))?;
+        let layouts = self.layouts(std::slice::from_ref(&window), &[])?;
         let mut kept = Vec::new();
         for (layout, file) in layouts.iter().zip(&self.files) {
             let rank_of = |source: &Source| source.process.as_ref().and_then(|p| p.rank);

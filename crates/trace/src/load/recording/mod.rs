@@ -54,6 +54,14 @@ struct Sums {
     ops: u64,
 }
 
+/// A window of one process alone.
+#[derive(Debug, Clone)]
+pub struct Closeup {
+    pub host: HostId,
+    pub pid: u32,
+    pub times: Range<i64>,
+}
+
 /// What to draw for a stretch of time.
 pub struct View {
     pub trace: Trace,
@@ -279,7 +287,12 @@ impl Recording {
     /// What was called or submitted in these windows, with what outlasts the time around them.
     /// Processes, threads, streams and stacks have the same ids whatever the windows.
     pub fn load(&self, windows: &[Range<i64>]) -> Result<Trace, LoadError> {
-        let mut trace = load(&self.layouts(windows)?)?;
+        self.load_with(windows, &[])
+    }
+
+    /// Like [`Self::load`], with more of some processes.
+    pub fn load_with(&self, windows: &[Range<i64>], more: &[Closeup]) -> Result<Trace, LoadError> {
+        let mut trace = load(&self.layouts(windows, more)?)?;
         let excerpt = trace.excerpt.get_or_insert_default();
         if excerpt.windows.is_empty() {
             excerpt.windows = merged(windows);
@@ -287,13 +300,24 @@ impl Recording {
         Ok(trace)
     }
 
-    fn layouts(&self, windows: &[Range<i64>]) -> Result<Vec<Layout<'_>>, LoadError> {
+    fn layouts(
+        &self,
+        windows: &[Range<i64>],
+        more: &[Closeup],
+    ) -> Result<Vec<Layout<'_>>, LoadError> {
         let windows = merged(windows);
         let mut sources = Vec::new();
         for file in &self.files {
             sources.extend(file.sources().zip(file.clocks()).map(|(source, clock)| {
+                let id = (clock.host, source.process.as_ref().map_or(0, |p| p.pid));
+                let more = more.iter().filter(|one| (one.host, one.pid) == id);
+                let all = Vec::from_iter(more.map(|one| &one.times).chain(&windows).cloned());
                 let own = |w: &Range<i64>| clock.monotonic(w.start)..clock.monotonic(w.end);
-                (file, source, Windows(windows.iter().map(own).collect()))
+                (
+                    file,
+                    source,
+                    Windows(merged(&all).iter().map(own).collect()),
+                )
             }));
         }
         let needed = sources.iter().flat_map(|(file, source, windows)| {
