@@ -45,7 +45,10 @@ impl Diagnostic<'_> {
                 Some(line) => quoted.push(line),
                 None => {
                     let site = report.site(label.stack);
-                    let line = format!("`{}`{site}: {}", shortened(label.name), label.text);
+                    let line = match label.name {
+                        "" => format!("{}{site}", label.text),
+                        name => format!("`{}`{site}: {}", shortened(name), label.text),
+                    };
                     let line = printable(&line).into_owned();
                     unquoted.push(Level::NOTE.no_name().message(line));
                 }

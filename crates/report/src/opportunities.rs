@@ -60,6 +60,13 @@ pub fn word(
         (Idle::HostCode, _) if opportunity.line.is_some() && !opportunity.is_sampled => {
             format!("before this call: {time}")
         }
+        (Idle::HostCode, _) if opportunity.line.or(opportunity.shared).is_none() => {
+            match (opportunity.inside, opportunity.is_sampled) {
+                (Some(_), _) => time,
+                (None, true) => format!("on a library's own thread: {time}"),
+                (None, false) => format!("outside any range or operator: {time}"),
+            }
+        }
         _ => time,
     };
     let is_stall = matches!(opportunity.cause, Idle::Stall(_));

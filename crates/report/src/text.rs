@@ -454,7 +454,7 @@ pub fn opportunity_diagnostic<'a>(
         title: words.title.clone(),
         labels: vec![Label {
             stack: opportunity.line,
-            name: words.place.as_deref().unwrap_or(opportunity.cause.id()),
+            name: words.place.as_deref().unwrap_or_default(),
             text: words.label.clone(),
         }],
         notes: mostly_in

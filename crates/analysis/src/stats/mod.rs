@@ -125,17 +125,22 @@ pub fn runs_on_device(kind: &WorkKind) -> bool {
 
 /// Statistics of the whole trace, or of what overlaps `window`, cut to that window.
 pub fn compute(trace: &Trace, window: Option<Range<i64>>) -> Stats {
-    of_part(trace, &Part { window, rank: None })
+    let part = Part { window, rank: None };
+    of_part(trace, &Launchers::of(trace), &part, false)
 }
 
-pub fn of_part(trace: &Trace, part: &Part) -> Stats {
+/// With `by_shape`, an operator has a row for each list of input shapes, which is in its full name.
+pub fn of_part(trace: &Trace, launchers: &Launchers, part: &Part, by_shape: bool) -> Stats {
     let mut stats = Stats::default();
     add_operations(trace, part, &mut stats);
     add_ranges(trace, part, &mut stats);
     stats.functions = functions::rows(trace, part);
-    let launchers = Launchers::of(trace);
-    stats.operators = operators::rows(trace, &launchers, part, By::Operator);
-    stats.modules = operators::rows(trace, &launchers, part, By::Module);
+    let by = match by_shape {
+        true => By::OperatorAndShapes,
+        false => By::Operator,
+    };
+    stats.operators = operators::rows(trace, launchers, part, by);
+    stats.modules = operators::rows(trace, launchers, part, By::Module);
     let mut calls = Groups::default();
     let outermost = trace.calls.iter().filter(|call| call.depth == 0);
     for call in outermost.filter(|call| part.has_thread(trace, call.thread)) {
@@ -145,11 +150,6 @@ pub fn of_part(trace: &Trace, part: &Part) -> Stats {
     }
     stats.calls = calls.into_rows(|name| (trace.name(name).into(), None));
     stats
-}
-
-/// As [`Stats::operators`], with a row for each list of input shapes, which is in its full name.
-pub fn operators_by_shape(trace: &Trace, part: &Part) -> Vec<Row> {
-    operators::rows(trace, &Launchers::of(trace), part, By::OperatorAndShapes)
 }
 
 /// A row each for start-up, the usual steps and the slow ones. Without steps there is none.

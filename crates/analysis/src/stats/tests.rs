@@ -193,7 +193,9 @@ fn an_operator_has_its_own_work_and_a_module_its_parts_and_their_backward_pass()
     );
     assert!(stats.ranges.is_empty() && stats.device_ranges.is_empty());
     assert_eq!(
-        inside_figures(&operators_by_shape(&trace, &Part::default())[..2]),
+        inside_figures(
+            &of_part(&trace, &Launchers::of(&trace), &Part::default(), true).operators[..2]
+        ),
         [
             "aten::mm [[2,3]] 1 [4, 30] 0.375",
             "aten::mm 1 [3, 10] 0.125"

@@ -76,10 +76,10 @@ impl Wakes {
         for_each_sleep(trace, |thread, span, stack| {
             let process = trace.threads[thread].process;
             let begun = functions.partition_point(|&(p, ns, _)| (p, ns) <= (process, span.end));
-            let last = functions[..begun].last().filter(|&&(p, start_ns, _)| {
-                p == process && start_ns > span.start.max(span.end - WAKING_NS)
-            });
-            *votes.entry(stack).or_default() += if last.is_some() { 1 } else { -1 };
+            let last = functions[..begun].last();
+            let last = last.filter(|&&(p, start_ns, _)| p == process && start_ns > span.start);
+            let is_prompt = last.is_some_and(|&(_, ns, _)| span.end - ns < WAKING_NS);
+            *votes.entry(stack).or_default() += if is_prompt { 1 } else { -1 };
             all.extend(last.map(|&(_, _, op)| Wake {
                 thread,
                 span,

@@ -5,8 +5,9 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
+use streamscope_analysis::Launchers;
 use streamscope_analysis::compare::Workload;
-use streamscope_analysis::stats::Part;
+use streamscope_analysis::stats::{self, Part};
 use streamscope_analysis::steps::{self, Focus, Source, Steps};
 use streamscope_trace::Trace;
 
@@ -108,11 +109,13 @@ impl Run {
     pub fn new(trace: &Trace, focus: &Focus, by_shape: bool) -> anyhow::Result<Self> {
         let mut steps = steps::find(trace, focus);
         steps.retain(|steps| steps.source != Source::Whole);
+        let launchers = Launchers::of(trace);
         let tables = |period: fn(&Steps) -> Range<i64>| {
             let periods = steps.iter().map(period);
             let window = periods.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
             let rank = focus.rank;
-            rows::tables_of(trace, &Part { window, rank }, by_shape).0
+            let part = Part { window, rank };
+            rows::tables_of(stats::of_part(trace, &launchers, &part, by_shape)).0
         };
         let steady = (!steps.is_empty()).then(|| {
             let on_host = tables(|steps| steps.host_ns[0]..steps.host_ns[steps.count()]);

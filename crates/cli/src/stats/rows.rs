@@ -5,8 +5,9 @@ use crate::focus::NOTHING_IN_FOCUS;
 use serde::Serialize;
 use serde::ser::Serializer;
 use std::collections::HashMap;
+use streamscope_analysis::Launchers;
 use streamscope_analysis::occupancy;
-use streamscope_analysis::stats::{self, DeviceUse, Part};
+use streamscope_analysis::stats::{self, DeviceUse, Part, Stats};
 use streamscope_analysis::steps::{self, Focus, Steps};
 use streamscope_report::{LaunchFields, is_incomplete, untimed_ops};
 use streamscope_trace::units::{printable, printable_whole};
@@ -114,11 +115,13 @@ impl Document {
             rank: focus.rank,
         };
         let chosen = part(extent.clone().filter(|_| focus.is_in_time()));
-        let (mut tables, devices) = tables_of(trace, &chosen, by_shape);
+        let launchers = Launchers::of(trace);
+        let tables_in = |part: &Part| tables_of(stats::of_part(trace, &launchers, part, by_shape));
+        let (mut tables, devices) = tables_in(&chosen);
         tables[0].add_launches(trace, &chosen);
         let step_rows = stats::steps(&steps, !focus.is_in_time());
         if !focus.is_in_time() && !step_rows.is_empty() {
-            let (steady, _) = tables_of(trace, &part(extent), by_shape);
+            let (steady, _) = tables_in(&part(extent));
             tables
                 .iter_mut()
                 .zip(steady)
@@ -171,11 +174,7 @@ impl Table {
     }
 }
 
-pub fn tables_of(trace: &Trace, part: &Part, by_shape: bool) -> (Vec<Table>, Vec<Device>) {
-    let mut stats = stats::of_part(trace, part);
-    if by_shape {
-        stats.operators = stats::operators_by_shape(trace, part);
-    }
+pub fn tables_of(stats: Stats) -> (Vec<Table>, Vec<Device>) {
     let tables = vec![
         Table::new("kernels", "Kernels", stats.kernels),
         Table::new("calls", "API calls", stats.calls),
