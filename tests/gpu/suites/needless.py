@@ -39,7 +39,13 @@ def is_correct_once_mended(source: Path, session: Session) -> None:
     stays_right(session, program(source, "mended", session))
 
 
+def unseen_kernels_keep_every_sync(session: Session) -> None:
+    recording = session.launch("check", session.program("cases/clean_device_launch.cu")).expect_result()
+    expect_equal(suggestions(recording), [], "suggestions")
+
+
 def tests() -> Iterator[Test]:
+    yield Test("device_launch", unseen_kernels_keep_every_sync)
     folder = SOURCES / "programs/oversynced"
     for source in sorted(folder.glob("*.py")) + sorted(folder.glob("*.cu")):
         yield judged(f"{source.stem}.over.check", partial(check, source, "over"), partial(gets_its_suggestion, source))

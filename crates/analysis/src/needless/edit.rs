@@ -279,7 +279,10 @@ impl<'t> Editor<'t> {
             }
             (_, Waiter::Stream(consumer)) => {
                 let like = self.like(consumer, sync.process);
-                *like.get(like.partition_point(|op| op.index() < sync.position))?
+                let next = like.get(like.partition_point(|op| op.index() < sync.position));
+                let exists =
+                    |op: &OpId| trace.streams[trace.ops[*op].stream].created_by < Some(sync.call);
+                next.copied().filter(exists)?
             }
             (Subject::Call(_), _) => return None,
         };

@@ -26,7 +26,7 @@ const MOST_NEEDS: usize = 3;
 /// What could go or be weaker, all at once, with the inputs of this run.
 #[derive(Debug, Clone, Default)]
 pub struct Needless {
-    /// The most frequent first.
+    /// The most frequent first, and then the longest.
     pub suggestions: Vec<Suggestion>,
     /// Lines that were left alone because the trace is too large.
     pub unexamined: usize,
@@ -104,12 +104,16 @@ pub fn find(trace: &Trace, hazards: &Hazards) -> Needless {
         .iter()
         .partition(|site| Some(site.uses[0].call) == last);
     let unexamined = search.examine(others) + search.examine(last);
+    search.edits.sort_by_cached_key(|Edit { site, .. }| {
+        let calls = site.uses.iter().map(|one| &trace.calls[one.call]);
+        let waited_ns: i64 = calls.map(|call| call.end_ns - call.start_ns).sum();
+        std::cmp::Reverse((site.uses.len(), waited_ns))
+    });
     let suggestions = search
         .edits
         .iter()
-        .map(|edit| search.editor.suggestion(edit));
-    let mut suggestions = Vec::from_iter(suggestions);
-    suggestions.sort_by_key(|one| (std::cmp::Reverse(one.count), one.sync));
+        .map(|edit| search.editor.suggestion(edit))
+        .collect();
     Needless {
         suggestions,
         unexamined,

@@ -108,7 +108,10 @@ impl Proof {
         let Some(conflict) =
             new.min_by_key(|one| (one.later.node, std::cmp::Reverse(one.earlier.node)))
         else {
-            return Ok(facts);
+            return match self.leaves_work_running(&facts) {
+                true => Err(Breach::Unseen),
+                false => Ok(facts),
+            };
         };
         let origin = |op: Option<OpId>| edited.origins[op?.index()];
         let consumer = origin(conflict.later.op)
@@ -128,8 +131,7 @@ impl Proof {
                 (facts.learnt[op], self.recorded.learnt[op]);
             // A query that followed a sync may be one that has to succeed, as for a time.
             let must_not_slip = match self.exposures[op] {
-                Exposure::NoWork => is_by_query,
-                Exposure::OnDevice => is_by_query || now_ns == NEVER,
+                Exposure::NoWork | Exposure::OnDevice => is_by_query,
                 Exposure::ToHost | Exposure::Unseen => true,
             };
             must_not_slip && now_ns > before_ns
@@ -138,13 +140,22 @@ impl Proof {
         late.min_by_key(|&op| (self.recorded.learnt[op].0, std::cmp::Reverse(op)))
     }
 
+    /// The program would end without knowing of some work, whose output or failure would be lost.
+    fn leaves_work_running(&self, facts: &Facts) -> bool {
+        self.works()
+            .any(|op| facts.learnt[op].0 == NEVER && self.recorded.learnt[op].0 != NEVER)
+    }
+
+    fn works(&self) -> impl Iterator<Item = OpId> {
+        self.exposures
+            .keys()
+            .filter(|&op| self.exposures[op] != Exposure::NoWork)
+    }
+
     /// Whether there is work that the host no longer waits for where it did.
     pub fn lets_host_go_sooner(&self, after: &Facts, before: &Facts) -> bool {
-        let mut works = self
-            .exposures
-            .iter_enumerated()
-            .filter(|(_, exposure)| **exposure != Exposure::NoWork);
-        works.any(|(op, _)| after.learnt[op].0 > before.learnt[op].0)
+        self.works()
+            .any(|op| after.learnt[op].0 > before.learnt[op].0)
     }
 }
 

@@ -76,7 +76,22 @@ pub fn all(trace: &Trace, hazards: &Hazards) -> Vec<SyncSite> {
     }
 
     let (is_editable, submitting) = (is_self_contained(trace), SubmittingStacks::new(trace));
-    sites.retain(|_, uses| {
+    sites.retain(|&(site, kind), uses| {
+        // A wait that is captured has no operation, and editing its line would change the graph.
+        let name = trace.calls[uses[0].call].name;
+        let calls = trace
+            .calls
+            .iter_enumerated()
+            .filter(|(_, call)| call.name == name);
+        let calls = calls.filter(|&(id, call)| {
+            Site::of(trace, call.stack, Subject::Call(trace.outermost(id))) == site
+        });
+        if kind == SyncKind::StreamWait
+            && !trace.graph_launches.is_empty()
+            && calls.count() > uses.len()
+        {
+            return false;
+        }
         let mut stacks = Vec::from_iter(uses.iter().map(|one| one.subject.stack(trace)));
         stacks.dedup();
         // Without lines, it is the user's if the program itself is in the stack.

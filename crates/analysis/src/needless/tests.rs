@@ -231,6 +231,44 @@ fn nothing_is_suggested_without_footprints_or_beside_others() {
     }
 }
 
+/// What is suggested for a sync between a producer and a consumer, whose stream alone is waited for.
+fn needs_in_pipeline(has_stream_in_time: bool) -> Vec<Vec<Waiter>> {
+    let mut s = Scenario::default();
+    s.set_capabilities(Capabilities::CHECKED);
+    let (a, b, buffer) = (
+        s.stream(NonBlocking),
+        s.stream(NonBlocking),
+        s.malloc(Memory::Device, 64),
+    );
+    s.kernel(a, "produce", &[writes(buffer, 64)]);
+    s.sync_stream(a);
+    let creation = (!has_stream_in_time).then(|| s.call("cudaStreamCreate"));
+    s.trace.streams[b].created_by = creation;
+    s.kernel(b, "consume", &[reads(buffer, 64)]);
+    s.sync_stream(b);
+    let waiters = |one: &Suggestion| one.needs.iter().map(|need| need.waiter).collect();
+    suggest(&s.finish()).iter().map(waiters).collect()
+}
+
+#[test]
+fn only_a_stream_that_exists_can_be_made_to_wait() {
+    assert_eq!(needs_in_pipeline(true), [[Waiter::Stream(1.into())]]);
+    assert!(needs_in_pipeline(false).is_empty());
+}
+
+#[test]
+fn a_wait_stays_if_its_line_is_also_captured() {
+    let mut s = Scenario::default();
+    s.set_capabilities(Capabilities::CHECKED);
+    let (a, b, event) = (s.stream(NonBlocking), s.stream(NonBlocking), s.event());
+    s.record(a, event);
+    s.at_line(10).wait(b, event);
+    s.launch_graph(a, 0.into(), &[("node", &[], &[])]);
+    assert_eq!(suggest(&s.trace).len(), 1);
+    s.at_line(10).call("cudaStreamWaitEvent");
+    assert!(suggest(&s.trace).is_empty());
+}
+
 fn any_line() -> impl Strategy<Value = Line> {
     let (stream, buffer, event) = (|| 0..STREAMS, || 0..BUFFERS, || 0..EVENTS);
     prop_oneof![

@@ -130,7 +130,11 @@ impl<'t> Exposures<'t> {
                     _ => Exposure::ToHost,
                 }
             }
-            WorkKind::Kernel(_) if !op.measured || op.is_system_scoped => Exposure::Unseen,
+            WorkKind::Kernel(_) if !op.measured => Exposure::Unseen,
+            // It may be signalling to the CPU. A flag on the device is a conflict like any other.
+            WorkKind::Kernel(_) if op.is_system_scoped && !accesses.iter().all(is_on_device) => {
+                Exposure::Unseen
+            }
             WorkKind::Copy(copy) if copy.bytes > 0 && !(has(Mode::Read) && has(Mode::Write)) => {
                 Exposure::Unseen
             }
