@@ -81,16 +81,18 @@ pub enum Primitive {
     Handle,
     /// The recorder could not follow so far back, and takes the order for granted.
     Assumed,
+    /// The thread polled memory until then, and so may have learnt anything.
+    Polling,
 }
 
 impl Primitive {
     /// Whether the program means it to say that something may now be used. The others order
     /// threads just as well, but are often there for other reasons.
     pub fn is_deliberate(self) -> bool {
-        use Primitive::{Assumed, Condition, Handle, Incidental, Socket, Start};
+        use Primitive::{Assumed, Condition, Handle, Incidental, Polling, Socket, Start};
         !matches!(
             self,
-            Incidental | Condition | Start | Socket | Handle | Assumed
+            Incidental | Condition | Start | Socket | Handle | Assumed | Polling
         )
     }
 }

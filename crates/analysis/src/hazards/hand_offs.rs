@@ -4,7 +4,9 @@
 use super::Severity;
 use super::conflict::{Caveat, Conflict, Luck, Pattern};
 use super::remedy::NEARBY;
+use crate::Subject;
 use crate::order::graph::{Graph, Step};
+use crate::order::threads::primitive_of;
 use crate::order::walk::{Stamp, Walk};
 use crate::order::{submitted_before, submitted_ns};
 use rustc_hash::FxHashMap;
@@ -30,12 +32,12 @@ fn thread_of(trace: &Trace, op: OpId) -> Option<ThreadId> {
     Some(trace.calls[trace.ops[op].call?].thread)
 }
 
-/// What a release or an acquisition went through.
-fn primitive_of(trace: &Trace, event: usize) -> Option<Primitive> {
-    match trace.host_events[event].kind {
-        HostEventKind::Release { by, .. } | HostEventKind::Acquire { by, .. } => Some(by),
-        _ => None,
-    }
+/// It is a framework's allocator that gives a segment back.
+fn is_allocators(trace: &Trace, free: Subject) -> bool {
+    let Subject::HostEvent(event) = free else {
+        return false;
+    };
+    matches!(trace.host_events[event].kind, HostEventKind::Free(id) if trace.allocations[id].holds_blocks)
 }
 
 impl<'t> HandOffs<'t> {
@@ -135,6 +137,7 @@ impl<'t> HandOffs<'t> {
         let is_hidden = match conflict.pattern {
             // An allocator's own lock, which is not watched, comes between a block's owners.
             Pattern::Recycled(_) | Pattern::AfterFree => false,
+            Pattern::FreedInUse if is_allocators(trace, later.subject) => false,
             Pattern::AtCall { .. } => by_clock.host_knows(stamp),
             _ => by_clock.knows(stamp),
         };
@@ -154,7 +157,7 @@ impl<'t> HandOffs<'t> {
         let late = threads.late_record(stamp);
         let hand_off = match late {
             None if !threads.is_known_to(first, stamp)
-                || threads.was_signalled_by(first, stamp) =>
+                || threads.may_have_told([first, second], stamp) =>
             {
                 None
             }
@@ -177,7 +180,7 @@ impl<'t> HandOffs<'t> {
                     .between(recorder, second, since_ns..wait_ns)
                     .filter(is_meant))
                 .filter(|&link| self.lets_go(link, wait_ns))
-                .filter(|_| !threads.was_signalled_by(recorder, late.call))
+                .filter(|_| !threads.may_have_told([recorder, second], late.call))
             }
         };
         let luck = Luck {

@@ -11,7 +11,7 @@ mod links;
 pub(crate) mod meetings;
 pub(crate) mod returns;
 pub(crate) mod shared;
-mod threads;
+pub(crate) mod threads;
 mod values;
 pub(crate) mod walk;
 

@@ -11,6 +11,14 @@ use streamscope_trace::{
 /// How many records of an event are remembered, and how many late ones for a thread.
 const RECENT: usize = 4;
 
+/// What a release or an acquisition went through.
+pub fn primitive_of(trace: &Trace, event: usize) -> Option<Primitive> {
+    match trace.host_events[event].kind {
+        HostEventKind::Release { by, .. } | HostEventKind::Acquire { by, .. } => Some(by),
+        _ => None,
+    }
+}
+
 /// A record of an event, and what it follows.
 #[derive(Clone)]
 struct Recorded {
@@ -33,6 +41,8 @@ struct Thread {
     known: Clock,
     /// What it knew at its latest signal of the kind that another may take unseen.
     signalled: Clock,
+    /// What any thread knew when this one last polled memory.
+    polled: Clock,
     late: SmallVec<[(LateRecord, Clock); 1]>,
 }
 
@@ -63,6 +73,7 @@ impl<'g> Threads<'g> {
         let thread = Thread {
             known: nothing.clone(),
             signalled: nothing.clone(),
+            polled: nothing.clone(),
             late: SmallVec::new(),
         };
         Self {
@@ -129,6 +140,7 @@ impl<'g> Threads<'g> {
             node,
             lane: self.graph.lanes() + id.index() as Lane,
         };
+        let by = |event: u32| primitive_of(self.trace, event as usize);
         let (thread, everyone) = (&mut self.threads[id], &mut self.everyone[host]);
         match self.graph.step(node) {
             Step::Op { op, .. } => {
@@ -145,23 +157,21 @@ impl<'g> Threads<'g> {
                     history.records.push(Recorded { op, call, past });
                 }
             }
+            Step::Take { event, .. } if by(event) == Some(Primitive::Polling) => {
+                thread.polled = past.clone();
+            }
             Step::Learn { .. } | Step::Take { .. } => {
                 thread.known.join(past);
                 everyone.join(past);
             }
-            Step::Pass { event, .. } => match self.trace.host_events[event as usize].kind {
-                HostEventKind::Release {
-                    by: Primitive::Assumed,
-                    ..
-                } => _ = past.join(everyone),
-                HostEventKind::Release {
-                    by: Primitive::Futex,
-                    ..
-                } => {
+            Step::Pass { event, .. } => match by(event) {
+                Some(Primitive::Assumed | Primitive::Polling) => _ = past.join(everyone),
+                by => {
                     past.join(&thread.known);
-                    thread.signalled = thread.known.clone();
+                    if by == Some(Primitive::Futex) {
+                        thread.signalled = thread.known.clone();
+                    }
                 }
-                _ => _ = past.join(&thread.known),
             },
             _ => {}
         }
@@ -176,9 +186,10 @@ impl<'g> Threads<'g> {
         self.threads[thread].known.knows(stamp)
     }
 
-    /// Whether the thread has since given a signal whose taking need not show.
-    pub fn was_signalled_by(&self, thread: ThreadId, stamp: Stamp) -> bool {
-        self.threads[thread].signalled.knows(stamp)
+    /// Whether word of it may have gone from one thread to the other unseen: the first has since
+    /// given a signal whose taking need not show, or the second has polled memory.
+    pub fn may_have_told(&self, [from, to]: [ThreadId; 2], stamp: Stamp) -> bool {
+        self.threads[from].signalled.knows(stamp) || self.threads[to].polled.knows(stamp)
     }
 
     /// The record that would have told the current node's thread of the operation.

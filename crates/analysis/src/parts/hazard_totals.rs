@@ -70,6 +70,7 @@ fn count_of(limit: &mut Limit) -> Option<&mut u64> {
         | Limit::ArrayCopies(count)
         | Limit::UntimedOperations(count)
         | Limit::BlindWaits(count)
+        | Limit::TalkingKernels(count)
         | Limit::ProgrammaticDependencies(count) => Some(count),
         _ => None,
     }

@@ -43,7 +43,7 @@ fn a_hand_off_before_the_sync_is_a_warning_and_one_after_it_is_order() {
 #[test]
 fn order_that_cannot_be_seen_is_only_a_note() {
     let guest = Guest::c("threads.c");
-    for means in ["atomic", "readers"] {
+    for means in ["atomic", "readers", "polling"] {
         guest.run("check", &format!("{means} bug"), 0);
         assert_eq!(findings(&guest), ["note clock-dependent-order"], "{means}");
     }

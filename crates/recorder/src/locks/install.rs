@@ -4,7 +4,7 @@
 //! order any two threads sooner or later, by chance. But a library that wakes a thread does hand
 //! work over, so that is watched everywhere.
 
-use super::{channels, interpreter, meetings, mutexes, originals, runtime, signals};
+use super::{channels, interpreter, meetings, mutexes, naps, originals, runtime, signals};
 use crate::frameworks::Library;
 use crate::python::api;
 use crate::{guard, journal, stacks};
@@ -21,6 +21,7 @@ const OF_PROGRAM: &[Hooks] = &[
     mutexes::LOCKS,
     mutexes::TIMED_LOCKS,
     mutexes::ONCE,
+    naps::NAPS,
     mutexes::CONDITIONS,
     meetings::SEMAPHORES,
     meetings::THREADS,
@@ -36,6 +37,7 @@ const OF_LIBRARY: &[Hooks] = &[
 ];
 const OF_INTERPRETER: &[Hooks] = &[
     meetings::INTERPRETER_SEMAPHORES,
+    naps::NAPS,
     meetings::THREADS,
     channels::DESCRIPTORS,
 ];

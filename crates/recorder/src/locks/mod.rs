@@ -10,6 +10,7 @@ mod interpreter;
 mod knowledge;
 mod meetings;
 mod mutexes;
+mod naps;
 mod originals;
 mod runtime;
 mod signals;
@@ -41,6 +42,7 @@ pub fn call_begins() {
             });
         }
         thread.watched.moves_on();
+        thread.stop_napping();
         thread.write_news();
         thread.watched.is_in_call.store(true, Relaxed);
     });

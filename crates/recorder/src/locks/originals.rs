@@ -88,6 +88,10 @@ originals! {
     fn recvfrom(descriptor: c_int, bytes: usize, count: usize, flags: c_int, from: usize, length: usize) -> isize;
     fn recvmsg(descriptor: c_int, message: usize, flags: c_int) -> isize;
     fn eventfd_read(descriptor: c_int, value: usize) -> c_int;
+    fn sched_yield() -> c_int;
+    fn usleep(microseconds: u32) -> c_int;
+    fn nanosleep(length: Time, left: usize) -> c_int;
+    fn clock_nanosleep(clock: clockid_t, flags: c_int, time: Time, left: usize) -> c_int;
     fn wait(status: usize) -> pid_t;
     fn waitpid(child: pid_t, status: usize, options: c_int) -> pid_t;
     fn wait4(child: pid_t, status: usize, options: c_int, usage: usize) -> pid_t;

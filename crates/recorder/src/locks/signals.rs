@@ -33,12 +33,18 @@ pub fn may_be_in_handler() -> bool {
     }
 }
 
+/// Whether the thread's state can be reached, or made.
+#[inline]
+pub fn is_safe() -> bool {
+    // SAFETY: the key is ours.
+    let is_known = |&key| !unsafe { libc::pthread_getspecific(key) }.is_null();
+    IS_KNOWN.get().is_some_and(is_known) || !may_be_in_handler()
+}
+
 /// As [`thread::outside_calls`]. `body` asks [`may_be_in_handler`] before it writes a record.
 #[inline]
 pub fn with_thread(body: impl FnOnce(&mut Thread)) {
-    // SAFETY: the key is ours.
-    let is_known = |&key| !unsafe { libc::pthread_getspecific(key) }.is_null();
-    if IS_KNOWN.get().is_some_and(is_known) || !may_be_in_handler() {
+    if is_safe() {
         thread::outside_calls(body);
     }
 }

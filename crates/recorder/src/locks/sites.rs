@@ -35,7 +35,8 @@ const BOOKKEEPING: [&str; 7] = [
 enum Purpose {
     Program,
     Library,
-    /// Every thread passes the locks of logging and importing, and none relies on their order.
+    /// Every thread passes the locks of logging, importing and the list of threads, and none relies
+    /// on their order.
     Nobody,
 }
 
@@ -51,10 +52,11 @@ fn purpose_of(file: &str, function: &str) -> ControlFlow<Purpose> {
     let is_threading = file.ends_with("/threading.py");
     if is_user_python(file) || is_threading && function == "run" {
         Break(Purpose::Program)
-    } else if file.contains("/logging/") || file.starts_with("<frozen importlib") {
+    } else if file.contains("/logging/")
+        || file.starts_with("<frozen importlib")
+        || is_threading && BOOKKEEPING.contains(&function)
+    {
         Break(Purpose::Nobody)
-    } else if is_threading && BOOKKEEPING.contains(&function) {
-        Break(Purpose::Library)
     } else if GO_BETWEENS.iter().any(|part| file.contains(part)) {
         Continue(())
     } else {
@@ -126,7 +128,7 @@ mod tests {
         );
         assert_eq!(
             purpose(&[exit, ("threading.py", "Thread.start"), user]),
-            Purpose::Library
+            Purpose::Nobody
         );
         assert_eq!(
             purpose(&[("site-packages/tqdm/std.py", "release"), user]),

@@ -11,6 +11,8 @@ use streamscope_format::{Contact, ContactKind, Primitive, Record};
 
 const CACHED_LOCKS: usize = 64;
 const CACHED_CHANNELS: usize = 8;
+/// So many short sleeps in a row are a loop that polls.
+const POLLING_NAPS: u32 = 2;
 
 /// Says by what and where a thread hands over. It is asked only if there is news, and may say that
 /// the hand-off does not count.
@@ -42,6 +44,9 @@ pub struct Thread {
     visits: [Visit; CACHED_LOCKS],
     /// Each channel with the latest call that was passed on through it.
     sent: [(u64, i64); CACHED_CHANNELS],
+    naps: u32,
+    /// When it last stopped polling, if the trace lacks that.
+    polled_ns: Option<i64>,
     /// Nothing was seen of it before its first call, so it may have waited for anything.
     pub is_unknown: bool,
     pub watched: Arc<Watched>,
@@ -66,6 +71,7 @@ pub fn outside_calls<R>(body: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     with_thread(|thread| {
         (!thread.watched.is_in_call.load(Relaxed)).then(|| {
             thread.is_unknown = false;
+            thread.stop_napping();
             body(thread)
         })
     })?
@@ -88,6 +94,8 @@ impl Thread {
             version: 0,
             visits: [Visit::default(); CACHED_LOCKS],
             sent: [(0, 0); CACHED_CHANNELS],
+            naps: 0,
+            polled_ns: None,
             is_unknown: true,
             watched: Watched::register(own_key()),
         }
@@ -238,9 +246,23 @@ impl Thread {
         }
     }
 
+    pub fn sleeps(&mut self, is_short: bool) {
+        match is_short {
+            true => self.naps = self.naps.saturating_add(1),
+            false => self.stop_napping(),
+        }
+    }
+
+    #[inline]
+    pub fn stop_napping(&mut self) {
+        if std::mem::take(&mut self.naps) >= POLLING_NAPS {
+            self.polled_ns = Some(clock::now_ns());
+        }
+    }
+
     /// Writes what the thread has come to follow since it last did.
     pub fn write_news(&mut self) {
-        if self.unwritten == 0 || !window::is_open() {
+        if self.unwritten == 0 && self.polled_ns.is_none() || !window::is_open() {
             return;
         }
         let unwritten = std::mem::take(&mut self.unwritten);
@@ -263,15 +285,20 @@ impl Thread {
             };
             write(stack, kind);
         }
-        if is_unwritten(CAPACITY) {
-            let floor = ContactKind::Follows {
+        let floor_ns = is_unwritten(CAPACITY).then_some(self.knowledge.floor_ns);
+        let of_all = [
+            (Primitive::Assumed, floor_ns),
+            (Primitive::Polling, self.polled_ns.take()),
+        ];
+        for (by, time_ns) in of_all.into_iter().filter_map(|(by, at)| Some((by, at?))) {
+            let follows = ContactKind::Follows {
                 thread: 0,
-                by: Primitive::Assumed,
-                released_ns: self.knowledge.floor_ns,
+                by,
+                released_ns: time_ns,
                 release_stack: 0,
-                acquired_ns: self.knowledge.floor_ns,
+                acquired_ns: time_ns,
             };
-            write(0, floor);
+            write(0, follows);
         }
     }
 

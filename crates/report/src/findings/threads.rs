@@ -26,7 +26,7 @@ pub fn noun(by: Primitive) -> &'static str {
         Primitive::Futex => "futex",
         Primitive::Pipe => "pipe",
         Primitive::Socket => "socket",
-        Primitive::Handle | Primitive::Assumed => "hand-off",
+        Primitive::Handle | Primitive::Assumed | Primitive::Polling => "hand-off",
     }
 }
 

@@ -108,6 +108,17 @@ fn a_signal_after_the_sync_may_have_been_taken_unseen() {
 }
 
 #[test]
+fn a_thread_that_polled_until_after_the_sync_may_have_been_told() {
+    let poll = |p: &mut Program| {
+        p.release(2, Primitive::Polling);
+        p.acquire(2, Primitive::Polling);
+    };
+    let first = |p: &mut Program, a| _ = (p.release(1, Primitive::Lock), p.sync_stream(a));
+    let second = |p: &mut Program| _ = (poll(p), p.acquire(1, Primitive::Lock));
+    assert_eq!(handed(first, second), MAYBE_BY_LUCK);
+}
+
+#[test]
 fn what_the_recorder_could_not_follow_counts_as_order() {
     let assume = |p: &mut Program| {
         _ = (

@@ -16,7 +16,7 @@ static char **words;
 static int ends[2];
 
 static int is(int position, const char *name) { return strcmp(words[position], name) == 0; }
-static void reach(int wanted) { while (shared->stage < wanted) usleep(200); }
+static void reach(int wanted) { while (shared->stage < wanted) syscall(SYS_sched_yield); }
 
 #define HANDLE(h) h[0], h[1], h[2], h[3], h[4], h[5], h[6], h[7]
 

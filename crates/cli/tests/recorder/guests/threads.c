@@ -26,10 +26,10 @@ static int ends[2], futex_word, is_ready;
 static atomic_int stage;
 
 static int is(const char *name) { return strcmp(means, name) == 0; }
-static void reach(int wanted) { while (stage < wanted) usleep(200); }
+static void reach(int wanted) { while (stage < wanted) is("polling") ? usleep(200) : syscall(SYS_sched_yield); }
 
 static void hand_over(void) {
-  if (is("mutex") || is("event")) pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
+  if (is("mutex") || is("event") || is("polling")) pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
   if (is("relay")) pthread_mutex_lock(&other), pthread_mutex_unlock(&other);
   if (is("rwlock") || is("readers")) pthread_rwlock_rdlock(&rwlock), pthread_rwlock_unlock(&rwlock);
   if (is("condition")) pthread_mutex_lock(&mutex), is_ready = 1, pthread_cond_signal(&condition), pthread_mutex_unlock(&mutex);
@@ -55,8 +55,9 @@ static void *consume(void *unused) {
     pthread_mutex_unlock(&mutex);
   }
   if (is("barrier")) pthread_barrier_wait(&barrier);
+  if (is("polling")) usleep(200), usleep(200);
   reach(2);
-  if (is("mutex") || is("event")) pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
+  if (is("mutex") || is("event") || is("polling")) pthread_mutex_lock(&mutex), pthread_mutex_unlock(&mutex);
   if (is("rwlock")) pthread_rwlock_wrlock(&rwlock), pthread_rwlock_unlock(&rwlock);
   if (is("readers")) pthread_rwlock_rdlock(&rwlock), pthread_rwlock_unlock(&rwlock);
   if (is("semaphore") || is("relay")) sem_wait(&semaphore);

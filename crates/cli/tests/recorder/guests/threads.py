@@ -28,7 +28,7 @@ def hand(give, take):
 
     def consume():
         while not synced:
-            time.sleep(0.001)
+            time.sleep(0.02)
         take()
         cu("cuMemsetD8Async", buffer, 2, 64, second)
 
