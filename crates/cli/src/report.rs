@@ -194,17 +194,19 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 fn page(trace: &Trace, report: &Report, args: &Args) -> String {
+    let pictures = picture::Pictures::new(trace, report.analysis());
     report.html(args.options.all, &|topic| {
         let options = picture::Options {
             width: PICTURE_WIDTH,
             scope: match topic {
                 Topic::Finding(index) => Scope::Finding(index),
                 Topic::Stall(index) => Scope::Stall(index),
-                Topic::Opportunity(_) | Topic::Step => return None,
+                Topic::Opportunity(index) => Scope::Opportunity(index),
+                Topic::Step => Scope::Step,
             },
             ..picture::Options::default()
         };
-        picture::svg(trace, report.analysis(), &options).ok()
+        pictures.svg(&options).ok()
     })
 }
 

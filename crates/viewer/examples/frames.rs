@@ -1,5 +1,6 @@
-//! Measures the viewer on a large trace: time to the first picture and to the whole run, memory
-//! for each span, and CPU time for each frame at 1920x1080, tessellation included. Linux only.
+//! Measures the viewer on a large trace: the time to the whole run and to its verdicts, memory, the
+//! wait for a part after a zoom, and CPU time for each frame at 1920x1080, tessellation included.
+//! Linux only.
 //!
 //!     cargo run --release -p streamscope-trace --example generate -- big.sscope 50000000
 //!     cargo run --release -p streamscope-viewer --features ui --example frames -- big.sscope
@@ -8,39 +9,52 @@ use egui::{Event, Key, Modifiers, Pos2, Rect, pos2, vec2};
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 use streamscope_analysis::Analysis;
+use streamscope_analysis::parts::{Memory, digest};
+use streamscope_analysis::steps::Focus;
 use streamscope_trace::Trace;
+use streamscope_trace::load::{Recording, Storage};
 use streamscope_viewer::ui::{Dialogs, Files, Format, Status, Viewer};
 
 /// A sweep of these covers ten orders of magnitude.
-const ZOOM_STEPS: usize = 480;
-const ZOOM_STEP: f32 = 1.05;
+const ZOOM_STEPS: usize = 120;
+const ZOOM_STEP: f32 = 1.21;
 
-#[derive(Default)]
 struct Recordings {
-    spans: AtomicUsize,
-}
-
-fn map(path: &Path) -> memmap2::Mmap {
-    let file = std::fs::File::open(path).expect("a file to read");
-    // SAFETY: traces are only ever appended to.
-    unsafe { memmap2::Mmap::map(&file) }.expect("a file to map")
+    memory: Memory,
 }
 
 impl Files for Recordings {
     fn open(&self, paths: &[PathBuf], _: &(dyn Fn(f64) + Sync)) -> Result<Trace, String> {
-        let trace = streamscope_trace::load::load(&map(&paths[0])).expect("a trace");
-        let cpu = cpu_seconds(libc::CLOCK_PROCESS_CPUTIME_ID);
-        let spans = trace.calls.len() + trace.ops.len() + trace.slices.len();
-        println!("{spans} spans read with {cpu:.2} s of CPU");
-        self.spans.store(spans, Ordering::Relaxed);
-        Ok(trace)
+        let bytes = std::fs::read(&paths[0]).expect("a file to read");
+        Ok(streamscope_trace::load::load(&bytes).expect("a trace"))
     }
 
-    fn open_start(&self, paths: &[PathBuf]) -> Option<Trace> {
-        streamscope_trace::load::load_start(&[&map(&paths[0])])
+    fn open_big(
+        &self,
+        paths: &[PathBuf],
+        _: &(dyn Fn(f64) + Sync),
+    ) -> Result<Option<Recording>, String> {
+        let mut recording = self.open_growing(paths)?;
+        recording.save_indexes();
+        println!("{} spans", recording.rows());
+        Ok((!self.memory.holds(recording.rows())).then_some(recording))
+    }
+
+    fn open_growing(&self, paths: &[PathBuf]) -> Result<Recording, String> {
+        let files = paths.iter().cloned().map(Storage::File).collect();
+        Ok(Recording::open(files, &|_| ()).expect("a trace"))
+    }
+
+    fn add_symbols(&self, _: &mut Recording) {}
+
+    fn digest(
+        &self,
+        recording: &Recording,
+        progress: &(dyn Fn(f64) + Sync),
+    ) -> Result<(Trace, Analysis), String> {
+        Ok(digest(recording, &Focus::default(), &[], self.memory, progress).expect("a digest"))
     }
 
     fn formats(&self) -> Vec<Format> {
@@ -102,13 +116,7 @@ impl Window {
     fn wait_while(&mut self, status: Status) {
         self.frame(Vec::new());
         while self.viewer.status() == status {
-            // The window draws a load's progress ten times a second.
-            let pause = if status == Status::LoadingRest {
-                100
-            } else {
-                25
-            };
-            std::thread::sleep(Duration::from_millis(pause));
+            std::thread::sleep(Duration::from_millis(10));
             self.frame(Vec::new());
         }
     }
@@ -125,9 +133,10 @@ impl Window {
         self.wait_while(Status::Working);
     }
 
-    /// Zooms all the way in and out again, at three places, over the threads and over the streams.
+    /// Zooms all the way in and out again, at three places, over the streams and over the threads.
+    /// Now and then it waits for the part of a big run that the view needs, as a user would.
     fn sweep(&mut self, name: &str) {
-        let mut frames = Vec::new();
+        let (mut frames, mut loads) = (Vec::new(), vec![0.0]);
         for (x, scroll) in [
             (500.0, Key::ArrowUp),
             (900.0, Key::ArrowDown),
@@ -137,30 +146,47 @@ impl Window {
             self.press(Key::Home);
             (0..30).for_each(|_| _ = self.frame(Vec::new()));
             for factor in [ZOOM_STEP, 1.0 / ZOOM_STEP] {
-                let events = || vec![Event::PointerMoved(pos2(x, 400.0)), Event::Zoom(factor)];
-                frames.extend((0..ZOOM_STEPS).map(|_| self.frame(events())));
+                for _ in 0..ZOOM_STEPS {
+                    let began = Instant::now();
+                    frames.push(self.frame(vec![
+                        Event::PointerMoved(pos2(x, 400.0)),
+                        Event::Zoom(factor),
+                    ]));
+                    if self.viewer.status() == Status::LoadingPart {
+                        self.wait_while(Status::LoadingPart);
+                        loads.push(began.elapsed().as_secs_f64() * 1e3);
+                    }
+                }
             }
         }
-        frames.sort_by(f64::total_cmp);
-        let [median, p99, most] = [50, 99, 100].map(|rank| frames[(frames.len() - 1) * rank / 100]);
-        let count = frames.len();
-        println!(
-            "{name}: {count} frames, median {median:.2} ms, p99 {p99:.2} ms, most {most:.2} ms"
-        );
+        for (what, mut times) in [("frames", frames), ("loads", loads)] {
+            times.sort_by(f64::total_cmp);
+            let [median, p99, most] =
+                [50, 99, 100].map(|rank| times[(times.len() - 1) * rank / 100]);
+            let count = times.len();
+            println!(
+                "{name}: {count} {what}, median {median:.2} ms, p99 {p99:.2} ms, most {most:.2} ms"
+            );
+        }
     }
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args_os().nth(1).ok_or("usage: frames FILE")?;
-    let (context, files) = (egui::Context::default(), Arc::new(Recordings::default()));
-    let began = Instant::now();
+    let mut arguments = std::env::args().skip(1);
+    let path = arguments
+        .next()
+        .ok_or("usage: frames FILE [BYTES_OF_MEMORY]")?;
+    let files = Arc::new(Recordings {
+        memory: Memory {
+            bytes: arguments.next().map(|bytes| bytes.parse()).transpose()?,
+        },
+    });
+    let (context, began) = (egui::Context::default(), Instant::now());
     let mut viewer = Viewer::new(&context, files.clone(), files.clone());
-    viewer.open(vec![path.into()]);
+    viewer.open(vec![PathBuf::from(path)]);
     let mut window = Window { context, viewer };
-    window.wait_while(Status::Loading);
-    println!("first picture: {:.2} s", began.elapsed().as_secs_f64());
     for (status, stage) in [
-        (Status::LoadingRest, "whole run shown"),
+        (Status::Loading, "whole run shown"),
         (Status::Working, "analysed"),
     ] {
         window.wait_while(status);
@@ -168,35 +194,22 @@ fn main() -> Result<(), Box<dyn Error>> {
             began.elapsed().as_secs_f64(),
             cpu_seconds(libc::CLOCK_PROCESS_CPUTIME_ID),
         );
-        let spans = files.spans.load(Ordering::Relaxed) as f64;
-        let (now, peak) = (
-            memory_bytes("VmRSS")? / spans,
-            memory_bytes("VmHWM")? / spans,
-        );
-        println!(
-            "{stage}: {wall:.2} s ({cpu:.2} s of CPU), {now:.1} bytes a span, {peak:.1} at the peak"
-        );
+        let peak = memory_bytes("VmHWM")? / f64::from(1 << 20);
+        println!("{stage}: {wall:.2} s ({cpu:.2} s of CPU), {peak:.0} MiB at the peak");
     }
+    let summary = (0..50)
+        .map(|_| window.frame(Vec::new()))
+        .fold(0.0, f64::max);
+    println!("summary: most {summary:.2} ms");
+    window.press(Key::Num2);
     window.sweep("plain");
 
+    window.press(Key::T);
     window.press(Key::Slash);
     window.frame(vec![Event::Text("layer_0".into())]);
     window.press(Key::Enter);
-    // A click on the toolbar hands the keys back to the timeline.
-    window.frame(
-        [true, false]
-            .map(|pressed| Event::PointerButton {
-                pos: pos2(1000.0, 15.0),
-                button: egui::PointerButton::Primary,
-                pressed,
-                modifiers: Modifiers::NONE,
-            })
-            .into(),
-    );
-    window.sweep("searching");
-
-    // This clears the search, and leaves the kernel that it found selected.
+    // This hands the keys back to the timeline.
     window.press(Key::Escape);
-    window.sweep("order view");
+    window.sweep("searching");
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The desktop window.
 
 use crate::picture::Theme;
-use crate::ui::{Dialogs, Files, Viewer};
+use crate::ui::{Dialogs, Files, Request, Viewer};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -26,9 +26,9 @@ impl eframe::App for Viewer {
     }
 }
 
-/// Opens `paths`, if there are any, and returns when the window is closed. With no `theme` it
+/// Opens what is asked for, if anything, and returns when the window is closed. With no `theme` it
 /// follows the desktop's.
-pub fn run(files: Arc<dyn Files>, paths: Vec<PathBuf>, theme: Option<Theme>) -> Result<(), String> {
+pub fn run(files: Arc<dyn Files>, request: Request, theme: Option<Theme>) -> Result<(), String> {
     let viewport = egui::ViewportBuilder::default()
         .with_app_id("streamscope")
         .with_inner_size([1440.0, 900.0])
@@ -44,7 +44,7 @@ pub fn run(files: Arc<dyn Files>, paths: Vec<PathBuf>, theme: Option<Theme>) -> 
             Some(Theme::Dark) => creation.egui_ctx.set_theme(egui::Theme::Dark),
             None => {}
         }
-        viewer.open(paths);
+        viewer.open(request);
         Ok(Box::new(viewer) as Box<dyn eframe::App>)
     };
     eframe::run_native("streamscope", options, Box::new(create)).map_err(|error| error.to_string())

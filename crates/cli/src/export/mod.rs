@@ -64,6 +64,9 @@ struct PictureArgs {
     /// Show and explain this stall, counted likewise
     #[arg(long, value_name = "N", conflicts_with_all = ["from", "to"])]
     stall: Option<std::num::NonZeroUsize>,
+    /// Show a step that has this opportunity, counted likewise, over the predicted step
+    #[arg(long, value_name = "N", conflicts_with_all = ["from", "to", "finding", "stall"])]
+    opportunity: Option<std::num::NonZeroUsize>,
     /// [default: 1600]
     #[arg(long, value_name = "PIXELS")]
     width: Option<u32>,
@@ -122,7 +125,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     } else {
         ensure!(
             args.picture == PictureArgs::default(),
-            "--finding, --stall, --width and --theme are only for svg and png"
+            "--finding, --stall, --opportunity, --width and --theme are only for svg and png"
         );
     }
     if let Some(to_ns) = args.to {
@@ -169,7 +172,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     bar.tick();
     let source = Source {
         trace: &trace,
-        analysis: &streamscope_analysis::analyse_for_timeline(&trace),
+        analysis: &match format {
+            Format::Svg | Format::Png => streamscope_analysis::analyse(&trace),
+            _ => streamscope_analysis::analyse_for_timeline(&trace),
+        },
         selection,
         progress: &|share| bar.set_position((share * STEPS as f64) as u64),
     };
@@ -254,6 +260,7 @@ fn write(
 impl PictureArgs {
     fn options(&self, selection: Selection) -> picture::Options {
         let scope = match (self.finding, self.stall, selection.from_ns, selection.to_ns) {
+            _ if let Some(number) = self.opportunity => Scope::Opportunity(number.get() - 1),
             (Some(number), ..) => Scope::Finding(number.get() - 1),
             (_, Some(number), ..) => Scope::Stall(number.get() - 1),
             (.., None, None) => Scope::Whole,

@@ -60,22 +60,6 @@ pub fn open(paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> anyhow::Resul
     Ok(trace)
 }
 
-/// The start of the run, if the files are large recordings.
-#[cfg(feature = "viewer")]
-pub fn open_start(paths: &[PathBuf]) -> Option<Trace> {
-    let content = |path: &PathBuf| {
-        // A pipe can be read only once.
-        let input = path.is_file().then(|| Input::open(path))?.ok()?;
-        (input.is_recording && !input.is_gzipped)
-            .then(|| input.content())?
-            .ok()
-    };
-    let contents = distinct(paths).map(content).collect::<Option<Vec<_>>>()?;
-    streamscope_trace::load::load_start(&Vec::from_iter(
-        contents.iter().map(|content| &content[..]),
-    ))
-}
-
 /// Overlapping patterns name a file twice, which would double all its figures.
 fn distinct(paths: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
     let mut seen = HashSet::new();

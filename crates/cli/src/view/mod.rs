@@ -19,6 +19,12 @@ pub struct Args {
     /// Recordings or Chrome JSON traces, merged into one timeline. With none, the window asks
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// An earlier run, whose typical step is lined up with this one's. Repeat it for several ranks
+    #[arg(long, value_name = "OLD", requires = "files")]
+    baseline: Vec<PathBuf>,
+    /// Keep up with recordings that are still being written, or wait for them to begin
+    #[arg(long, requires = "files")]
+    follow: bool,
     /// Colours [default: the desktop's]
     #[arg(long)]
     theme: Option<Theme>,

@@ -90,21 +90,6 @@ pub fn load(bytes: &[u8]) -> Result<Trace, LoadError> {
     load_all(&[TraceFile::parse(bytes)?], &|_| {})
 }
 
-/// Loads the start of the run alone, to be shown while the whole loads. It looks truncated, and
-/// lacks the symbols that end a file. `None` if the files are small, or their start has no calls or
-/// is faulty, which the whole load will report.
-pub fn load_start(files: &[&[u8]]) -> Option<Trace> {
-    const START_BYTES: usize = 4 << 20;
-    let parts = files.iter().map(|file| file.len()).sum::<usize>() / START_BYTES;
-    if parts < 4 {
-        return None;
-    }
-    let starts =
-        (files.iter()).filter_map(|file| TraceFile::parse(&file[..file.len() / parts]).ok());
-    let trace = load_all(&starts.collect::<Vec<_>>(), &|_| {}).ok()?;
-    (!trace.calls.is_empty()).then_some(trace)
-}
-
 /// Loads files onto one timeline, with processes in order of rank. `progress` hears the share
 /// done, from 0 to 1.
 pub fn load_all(files: &[TraceFile], progress: &dyn Fn(f64)) -> Result<Trace, LoadError> {

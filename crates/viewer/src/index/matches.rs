@@ -2,7 +2,7 @@
 
 use super::row::{Row, RowBuilder};
 use super::{Item, LaneId, Model, Role, Track};
-use streamscope_trace::{Trace, WorkKind};
+use streamscope_trace::WorkKind;
 
 /// The spans whose names fit a search, indexed as the timeline's are.
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl Matches {
                 let mut kept = RowBuilder::default();
                 for &id in row.ids() {
                     let item = track.role.item(id);
-                    if matches.includes(trace, item) {
+                    if matches.includes(model, item) {
                         kept.push(id, model.extent(item));
                     }
                 }
@@ -67,11 +67,16 @@ impl Matches {
         self.lanes[lane].iter().find(|track| track.role == role)
     }
 
-    pub fn includes(&self, trace: &Trace, item: Item) -> bool {
+    pub fn includes(&self, model: Model, item: Item) -> bool {
+        let trace = model.trace;
         match item {
             Item::Call(call) => self.names[trace.calls[call].name.index()],
             Item::Op(op) => self.works[trace.ops[op].work.index()],
             Item::Range(range) => self.names[trace.slices[range].name.index()],
+            Item::Sampled(index) => {
+                let frame = model.timeline.sampled[index].frame(trace);
+                frame.is_some_and(|frame| self.names[frame.function.index()])
+            }
             _ => false,
         }
     }
@@ -81,11 +86,16 @@ impl Matches {
         rows.any(|row| !row.ids().is_empty())
     }
 
-    /// Rows are numbered from 1. A host function counts on its stream, not again on its thread.
+    /// Rows are numbered from 1. A host function counts on its stream, not again on its thread,
+    /// and a sampled function in one flame chart.
     fn rows<'a>(&'a self, model: Model<'a>) -> impl Iterator<Item = (usize, Role, &'a Row)> {
         let lanes = self.lanes.iter().zip(&model.timeline.lanes);
         let tracks = lanes.flat_map(|(tracks, lane)| {
-            (tracks.iter()).filter(|track| !(lane.is_thread && track.role == Role::Work))
+            let is_repeat = |track: &Track| match track.role {
+                Role::Work => lane.is_thread(),
+                role => role == Role::Samples && lane.track(Role::AllSamples).is_some(),
+            };
+            (tracks.iter()).filter(move |track| !is_repeat(track))
         });
         let rows = tracks.flat_map(|track| track.rows.iter().map(|row| (track.role, row)));
         (1..).zip(rows).map(|(n, (role, row))| (n, role, row))

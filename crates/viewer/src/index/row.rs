@@ -1,7 +1,7 @@
 //! A row of spans, and the summary tree that makes drawing it cost pixels rather than spans.
 
 use super::{Extent, Ink};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 const FAN_OUT: usize = 8;
 /// How many times longer than usual a summary may be when nothing in it would stand out.
@@ -122,6 +122,12 @@ impl Row {
         &self.ids[self
             .ids
             .partition_point(|&id| extent(id).start_ns < time_ns)..]
+    }
+
+    /// Whether some span reaches into `times`. Its spans must not overlap.
+    pub fn reaches_into(&self, times: &Range<i64>, extent: impl Fn(u32) -> Extent + Copy) -> bool {
+        let begun = self.ids.len() - self.starting_from(times.end, extent).len();
+        (self.ids[..begun].last()).is_some_and(|&id| extent(id).end_ns >= times.start)
     }
 
     /// Visits what touches `times`, by start time. Spans that together last less than `merge_ns`

@@ -1,10 +1,8 @@
-//! The things on a timeline, and the interval and colour of each.
+//! The things on a timeline, and the interval of each.
 
+use super::Ink;
 use streamscope_analysis::Subject;
-use streamscope_trace::{
-    Api, Call, CallId, Op, OpId, Outcome, SliceId, SliceKind, Table, Timing, Trace, WorkId,
-    WorkKind,
-};
+use streamscope_trace::{CallId, Op, OpId, SliceId, SliceKind};
 
 /// Anything that can be drawn or selected, by its place in the trace or the analysis.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -13,8 +11,14 @@ pub enum Item {
     Op(OpId),
     Range(SliceId),
     HostEvent(usize),
+    /// A function of a flame chart, or a thread's state.
+    Sampled(usize),
     /// A slice, over the device work that it launched.
     Projection(usize),
+    Step(usize),
+    /// A stretch of a GPU's ledger.
+    Stretch(usize),
+    Predicted(usize),
     Wait(usize),
     PathStep(usize),
 }
@@ -30,10 +34,23 @@ impl From<Subject> for Item {
 }
 
 /// What a track of a lane holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
+    Steps,
+    /// A GPU's ledger over time, in two rows that lie on one another: idle time, then work.
+    Use,
+    States,
+    /// The user's own functions and what they called. It unfolds into `AllSamples`.
+    Samples,
+    AllSamples,
+    Collections,
     Ranges,
-    Projections,
+    Functions,
+    Modules,
+    Operators,
+    ProjectedRanges,
+    ProjectedModules,
+    ProjectedOperators,
     /// Timed operations: a stream's, or the host functions that a thread ran.
     Work,
     /// Work with no device time, drawn at its call.
@@ -42,6 +59,11 @@ pub enum Role {
     /// Operations that take no time, such as event records and waits.
     Marks,
     CpuAccesses,
+    /// A counter, which has readings and no spans.
+    Plot,
+    PredictedStep,
+    PredictedWork,
+    PredictedHost,
     Waits,
     Path,
 }
@@ -52,75 +74,65 @@ impl Role {
     pub fn item(self, id: u32) -> Item {
         let index = id as usize;
         match self {
-            Self::Ranges => Item::Range(index.into()),
-            Self::Projections => Item::Projection(index),
             Self::Work | Self::Untimed | Self::Marks => Item::Op(index.into()),
             Self::Calls => Item::Call(index.into()),
-            Self::CpuAccesses => Item::HostEvent(index),
+            Self::Collections
+            | Self::Ranges
+            | Self::Functions
+            | Self::Modules
+            | Self::Operators => Item::Range(index.into()),
+            Self::ProjectedRanges | Self::ProjectedModules | Self::ProjectedOperators => {
+                Item::Projection(index)
+            }
+            Self::States | Self::Samples | Self::AllSamples => Item::Sampled(index),
+            Self::Steps => Item::Step(index),
+            Self::Use => Item::Stretch(index),
+            Self::PredictedStep | Self::PredictedWork | Self::PredictedHost => {
+                Item::Predicted(index)
+            }
+            Self::CpuAccesses | Self::Plot => Item::HostEvent(index),
             Self::Waits => Item::Wait(index),
             Self::Path => Item::PathStep(index),
         }
     }
 
+    pub fn of_slice(kind: SliceKind) -> Self {
+        match kind {
+            SliceKind::GarbageCollection => Self::Collections,
+            SliceKind::Function => Self::Functions,
+            SliceKind::Module => Self::Modules,
+            SliceKind::Operator => Self::Operators,
+            _ => Self::Ranges,
+        }
+    }
+
+    /// Whether the order view has anything to say of its spans.
+    pub fn is_ordered(self) -> bool {
+        matches!(self, Self::Work | Self::Untimed | Self::Marks | Self::Calls)
+    }
+
     pub fn is_instant(self) -> bool {
         matches!(self, Self::Marks | Self::CpuAccesses)
     }
-}
 
-/// What decides a span's colour, and its entry in the legend.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Kernel,
-    Upload,
-    Download,
-    DeviceCopy,
-    HostCopy,
-    Memset,
-    HostFunction,
-    Opaque,
-    RuntimeCall,
-    DriverCall,
-    SyncCall,
-    FailedCall,
-    Range,
-    Operator,
-    Function,
-    Module,
-    /// A collection, a loader or a compiler, in which the thread feeds no GPU.
-    Pause,
-    Record,
-    Wait,
-    Mark,
-}
-
-impl Kind {
-    pub const COUNT: usize = Self::Mark as usize + 1;
-
-    fn is_mark(self) -> bool {
-        matches!(self, Self::Record | Self::Wait | Self::Mark)
-    }
-}
-
-/// A kind, and one of a few tones of its colour that tell names apart.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Ink {
-    pub kind: Kind,
-    pub tone: u8,
-}
-
-impl Ink {
-    pub const TONES: usize = 3;
-
-    pub fn named(kind: Kind, name: &str) -> Self {
-        let sum: usize = name.bytes().map(usize::from).sum();
-        let tone = (sum % Self::TONES) as u8;
-        Self { kind, tone }
-    }
-}
-
-impl From<Kind> for Ink {
-    fn from(kind: Kind) -> Self {
-        Self { kind, tone: 0 }
+    /// What stands beside the track's rows.
+    pub fn label(self, is_thread: bool) -> &'static str {
+        match self {
+            Self::Steps | Self::PredictedStep => "steps",
+            Self::Use => "busy or idle",
+            Self::Samples | Self::AllSamples => "samples",
+            Self::Collections => "collections",
+            Self::Ranges | Self::ProjectedRanges => "ranges",
+            Self::Functions => "Python",
+            Self::Modules | Self::ProjectedModules => "modules",
+            Self::Operators | Self::ProjectedOperators => "operators",
+            Self::Work if is_thread => "host functions",
+            Self::Work | Self::PredictedWork => "work",
+            Self::Untimed => "untimed",
+            Self::Calls => "CUDA calls",
+            Self::PredictedHost => "host",
+            _ => "",
+        }
     }
 }
 
@@ -147,97 +159,9 @@ impl Extent {
     }
 }
 
-/// What is worked out once per name or work, so that no frame looks at a string to pick a colour.
-#[derive(Debug)]
-pub struct Inks {
-    works: Table<WorkId, Ink>,
-    name_is_sync: Vec<bool>,
-}
-
-impl Inks {
-    pub fn new(trace: &Trace) -> Self {
-        let works = trace.works.iter().map(|(_, work)| match &work.kind {
-            WorkKind::Kernel(_) | WorkKind::Graph => {
-                Ink::named(Kind::Kernel, trace.name(work.name))
-            }
-            WorkKind::Copy(copy) => match (copy.source.is_host(), copy.destination.is_host()) {
-                (true, true) => Kind::HostCopy.into(),
-                (true, false) => Kind::Upload.into(),
-                (false, true) => Kind::Download.into(),
-                (false, false) => Kind::DeviceCopy.into(),
-            },
-            WorkKind::Memset { .. } => Kind::Memset.into(),
-            WorkKind::HostFunction => Kind::HostFunction.into(),
-            WorkKind::Opaque => Kind::Opaque.into(),
-            WorkKind::RecordEvent(_) | WorkKind::WriteValue { .. } => Kind::Record.into(),
-            WorkKind::WaitEvent(_) | WorkKind::WaitValue { .. } => Kind::Wait.into(),
-            WorkKind::Alloc(_) | WorkKind::Free(_) | WorkKind::Empty => Kind::Mark.into(),
-        });
-        let names = trace.names.iter();
-        Self {
-            works: works.collect(),
-            name_is_sync: names
-                .map(|(id, _)| trace.names.class(id).is_sync())
-                .collect(),
-        }
-    }
-
-    #[inline]
-    pub fn call(&self, call: &Call) -> Extent {
-        let kind = match call.outcome {
-            Outcome::SUCCESS | Outcome::NOT_READY | Outcome::UNFINISHED => {
-                if call.depth > 0 && call.api == Api::Driver {
-                    Kind::DriverCall
-                } else if self.name_is_sync[call.name.index()] {
-                    Kind::SyncCall
-                } else {
-                    Kind::RuntimeCall
-                }
-            }
-            _ => Kind::FailedCall,
-        };
-        Extent::new(call.start_ns, call.end_ns, kind)
-    }
-
-    pub fn role_of(&self, op: &Op) -> Role {
-        match op.timing {
-            Timing::Timed | Timing::Running => Role::Work,
-            Timing::Untimed if self.works[op.work].kind.is_mark() => Role::Marks,
-            Timing::Untimed => Role::Untimed,
-        }
-    }
-
-    #[inline]
-    pub fn op(&self, trace: &Trace, id: OpId) -> Extent {
-        let op = &trace.ops[id];
-        let ink = self.works[op.work];
-        if op.timing != Timing::Untimed {
-            return Extent::new(op.start_ns, op.end_ns, ink);
-        }
-        let (start_ns, end_ns) = share_of_call(&trace.ops.raw, id.index());
-        let end_ns = if ink.kind.is_mark() { start_ns } else { end_ns };
-        Extent::new(start_ns, end_ns, ink)
-    }
-}
-
-pub fn slice_extent(trace: &Trace, id: SliceId) -> Extent {
-    let slice = &trace.slices[id];
-    let kind = match slice.kind {
-        SliceKind::Operator => Kind::Operator,
-        SliceKind::Function => Kind::Function,
-        SliceKind::Module => Kind::Module,
-        SliceKind::GarbageCollection | SliceKind::DataLoading | SliceKind::Compilation => {
-            Kind::Pause
-        }
-        SliceKind::Range | SliceKind::OptimizerStep | SliceKind::Other => Kind::Range,
-    };
-    let ink = Ink::named(kind, trace.name(slice.name));
-    Extent::new(slice.start_ns, slice.end_ns, ink)
-}
-
 /// The operations of one call, such as a graph's nodes, divide its time among them. They would
 /// otherwise need a row each.
-fn share_of_call(ops: &[Op], index: usize) -> (i64, i64) {
+pub(super) fn share_of_call(ops: &[Op], index: usize) -> (i64, i64) {
     let op = &ops[index];
     let is_sibling = |other: &Op| op.call.is_some() && other.call == op.call;
     let before = run_length(index, |step| is_sibling(&ops[index - step]));

@@ -54,6 +54,19 @@ impl Track {
         }
     }
 
+    /// Like [`Self::of_rows`], or `None` if they hold nothing.
+    pub fn unless_empty(role: Role, rows: Vec<RowBuilder>) -> Option<Self> {
+        let has_spans = rows.iter().any(|row| !row.ids.is_empty());
+        has_spans.then(|| Self::of_rows(role, rows.into_iter().map(RowBuilder::finish).collect()))
+    }
+
+    /// How many spans begin in `times`.
+    pub fn count_in(&self, times: &Range<i64>, extent: impl Fn(u32) -> Extent + Copy) -> usize {
+        let from = |row: &Row, ns| row.starting_from(ns, extent).len();
+        let counts = (self.rows.iter()).map(|row| from(row, times.start) - from(row, times.end));
+        counts.sum()
+    }
+
     /// How much of `times` has at least one span.
     pub fn covered_ns(&self, times: Range<i64>, extent: impl Fn(u32) -> Extent) -> i64 {
         let before_start = self.covered_before(times.start, &extent);

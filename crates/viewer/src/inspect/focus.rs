@@ -1,14 +1,15 @@
 //! What to mark and join on the timeline for a topic.
 
-use super::links;
-use crate::index::{Item, Model, Topic};
+use super::{links, pace};
+use crate::index::{Example, Item, Model, Topic, process_name};
 use std::ops::Range;
 use streamscope_analysis::Subject;
 use streamscope_analysis::hazards::FindingKind;
+use streamscope_analysis::idle::{Idle, Use};
 use streamscope_analysis::waits::Wait;
 use streamscope_report::Participant;
-use streamscope_trace::Timing;
 use streamscope_trace::units::duration;
+use streamscope_trace::{OpId, Timing};
 
 /// What the timeline marks and joins to explain one topic.
 #[derive(Debug, Clone)]
@@ -18,6 +19,10 @@ pub struct Focus {
     pub arrows: Vec<Arrow>,
     /// When the operations of a finding overlapped.
     pub conflict: Option<Range<i64>>,
+    /// The collective whose ranks are joined.
+    pub meeting: Option<usize>,
+    /// The step that shows an opportunity.
+    pub example: Option<Example>,
 }
 
 /// A span that is outlined, and the words beside it.
@@ -87,9 +92,17 @@ impl Focus {
             marked: Vec::new(),
             arrows: Vec::new(),
             conflict: None,
+            meeting: None,
+            example: None,
         };
         match topic {
-            Topic::Span(item) => focus.marked.push(Marked::main(item, String::new())),
+            Topic::Span(item) => {
+                focus.marked.push(Marked::main(item, String::new()));
+                if let Item::Op(op) = item {
+                    focus.add_collective(model, op);
+                }
+            }
+            Topic::Opportunity(i) => focus.add_opportunity(model, i),
             Topic::Finding(i) => focus.add_finding(model, i),
             Topic::Stall(i) => focus.add_wait(model, &model.analysis.waits.stalls[i].longest),
         }
@@ -100,8 +113,61 @@ impl Focus {
         let mut focus = Self::new(model, topic);
         if let Topic::Span(item) = topic {
             focus.arrows = links::arrows(model, item);
+            if let Item::Stretch(index) = item
+                && let Some(op) = pace::collective_in(model, index)
+            {
+                focus.add_collective(model, op);
+            }
         }
         focus
+    }
+
+    fn add_collective(&mut self, model: Model, op: OpId) {
+        let all = &model.analysis.collectives;
+        self.meeting = all.served_by(op).next().map(|part| part.meeting as usize);
+        let late = all.awaited_by(op);
+        self.marked.extend(late.and_then(|(late, arrived_ns)| {
+            let (name, wait_ns) = (
+                process_name(model.trace, late.process),
+                arrived_ns - model.trace.ops[op].start_ns,
+            );
+            Some(Marked {
+                item: Item::Op(late.op?),
+                label: format!("{name} arrives {} later", duration(wait_ns)),
+                is_main: false,
+            })
+        }));
+    }
+
+    fn add_opportunity(&mut self, model: Model, index: usize) {
+        let mut all = model
+            .analysis
+            .pace
+            .iter()
+            .flat_map(|pace| &pace.opportunities);
+        let Some(one) = all.nth(index) else {
+            return;
+        };
+        let is_by_line = matches!(one.cause, Idle::HostCode | Idle::HostWait);
+        self.example = model.example(Use::Idle(one.cause), one.line.filter(|_| is_by_line));
+        let Some(example) = self.example.clone() else {
+            return;
+        };
+        let waits = model
+            .analysis
+            .waits
+            .waits
+            .iter()
+            .take(one.stall.map_or(0, |_| usize::MAX));
+        let waits = waits
+            .filter(|wait| Some(wait.stall) == one.stall && example.host.contains(&wait.start_ns));
+        if let Some(wait) = waits.max_by_key(|wait| wait.end_ns - wait.start_ns) {
+            let label = format!("waits {}", duration(wait.end_ns - wait.start_ns));
+            self.marked.push(Marked::main(wait.waiter.into(), label));
+        } else if one.cause != Idle::LaunchBound {
+            let stretch = example.stretch.map(Item::Stretch);
+            (self.marked).extend(stretch.map(|item| Marked::main(item, String::new())));
+        }
     }
 
     fn add_finding(&mut self, model: Model, index: usize) {
@@ -150,6 +216,9 @@ impl Focus {
 
     /// The interval that shows what the topic is about.
     pub fn times(&self, model: Model) -> Option<Range<i64>> {
+        if let Some(example) = &self.example {
+            return Some(example.times.clone());
+        }
         let hull = |a: Range<i64>, b: Range<i64>| a.start.min(b.start)..a.end.max(b.end);
         let times_of = |is_main| {
             let marked = self.marked.iter().filter(move |m| m.is_main == is_main);

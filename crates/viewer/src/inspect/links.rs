@@ -48,10 +48,24 @@ pub fn arrows(model: Model, item: Item) -> Vec<Arrow> {
         Item::Range(_) | Item::Projection(_) => {
             let projections = model.annotations.projections.iter().enumerate();
             let pairs =
-                projections.map(|(index, p)| (Item::Range(p.range), Item::Projection(index)));
+                projections.map(|(index, p)| (Item::Range(p.slice), Item::Projection(index)));
             let own = pairs.filter(|&(range, projection)| item == range || item == projection);
             for (range, projection) in own.take(MOST_ARROWS) {
                 join(start(range), start(projection), ArrowKind::Submits);
+            }
+        }
+        Item::Predicted(index) => {
+            let original = model.prediction.and_then(|p| p.spans[index].original);
+            if let Some(original) = original {
+                join(start(original), start(item), ArrowKind::Submits);
+            }
+        }
+        Item::Stretch(index) if !model.usage.stretches[index].0.used.is_own_work() => {
+            // The call that ended the idle time.
+            if let Some(Item::Op(op)) = super::pace::work_after(model, index)
+                && let Some((from, to)) = trace.ops[op].call.map(|call| submission(call, op))
+            {
+                join(from, to, ArrowKind::Submits);
             }
         }
         _ => {}

@@ -18,15 +18,17 @@ pub fn run_heading(trace: &Trace) -> Sheet {
     )
 }
 
-pub fn run_sheet(model: Model) -> Sheet {
-    let (trace, timeline) = (model.trace, model.timeline);
+pub fn run_sheet(model: Model, length_ns: i64) -> Sheet {
+    let trace = model.trace;
     let mut sheet = run_heading(trace);
     let ending = ending(trace).map_or(String::new(), |it| format!(", then {}", ending_phrase(it)));
-    sheet.fact(
-        "used CUDA for",
-        duration(timeline.end_ns - timeline.start_ns) + &ending,
-    );
-    let (calls, ops) = (trace.calls.len(), trace.ops.len());
+    sheet.fact("lasted", duration(length_ns) + &ending);
+    let whole = trace
+        .excerpt
+        .as_ref()
+        .and_then(|excerpt| excerpt.whole.as_ref());
+    let own = (trace.calls.len() as u64, trace.ops.len() as u64);
+    let (calls, ops) = whole.map_or(own, |whole| (whole.calls, whole.ops));
     sheet.fact(
         "recorded",
         format!("{calls} calls, {ops} stream operations"),

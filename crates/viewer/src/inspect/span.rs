@@ -1,13 +1,14 @@
 //! One span in words.
 
-use super::{Sheet, site};
-use crate::index::{Item, Model};
+use super::{Sheet, pace, site};
+use crate::index::{Item, Model, Role, process_name, state_name};
 use crate::scene::exact_time;
 use streamscope_analysis::Launcher;
-use streamscope_trace::units::{bytes, duration};
+use streamscope_analysis::occupancy::Fits;
+use streamscope_trace::units::{bytes, duration, printable};
 use streamscope_trace::{
-    Access, AllocationId, Api, CallId, EventId, Evidence, HostEventKind, Memory, Mode, OpId,
-    Outcome, SliceId, SliceKind, Timing, Trace, Value, WorkKind,
+    Access, AllocationId, Api, CallId, EventId, Evidence, HostEventKind, INPUT_SHAPES, Memory,
+    Mode, OpId, Outcome, SliceId, SliceKind, Timing, Trace, Value, WorkKind,
 };
 
 const MOST_ACCESSES: usize = 24;
@@ -15,18 +16,53 @@ const MOST_ARGUMENTS: usize = 24;
 
 pub fn sheet(model: Model, item: Item) -> Sheet {
     let trace = model.trace;
-    let mut sheet = Sheet::new(tag(trace, item), model.name(item));
-    add_times(model, item, &mut sheet);
-    let lane = &model.timeline.lanes[model.lane_of(item)];
-    match lane.note.as_str() {
-        "" => sheet.fact("on", &lane.title),
-        note => sheet.fact("on", format!("{} ({note})", lane.title)),
-    }
-    add_waits(model, item, &mut sheet);
+    let mut sheet = Sheet::new(tag(model, item), model.name(item));
+    sheet.fact("duration", length(model, item));
+    // What explains it comes before where and when it was.
     match item {
         Item::Op(op) => {
             add_launcher(trace, model.analysis.launchers.of_op(trace, op), &mut sheet);
-            add_operation(trace, op, &mut sheet);
+            pace::add_collective(model, op, &mut sheet);
+        }
+        Item::Step(index) => pace::add_step(model, index, &mut sheet),
+        Item::Stretch(index) => pace::add_stretch(model, index, &mut sheet),
+        Item::Predicted(index) => {
+            let prediction = model.prediction.into_iter();
+            for (prediction, original) in prediction.map(|p| (p, p.spans[index].original)) {
+                let real_ns = prediction.real.end - prediction.real.start;
+                let real_ns = original.map_or(real_ns, |real| model.extent(real).duration_ns());
+                sheet.fact("in the run", duration(real_ns));
+                sheet.explanation = Some(printable(&prediction.sentence).into());
+            }
+        }
+        _ => {}
+    }
+    add_waits(model, item, &mut sheet);
+    sheet.fact("start", exact_time(model.extent(item).start_ns));
+    let lane = &model.timeline.lanes[model.lane_of(item)];
+    let mut place = match lane.note.as_str() {
+        "" => lane.title.clone(),
+        note => format!("{} ({note})", lane.title),
+    };
+    if model.timeline.has_several_processes() {
+        place += &format!(" of {}", process_name(trace, lane.process));
+    }
+    sheet.fact("on", place);
+    match item {
+        Item::Stretch(_) => return sheet,
+        Item::Op(op) => add_operation(trace, op, &mut sheet),
+        Item::Sampled(index) => {
+            let sampled = &model.timeline.sampled[index];
+            if sampled.role != Role::States {
+                sheet.fact("first seen", state_name(sampled.state));
+            }
+        }
+        Item::Projection(index) => {
+            add_slice(
+                trace,
+                model.annotations.projections[index].slice,
+                &mut sheet,
+            );
         }
         Item::Call(call) => add_call(trace, call, &mut sheet),
         Item::Range(slice) => add_slice(trace, slice, &mut sheet),
@@ -42,7 +78,8 @@ pub fn sheet(model: Model, item: Item) -> Sheet {
     sheet
 }
 
-fn tag(trace: &Trace, item: Item) -> &'static str {
+fn tag(model: Model, item: Item) -> &'static str {
+    let trace = model.trace;
     match item {
         Item::Call(call) if trace.calls[call].api == Api::Driver => "driver call",
         Item::Call(_) => "runtime call",
@@ -65,12 +102,20 @@ fn tag(trace: &Trace, item: Item) -> &'static str {
             SliceKind::Compilation => "compilation",
             SliceKind::Other => "slice",
         },
-        Item::Projection(_) => "the work that it launched",
+        Item::Projection(i) if model.annotations.projections[i].is_backward => "backward pass of",
+        Item::Projection(_) => "work launched by",
+        Item::Sampled(i) if model.timeline.sampled[i].role == Role::States => "thread's state",
+        Item::Sampled(_) => "sampled function",
+        Item::Step(i) if model.annotations.steps.spans[i].is_on_device => "on the GPU",
+        Item::Step(_) => "on the host",
+        Item::Stretch(i) if model.usage.stretches[i].0.used.is_own_work() => "GPU busy",
+        Item::Stretch(_) => "GPU idle",
+        Item::Predicted(_) => "what if",
         Item::HostEvent(_) | Item::Wait(_) | Item::PathStep(_) => "host",
     }
 }
 
-fn add_times(model: Model, item: Item, sheet: &mut Sheet) {
+fn length(model: Model, item: Item) -> String {
     let (trace, extent) = (model.trace, model.extent(item));
     let length = duration(extent.duration_ns());
     let process = model.timeline.lanes[model.lane_of(item)].process;
@@ -79,16 +124,14 @@ fn add_times(model: Model, item: Item, sheet: &mut Sheet) {
         Item::Call(call) if trace.calls[call].outcome == Outcome::UNFINISHED => Timing::Running,
         _ => Timing::Timed,
     };
-    let text = match timing {
+    match timing {
         Timing::Untimed => "untimed: it has no device time, and is drawn at its call".into(),
         Timing::Running => format!("unfinished after {length}, when the trace ends"),
         Timing::Timed if !trace.capabilities(process).true_timings => {
             format!("{length}, distorted by checking")
         }
         Timing::Timed => length,
-    };
-    sheet.fact("duration", text);
-    sheet.fact("start", exact_time(extent.start_ns));
+    }
 }
 
 fn add_waits(model: Model, item: Item, sheet: &mut Sheet) {
@@ -111,6 +154,15 @@ fn add_launcher(trace: &Trace, launcher: Launcher, sheet: &mut Sheet) {
         if let Some(slice) = slice {
             sheet.fact(label, trace.name(trace.slices[slice].name));
         }
+    }
+    // An inner operator may have been recorded without its shapes.
+    let mut outwards = std::iter::successors(launcher.operator, |&id| trace.slices[id].parent);
+    let shapes = outwards.find_map(|id| {
+        let mut arguments = trace.arguments_of(id).iter();
+        arguments.find(|argument| trace.name(argument.name) == INPUT_SHAPES)
+    });
+    if let Some(Value::Json(shapes) | Value::Text(shapes)) = shapes.map(|shapes| shapes.value) {
+        sheet.fact("input shapes", trace.name(shapes));
     }
     add_forward(trace, launcher.forward, sheet);
 }
@@ -196,6 +248,12 @@ fn add_operation(trace: &Trace, id: OpId, sheet: &mut Sheet) {
             let triple = |[x, y, z]: [u32; 3]| format!("{x} × {y} × {z}");
             let (grid, block) = (triple(kernel.grid), triple(kernel.block));
             sheet.fact("launch", format!("grid {grid}, block {block}"));
+            if let Some(fit) = Fits::new(trace)
+                .of(id)
+                .and_then(|fit| streamscope_report::device::fit(&fit))
+            {
+                sheet.fact("fit", fit);
+            }
             if kernel.dynamic_shared_bytes > 0 {
                 sheet.fact("dynamic shared", bytes(kernel.dynamic_shared_bytes.into()));
             }

@@ -4,6 +4,7 @@ use crate::index::{Model, Topic};
 use crate::inspect;
 use crate::scene::{DrawList, Font, Palette};
 use emath::{Align, Pos2, Rect, pos2, vec2};
+use streamscope_trace::units::duration;
 
 const FONT: Font = Font::Mono(12.0);
 const LINE_HEIGHT: f32 = 18.0;
@@ -22,18 +23,24 @@ pub fn draw(
     let mut paragraphs = Vec::new();
     if let Some(topic) = topic {
         let sheet = inspect::sheet(model, topic);
-        let heading = format!("{}: {}", sheet.tag, sheet.title);
+        let heading = match topic {
+            Topic::Span(step) => {
+                let length = duration(model.extent(step).duration_ns());
+                format!("A typical step: {}, of {length}", sheet.title)
+            }
+            _ => format!("{}: {}", sheet.tag, sheet.title),
+        };
         paragraphs.push((heading, palette.topic(model, topic)));
         paragraphs.extend(sheet.explanation.map(|text| (text, palette.text)));
         for excerpt in sheet.excerpts {
             let own = excerpt.lines.iter().find(|(line, _)| *line == excerpt.line);
             let code = own.map_or("", |(_, text)| text.trim());
             let text = format!("{}: {code} ← {}", excerpt.short_place, excerpt.label);
-            paragraphs.push((text, palette.weak));
+            paragraphs.push((text.trim_end_matches(" ← ").into(), palette.weak));
         }
         paragraphs.extend(sheet.fix.map(|fix| (format!("fix: {fix}"), palette.text)));
     } else {
-        paragraphs.push((inspect::run_sheet(model).title, palette.text));
+        paragraphs.push((inspect::run_heading(model.trace).title, palette.text));
     }
     let mut caveats = streamscope_report::caveats(model.trace);
     caveats.extend(lanes_are_cut.then(|| "There are more lanes than a picture holds.".into()));

@@ -1,29 +1,35 @@
 //! Writes a draw list as SVG.
 
-use crate::scene::{DASH, DrawList, Font, HATCH_PITCH, Shape};
+use crate::scene::{DASH, DrawList, Font, HATCH_PITCH, Shape, bar_rects};
 use ecolor::Color32;
 use emath::{Align, Pos2, Rect, Vec2};
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
-pub fn write(list: &DrawList, size: Vec2) -> String {
+/// `name` tells its ids from those of other pictures in one page.
+pub fn write(list: &DrawList, size: Vec2, name: u32) -> String {
     let mut svg = String::new();
-    write_document(&mut svg, list, size).expect("a string takes any text");
+    write_document(&mut svg, list, size, name).expect("a string takes any text");
     svg
 }
 
-fn write_document(svg: &mut String, list: &DrawList, Vec2 { x, y }: Vec2) -> fmt::Result {
+fn write_document(
+    svg: &mut String,
+    list: &DrawList,
+    Vec2 { x, y }: Vec2,
+    name: u32,
+) -> fmt::Result {
     writeln!(
         svg,
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{x}" height="{y}" viewBox="0 0 {x} {y}" xml:space="preserve"><g>"#
     )?;
     for (id, shape) in list.shapes.iter().enumerate() {
-        write_shape(svg, id, shape)?;
+        write_shape(svg, format_args!("{name:x}-{id}"), shape)?;
     }
     writeln!(svg, "</g></svg>")
 }
 
-fn write_shape(svg: &mut String, id: usize, shape: &Shape) -> fmt::Result {
+fn write_shape(svg: &mut String, id: fmt::Arguments, shape: &Shape) -> fmt::Result {
     match shape {
         Shape::Clip(rect) => writeln!(
             svg,
@@ -58,7 +64,12 @@ fn write_shape(svg: &mut String, id: usize, shape: &Shape) -> fmt::Result {
                 r#"<pattern id="h{id}" width="{pitch}" height="{pitch}" patternUnits="userSpaceOnUse" patternTransform="rotate(45)"><rect width="2" height="{pitch}" {fill}/></pattern><rect {rect} fill="url(#h{id})"/>"#
             )
         }
-        Shape::Strip { rect, columns } => write_strip(svg, *rect, columns),
+        Shape::Strip { rect, columns } => write_bars(
+            svg,
+            *rect,
+            &Vec::from_iter(columns.iter().map(|&color| (1.0, color))),
+        ),
+        Shape::Bars { rect, bars } => write_bars(svg, *rect, bars),
         Shape::Line {
             points,
             width,
@@ -106,21 +117,13 @@ fn write_shape(svg: &mut String, id: usize, shape: &Shape) -> fmt::Result {
 }
 
 /// One path for each colour, of the runs of columns that have it.
-fn write_strip(svg: &mut String, rect: Rect, columns: &[Color32]) -> fmt::Result {
-    let (step, top, height) = (
-        rect.width() / columns.len() as f32,
-        rect.top(),
-        rect.height(),
-    );
+fn write_bars(svg: &mut String, rect: Rect, bars: &[(f32, Color32)]) -> fmt::Result {
     let mut paths: BTreeMap<[u8; 4], String> = BTreeMap::new();
-    let mut passed = 0;
-    for run in columns.chunk_by(|a, b| a == b) {
-        let (x, width) = (rect.left() + passed as f32 * step, run.len() as f32 * step);
-        passed += run.len();
-        if run[0] != Color32::TRANSPARENT {
-            let path = paths.entry(run[0].to_array()).or_default();
-            write!(path, "M{x} {top}h{width}v{height}h-{width}z")?;
-        }
+    for (bar, color) in bar_rects(rect, bars).filter(|bar| bar.1 != Color32::TRANSPARENT) {
+        let [x, y, width, height] = [bar.left(), bar.top(), bar.width(), bar.height()]
+            .map(|length| (length * 10.0).round() / 10.0);
+        let path = paths.entry(color.to_array()).or_default();
+        write!(path, "M{x} {y}h{width}v{height}h-{width}z")?;
     }
     paths.into_iter().try_for_each(|([r, g, b, a], path)| {
         let fill = paint("fill", Color32::from_rgba_premultiplied(r, g, b, a));

@@ -79,6 +79,18 @@ impl Columns {
         self.columns.iter().map(|column| column.coverage)
     }
 
+    /// Like [`Self::take`], with each column's coverage as a height and not as a shade.
+    pub fn take_bars(&mut self) -> Option<Vec<(f32, Color32)>> {
+        const HEIGHTS: f32 = 10.0;
+        if std::mem::replace(&mut self.is_empty, true) {
+            return None;
+        }
+        let height = |column: &Column| (column.coverage.min(1.0) * HEIGHTS).ceil() / HEIGHTS;
+        let bars = self.columns.iter().map(|c| (height(c), c.color)).collect();
+        self.columns.fill(Column::default());
+        Some(bars)
+    }
+
     /// The colours so far, or `None` if nothing was added. Leaves the columns empty.
     pub fn take(&mut self) -> Option<Vec<Color32>> {
         if std::mem::replace(&mut self.is_empty, true) {

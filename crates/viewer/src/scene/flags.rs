@@ -14,7 +14,7 @@ const MOST_STALL_SHIFT: f32 = 64.0;
 
 pub(super) struct Flag {
     pub rect: Rect,
-    pub topic: Topic,
+    pub marker: Marker,
     label: String,
 }
 
@@ -38,23 +38,19 @@ impl<'a> Scene<'a> {
     }
 
     pub(super) fn flags(&self) -> Vec<Flag> {
-        let (area, analysis) = (
-            self.layout.plot(self.layout.flags.y_range()),
-            self.model.analysis,
-        );
+        let area = self.layout.plot(self.layout.flags.y_range());
         let markers = self.model.annotations.markers.iter();
         let in_view = (markers.filter(|marker| marker.is_primary))
-            .map(|marker| (self.scale.x(marker.time_ns), marker.topic))
+            .map(|marker| (self.scale.x(marker.time_ns), *marker))
             .filter(|&(x, _)| area.x_range().contains(x));
         let mut flags: Vec<Flag> = Vec::new();
-        for (x, topic) in in_view.take(MOST_FLAGS) {
-            let (label, most_shift) = match topic {
-                Topic::Finding(index) => {
-                    let severity = analysis.hazards.findings[index].severity;
+        for (x, marker) in in_view.take(MOST_FLAGS) {
+            let (label, most_shift) = match (marker.topic, marker.severity) {
+                (Topic::Finding(index), Some(severity)) => {
                     (format!("{} {}", severity.id(), index + 1), MOST_SHIFT)
                 }
-                Topic::Stall(index) => (format!("stall {}", index + 1), MOST_STALL_SHIFT),
-                Topic::Span(_) => continue,
+                (Topic::Stall(index), _) => (format!("stall {}", index + 1), MOST_STALL_SHIFT),
+                _ => continue,
             };
             let size = vec2(FONT.width(&label).ceil() + 10.0, 14.0);
             let own = (x - 1.0).min(area.right() - size.x);
@@ -67,7 +63,11 @@ impl<'a> Scene<'a> {
                 .filter(|&rect| flags.iter().all(|other| !other.rect.intersects(rect)));
             let distance = |rect: &Rect| (rect.left() - own).abs() as u32;
             if let Some(rect) = places.min_by_key(distance) {
-                flags.push(Flag { rect, topic, label });
+                flags.push(Flag {
+                    rect,
+                    marker,
+                    label,
+                });
             }
         }
         flags
@@ -78,11 +78,16 @@ impl<'a> Scene<'a> {
         list.clip(self.layout.plot(area.y_range()));
         let stem = Rangef::new(area.top() + 10.0, area.bottom());
         for (x, marker) in self.distinct_markers(self.scale, |_| 0) {
-            let color = self.palette.topic(self.model, marker.topic);
+            let color = self.palette.marker(marker);
             list.fill(Rect::from_x_y_ranges(x - 1.0..=x + 1.0, stem), 0.0, color);
         }
-        for Flag { rect, topic, label } in self.flags() {
-            let color = self.palette.topic(self.model, topic);
+        for Flag {
+            rect,
+            marker,
+            label,
+        } in self.flags()
+        {
+            let color = self.palette.marker(&marker);
             list.fill(rect, 3.0, color);
             list.text(rect.center(), Align::Center, label, FONT, text_on(color));
         }
@@ -92,11 +97,11 @@ impl<'a> Scene<'a> {
         let layout = self.layout;
         list.clip(layout.plot(layout.body.y_range()));
         for (x, marker) in self.distinct_markers(self.scale, |marker| marker.lane) {
-            let Some(band) = layout.band_of(self.model.timeline, marker.lane) else {
+            let Some(band) = layout.band_of(self.model, marker.lane) else {
                 continue;
             };
             if band.pinned || band.ys.min >= layout.scrolling.top() {
-                let color = self.palette.topic(self.model, marker.topic);
+                let color = self.palette.marker(marker);
                 let corners = [(-4.5, 0.0), (4.5, 0.0), (0.0, 7.0)];
                 list.polygon(
                     corners.map(|(dx, dy)| pos2(x + dx, band.ys.min + dy)),

@@ -3,8 +3,8 @@
 use super::columns::Columns;
 use super::layout::{Band, Slot};
 use super::{DrawList, Entry, Font, Scene, Shape, text_on};
-use crate::index::{Ink, Item, Kind, LaneId, Piece, Role, Row, Track};
-use crate::inspect::OrderView;
+use crate::index::{Ink, Item, Kind, LaneId, Owner, Piece, Role, Row, Track};
+use crate::inspect::{OrderView, site};
 use ecolor::Color32;
 use emath::{Align, Pos2, Rangef, Rect, pos2, vec2};
 use streamscope_trace::units::duration;
@@ -19,6 +19,11 @@ const FADED: f32 = 0.24;
 /// How much coarser a faded strip is. It pays for the second pass of a search, and for the
 /// look-ups of the order view.
 const FADED_GRAIN: i64 = 3;
+
+/// How many lanes a collapsed heading draws.
+const MOST_MERGED: usize = 32;
+/// A ledger that is this tall shows how busy each column is by its height.
+const BARS_FROM: f32 = 20.0;
 
 /// Which of a lane's spans a pass draws.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,7 +54,7 @@ impl Scene<'_> {
             painter.list.clip(self.layout.plot(visible));
             match band.entry {
                 Entry::Lane(lane) => painter.lane(band, visible, lane),
-                _ if band.collapsed => painter.hidden_lanes(band),
+                _ if band.collapsed => painter.hidden_lanes(band, visible),
                 _ => {}
             }
         }
@@ -59,7 +64,7 @@ impl Scene<'_> {
     pub(super) fn shown_track(&self, lane: LaneId, role: Role) -> Option<&Track> {
         match self.emphasis.matches {
             Some(matches) if self.emphasis.only_matches => matches.track(lane, role),
-            _ => self.model.tracks(lane).find(|track| track.role == role),
+            _ => self.model.track(lane, role),
         }
     }
 
@@ -70,7 +75,11 @@ impl Scene<'_> {
     #[inline]
     fn color(&self, role: Role, piece: &Piece, pass: Pass) -> Color32 {
         let (palette, emphasis) = (self.palette, &self.emphasis);
-        let (own, item) = (palette.fill(piece.ink), role.item(piece.id));
+        let own = match role {
+            Role::Use => palette.in_ledger(piece.ink),
+            _ => self.model.color(palette, piece.ink),
+        };
+        let item = role.item(piece.id);
         let related = |order: &OrderView| order.relation(self.model.trace, item);
         match (pass, emphasis.order.map(related)) {
             (Pass::Faded, _) => palette.faded(own, FADED),
@@ -90,7 +99,12 @@ impl Painter<'_, '_> {
     fn lane(&mut self, band: &Band, visible: Rangef, lane: LaneId) {
         let (scene, emphasis) = (self.scene, &self.scene.emphasis);
         let slots = scene.layout.slots(scene.model, band, lane);
-        let is_thread = scene.model.timeline.lanes[lane].is_thread;
+        let own = &scene.model.timeline.lanes[lane];
+        if let Owner::Counter(index) = own.owner {
+            let series = &scene.model.timeline.counters[index];
+            return scene.draw_plot(series, slots[0].ys(0), self.list);
+        }
+        let is_thread = own.is_thread();
         scene.draw_order_zones(lane, band.ys, self.list);
         if !is_thread {
             self.waits(lane, &slots);
@@ -108,28 +122,71 @@ impl Painter<'_, '_> {
         if is_thread {
             self.waits(lane, &slots);
         }
+        if own.owner == Owner::Prediction {
+            self.gain(band.ys);
+        }
         if emphasis.critical_path {
             self.critical_path(lane, band.ys);
         }
         self.list.shapes.append(&mut self.labels.shapes);
     }
 
-    /// A collapsed heading shows the lanes under it as one.
-    fn hidden_lanes(&mut self, band: &Band) {
-        let (scene, timeline) = (self.scene, self.scene.model.timeline);
-        let groups = timeline.groups.iter().enumerate().filter(|(index, group)| {
-            [Entry::Group(*index), Entry::Process(group.process)].contains(&band.entry)
-        });
-        let lanes = groups.flat_map(|(_, group)| &group.lanes);
-        let is_process = matches!(band.entry, Entry::Process(_));
-        for &lane in lanes.filter(|&&lane| !(is_process && timeline.lanes[lane].is_thread)) {
-            let role = timeline.lanes[lane].main_track().map(|track| track.role);
-            if let Some(track) = role.and_then(|role| scene.shown_track(lane, role)) {
-                let color = |piece: &Piece| scene.color(track.role, piece, Pass::All);
-                self.gather(track.role, &track.rows[0], f32::INFINITY, 1, color);
+    /// The time between the end of the predicted step and that of the real one.
+    fn gain(&mut self, ys: Rangef) {
+        let (scene, color) = (self.scene, self.scene.palette.gain);
+        let Some(prediction) = scene.model.prediction else {
+            return;
+        };
+        let (end_ns, real) = (prediction.spans[0].extent.end_ns, &prediction.real);
+        let rect = scene.rect_between(end_ns, real.end, ys.shrink(3.0));
+        let seen = rect.x_range().intersection(scene.scale.xs);
+        if seen.span() >= 2.0 {
+            self.list.hatch(rect, color.gamma_multiply(0.22));
+            self.list.outline(rect, 3.0, 1.0, color);
+            let label = format!("{} gained", duration(real.end - end_ns));
+            let size = vec2(LABEL.width(&label) + 12.0, 17.0);
+            if size.x <= seen.span() {
+                let pill = Rect::from_center_size(pos2(seen.center(), ys.center()), size);
+                self.labels.fill(pill, 4.0, color);
+                (self.labels).text(pill.center(), Align::Center, label, LABEL, text_on(color));
             }
         }
-        self.strip(band.ys.shrink(7.0));
+    }
+
+    /// A collapsed heading shows the lanes under it as one: by a GPU's ledger if it has one.
+    fn hidden_lanes(&mut self, band: &Band, visible: Rangef) {
+        let (scene, model) = (self.scene, self.scene.model);
+        let lanes = scene.layout.lanes_under(model, band.entry);
+        let with_use = |&lane: &LaneId| Some((lane, scene.shown_track(lane, Role::Use)?));
+        if let Some((lane, track)) = lanes.iter().find_map(with_use) {
+            let slots = scene.layout.slots(model, band, lane);
+            for slot in slots.iter().filter(|slot| slot.role == Role::Use) {
+                let pass = scene.emphasis.matches.map_or(Pass::All, |_| Pass::Faded);
+                self.track(Some(track), slot, visible, pass);
+            }
+            return self.list.shapes.append(&mut self.labels.shapes);
+        }
+        let is_process = matches!(band.entry, Entry::Process(_));
+        let lanes = lanes.into_iter().map(|id| (id, &model.timeline.lanes[id]));
+        for (id, lane) in lanes
+            .filter(|(_, lane)| !(is_process && lane.is_thread()))
+            .take(MOST_MERGED)
+        {
+            if let Some(track) = lane
+                .main_track()
+                .and_then(|main| scene.shown_track(id, main.role))
+            {
+                let color = |piece: &Piece| scene.color(track.role, piece, Pass::All);
+                self.gather(
+                    track.role,
+                    &track.rows[0],
+                    f32::INFINITY,
+                    FADED_GRAIN,
+                    color,
+                );
+            }
+        }
+        self.strip(Rangef::point(band.ys.center().round()).expand(3.0));
     }
 
     /// Puts narrow spans into the columns, and returns those at least `least_width` wide.
@@ -147,14 +204,16 @@ impl Painter<'_, '_> {
         let merge_ns = self.columns.merge_ns().saturating_mul(grain);
         // The order view looks each colour up in the trace, and they change rarely along a row.
         // Otherwise a colour depends on the ink alone.
-        let is_by_ink = self.scene.emphasis.order.is_none();
+        let is_by_ink = self.scene.emphasis.order.is_none() || !role.is_ordered();
         let mut by_ink = [[None; Ink::TONES]; Kind::COUNT];
         let (mut shade, mut recolor_from_ns) = (Color32::TRANSPARENT, i64::MIN);
         row.walk(scale.view.times(), merge_ns, extents, |piece| {
             match !piece.is_summary && piece.busy_ns >= least_ns {
                 true => wide.push(*piece),
                 false => {
-                    if is_by_ink {
+                    if piece.ink.kind == Kind::Coloured {
+                        shade = color(piece);
+                    } else if is_by_ink {
                         let known = &mut by_ink[piece.ink.kind as usize][piece.ink.tone as usize];
                         shade = *known.get_or_insert_with(|| color(piece));
                     } else if piece.start_ns >= recolor_from_ns {
@@ -188,12 +247,16 @@ impl Painter<'_, '_> {
                 continue;
             }
             let boxes = self.gather(role, row, BOX_FROM, grain, color);
-            // Untimed work is hollow as a box, and half as tall as a strip.
-            self.strip(ys.shrink(if role == Role::Untimed {
-                ys.span() / 4.0
-            } else {
-                0.0
-            }));
+            match role {
+                Role::Use if index == 1 && ys.span() >= BARS_FROM => {
+                    let rect = scene.layout.plot(ys);
+                    let bars = (self.columns.take_bars()).map(|bars| Shape::Bars { rect, bars });
+                    self.list.shapes.extend(bars);
+                }
+                // Untimed work is hollow as a box, and half as tall as a strip.
+                Role::Untimed => self.strip(ys.shrink(ys.span() / 4.0)),
+                _ => self.strip(ys),
+            }
             for piece in &boxes {
                 self.span_box(role, piece, ys, color(piece), pass);
             }
@@ -214,11 +277,14 @@ impl Painter<'_, '_> {
         self.list.fill(rect, 2.5, fill);
         if is_untimed {
             self.list.outline(rect, 2.5, 1.0, color);
+        } else if role == Role::Use && piece.ink.kind == Kind::Idle && pass == Pass::All {
+            let edge = rect.with_min_y(rect.bottom() - 2.0);
+            self.list.fill(edge, 0.0, palette.fill(piece.ink));
         }
 
         let xs = rect.x_range().intersection(scene.scale.xs).shrink(4.0);
         let is_covered = pass == Pass::Faded
-            && (scene.emphasis.matches).is_some_and(|matches| matches.includes(trace, item));
+            && (scene.emphasis.matches).is_some_and(|matches| matches.includes(scene.model, item));
         if ys.span() < 13.0 || xs.span() < 24.0 || is_covered {
             return;
         }
@@ -226,7 +292,11 @@ impl Painter<'_, '_> {
             Pass::Faded => palette.faded(palette.weak, 0.7),
             _ => text_on(fill),
         };
-        let name = LABEL.fit(scene.model.name(item), xs.span());
+        let name = match piece.ink.kind {
+            // What ends a module's path tells it from its neighbours.
+            Kind::Module => LABEL.fit_path(scene.model.name(item), xs.span()),
+            _ => LABEL.fit(scene.model.name(item), xs.span()),
+        };
         let name_right = xs.min + LABEL.width(&name);
         (self.labels).text(pos2(xs.min, ys.center()), Align::Min, name, LABEL, ink);
         if xs.max - name_right < 64.0 {
@@ -243,7 +313,17 @@ impl Painter<'_, '_> {
             (_, true) => format!("unfinished after {length}"),
             _ => length,
         };
-        if name_right + 10.0 + LABEL.width(&note) <= xs.max {
+        let more = match item {
+            Item::Stretch(_) => site(trace, scene.model.stack(item)),
+            Item::Projection(index) if scene.model.annotations.projections[index].is_backward => {
+                Some("backward".into())
+            }
+            _ => None,
+        };
+        let both = more.as_ref().map(|more| format!("{note}  {more}"));
+        let notes = both.into_iter().chain(more).chain([note]);
+        let fits = |note: &String| name_right + 10.0 + LABEL.width(note) <= xs.max;
+        if let Some(note) = notes.into_iter().find(fits) {
             let (at, ink) = (
                 pos2(name_right + 10.0, ys.center()),
                 fill.lerp_to_gamma(ink, 0.72),

@@ -1,127 +1,15 @@
 //! Where each part of the timeline, each lane and each row goes.
 
-use crate::index::{LaneId, Model, Role, Timeline};
+use super::{Arrangement, Density, Entry};
+use crate::index::{LaneId, Model, Role};
 use emath::{Rangef, Rect};
-use std::collections::BTreeSet;
-use streamscope_trace::ProcessId;
 
 const OVERVIEW_HEIGHT: f32 = 30.0;
-const RULER_HEIGHT: f32 = 22.0;
-const FLAGS_HEIGHT: f32 = 22.0;
-const LEGEND_HEIGHT: f32 = 26.0;
-const HEADING_HEIGHT: f32 = 22.0;
-const COLLAPSED_HEIGHT: f32 = 18.0;
+pub const RULER_HEIGHT: f32 = 22.0;
+const FLAGS_HEIGHT: f32 = 20.0;
+const LEGEND_HEIGHT: f32 = 24.0;
 /// The height of all but the lanes.
 pub const CHROME_HEIGHT: f32 = OVERVIEW_HEIGHT + RULER_HEIGHT + FLAGS_HEIGHT + LEGEND_HEIGHT;
-
-/// What can have a band of the timeline: a heading or a lane.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Entry {
-    Process(ProcessId),
-    Group(usize),
-    Lane(LaneId),
-}
-
-/// How the user has ordered, pinned and collapsed the lanes.
-#[derive(Debug, Clone)]
-pub struct Arrangement {
-    /// The lanes of each group.
-    pub order: Vec<Vec<LaneId>>,
-    pub pinned: Vec<LaneId>,
-    pub collapsed: BTreeSet<Entry>,
-}
-
-impl Arrangement {
-    pub fn new(timeline: &Timeline) -> Self {
-        Self {
-            order: timeline.groups.iter().map(|g| g.lanes.clone()).collect(),
-            pinned: Vec::new(),
-            collapsed: BTreeSet::new(),
-        }
-    }
-
-    /// What scrolls, top to bottom.
-    fn entries(&self, timeline: &Timeline, is_shown: &dyn Fn(LaneId) -> bool) -> Vec<Entry> {
-        let (mut entries, mut process) = (Vec::new(), None);
-        for (index, (group, lanes)) in timeline.groups.iter().zip(&self.order).enumerate() {
-            let is_here = |lane: &&LaneId| is_shown(**lane) && !self.pinned.contains(lane);
-            let mut lanes = lanes.iter().filter(is_here).peekable();
-            if lanes.peek().is_none() {
-                continue;
-            }
-            let heading = Entry::Process(group.process);
-            if timeline.has_several_processes() && process.replace(heading) != Some(heading) {
-                entries.push(heading);
-            }
-            if !self.collapsed.contains(&heading) {
-                entries.push(Entry::Group(index));
-                if !self.collapsed.contains(&Entry::Group(index)) {
-                    entries.extend(lanes.map(|&lane| Entry::Lane(lane)));
-                }
-            }
-        }
-        entries
-    }
-}
-
-/// Lanes are as roomy as lets all of them be seen.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Density {
-    row: f32,
-    padding: f32,
-    least: f32,
-}
-
-impl Density {
-    pub const ROOMY: Self = Self::new(24.0, 9.0, 44.0);
-    pub const NORMAL: Self = Self::new(19.0, 5.0, 36.0);
-    const COMPACT: Self = Self::new(15.0, 2.0, 19.0);
-
-    const fn new(row: f32, padding: f32, least: f32) -> Self {
-        Self {
-            row,
-            padding,
-            least,
-        }
-    }
-
-    pub fn fitting(model: Model, height: f32) -> Self {
-        let fits = |density: &Self| density.total_height(model) + CHROME_HEIGHT <= height;
-        ([Self::ROOMY, Self::NORMAL].into_iter().find(fits)).unwrap_or(Self::COMPACT)
-    }
-
-    /// Of all lanes and headings, with none collapsed.
-    pub fn total_height(self, model: Model) -> f32 {
-        let entries = Arrangement::new(model.timeline).entries(model.timeline, &|_| true);
-        let height = |entry| self.height(model, entry, false);
-        entries.into_iter().map(height).sum()
-    }
-
-    fn pitch(self, role: Role, rows: usize) -> f32 {
-        match role {
-            _ if rows > 24 => 4.0,
-            Role::Marks | Role::CpuAccesses => (self.row * 0.55).round(),
-            Role::Ranges | Role::Projections => self.row.min(17.0),
-            _ if rows > 4 => self.row.min(15.0),
-            _ => self.row,
-        }
-    }
-
-    fn rows_height(self, model: Model, lane: LaneId) -> f32 {
-        let tracks = model.tracks(lane).map(|t| (t.role, t.rows.len()));
-        (tracks.map(|(role, rows)| self.pitch(role, rows) * rows as f32)).sum()
-    }
-
-    fn height(self, model: Model, entry: Entry, collapsed: bool) -> f32 {
-        match entry {
-            Entry::Lane(_) if collapsed => COLLAPSED_HEIGHT,
-            Entry::Lane(lane) => {
-                (self.rows_height(model, lane) + 2.0 * self.padding).max(self.least)
-            }
-            Entry::Process(_) | Entry::Group(_) => HEADING_HEIGHT,
-        }
-    }
-}
 
 /// A heading or a lane, across the whole width.
 #[derive(Debug, Clone, Copy)]
@@ -136,17 +24,24 @@ pub struct Band {
 #[derive(Debug, Clone, Copy)]
 pub struct Slot {
     pub role: Role,
-    rows: usize,
+    pub rows: usize,
+    /// Whether it is folded, if it can be.
+    pub is_folded: Option<bool>,
     top: f32,
-    /// Zero in a collapsed lane, whose rows lie on one another.
+    /// Zero where the rows lie on one another, as in a collapsed lane.
     pitch: f32,
     height: f32,
 }
 
 impl Slot {
+    /// A row that is folded away has the place of the last.
     pub fn ys(&self, row: usize) -> Rangef {
-        let top = self.top + self.pitch * row as f32;
+        let top = self.top + self.pitch * row.min(self.rows - 1) as f32;
         Rangef::new(top, top + self.height)
+    }
+
+    pub fn all_ys(&self) -> Rangef {
+        Rangef::new(self.top, self.ys(self.rows).max)
     }
 
     /// The rows that reach into `ys`.
@@ -157,6 +52,15 @@ impl Slot {
             .take_while(move |&row| slot.ys(row).min <= ys.max)
             .filter(move |&row| slot.ys(row).max >= ys.min)
     }
+}
+
+/// The room that a timeline has.
+#[derive(Debug, Clone, Copy)]
+pub struct Area {
+    pub rect: Rect,
+    pub density: Density,
+    /// It has a ruler and lanes, and no overview, flags, headings or legend.
+    pub is_bare: bool,
 }
 
 /// Where each part of the timeline lies in one frame.
@@ -176,6 +80,8 @@ pub struct Layout {
     /// How far down the lanes are scrolled, and the most they can be.
     pub scroll: f32,
     pub max_scroll: f32,
+    pub is_bare: bool,
+    pub(super) arrangement: Arrangement,
     density: Density,
 }
 
@@ -184,29 +90,36 @@ impl Layout {
         model: Model,
         arrangement: &Arrangement,
         is_shown: &dyn Fn(LaneId) -> bool,
-        (whole, density): (Rect, Density),
+        area: Area,
         scroll: f32,
     ) -> Self {
-        let header_width = (whole.width() * 0.17).clamp(172.0, 230.0).round();
-        let (overview, rest) = whole.split_top_bottom_at_y(whole.top() + OVERVIEW_HEIGHT);
+        let (whole, density) = (area.rect, area.density);
+        let unless_bare = |height| if area.is_bare { 0.0 } else { height };
+        let header_width = (whole.width() * 0.17).clamp(190.0, 240.0).round();
+        let (overview, rest) =
+            whole.split_top_bottom_at_y(whole.top() + unless_bare(OVERVIEW_HEIGHT));
         let (ruler, rest) = rest.split_top_bottom_at_y(rest.top() + RULER_HEIGHT);
-        let (flags, rest) = rest.split_top_bottom_at_y(rest.top() + FLAGS_HEIGHT);
-        let legend_top = (rest.bottom() - LEGEND_HEIGHT).max(rest.top());
+        let (flags, rest) = rest.split_top_bottom_at_y(rest.top() + unless_bare(FLAGS_HEIGHT));
+        let legend_top = (rest.bottom() - unless_bare(LEGEND_HEIGHT)).max(rest.top());
         let (body, legend) = rest.split_top_bottom_at_y(legend_top);
 
         let pinned = arrangement.pinned.iter().map(|&l| (Entry::Lane(l), true));
-        let entries = arrangement.entries(model.timeline, is_shown).into_iter();
+        let pinned = pinned.filter(
+            |&(entry, _)| !matches!(entry, Entry::Lane(l) if model.tracks(l).next().is_none()),
+        );
+        let entries = arrangement.entries(model, is_shown).into_iter();
+        let entries = entries.filter(|entry| !area.is_bare || matches!(entry, Entry::Lane(_)));
         let (mut bottom, mut pinned_bottom) = (body.top(), body.top());
         let bands = (pinned.chain(entries.map(|entry| (entry, false)))).map(|(entry, pinned)| {
-            let (top, collapsed) = (bottom, arrangement.collapsed.contains(&entry));
-            bottom += density.height(model, entry, collapsed);
+            let top = bottom;
+            bottom += density.height(model, arrangement, entry);
             if pinned {
                 pinned_bottom = bottom;
             }
             Band {
                 entry,
                 ys: Rangef::new(top, bottom),
-                collapsed,
+                collapsed: arrangement.collapsed.contains(&entry),
                 pinned,
             }
         });
@@ -229,6 +142,8 @@ impl Layout {
             bands,
             scroll,
             max_scroll,
+            is_bare: area.is_bare,
+            arrangement: arrangement.clone(),
             density,
         }
     }
@@ -260,42 +175,82 @@ impl Layout {
     }
 
     /// The band of `lane`, or the collapsed heading that hides it.
-    pub fn band_of(&self, timeline: &Timeline, lane: LaneId) -> Option<&Band> {
-        let find = |entry| self.bands.iter().find(|band| band.entry == entry);
-        find(Entry::Lane(lane)).or_else(|| {
-            let group = (timeline.groups.iter()).position(|group| group.lanes.contains(&lane))?;
-            let process = Entry::Process(timeline.groups[group].process);
-            let heading = find(Entry::Group(group)).or_else(|| find(process));
-            heading.filter(|band| band.collapsed)
+    pub fn band_of(&self, model: Model, lane: LaneId) -> Option<&Band> {
+        let group = model.timeline.lanes[lane].group;
+        let process = model.timeline.groups[group].process;
+        let own = self
+            .bands
+            .iter()
+            .find(|band| band.entry == Entry::Lane(lane));
+        own.or_else(|| {
+            self.bands
+                .iter()
+                .filter(|band| band.collapsed)
+                .find(|band| match band.entry {
+                    Entry::Quiet(own) => own == group && model.annotations.is_quiet(lane),
+                    Entry::Group(own) => own == group,
+                    Entry::Process(own) => Some(own) == process,
+                    Entry::Lane(_) => false,
+                })
         })
+    }
+
+    /// The lanes under a heading.
+    pub fn lanes_under(&self, model: Model, entry: Entry) -> Vec<LaneId> {
+        let groups = model.timeline.groups.iter().enumerate();
+        let groups = groups.filter(|&(index, group)| match entry {
+            Entry::Process(process) => group.process == Some(process),
+            _ => entry == Entry::Group(index) || entry == Entry::Quiet(index),
+        });
+        let lanes = groups.flat_map(|(_, group)| &group.lanes).copied();
+        let is_meant = |&lane: &LaneId| {
+            !matches!(entry, Entry::Quiet(_)) || self.arrangement.is_quiet(model, lane)
+        };
+        lanes.filter(is_meant).collect()
     }
 
     /// The slots of `lane` in `band`, which may be the heading that hides it.
     pub fn slots(&self, model: Model, band: &Band, lane: LaneId) -> Vec<Slot> {
-        let spare = band.ys.span() - self.density.rows_height(model, lane);
-        let mut top = band.ys.min + (spare / 2.0).floor();
-        let slots = model.tracks(lane).filter_map(|track| {
-            let (role, rows) = (track.role, track.rows.len());
-            let pitch = self.density.pitch(role, rows);
+        let shelves = Vec::from_iter(
+            self.density
+                .shelves(model, &self.arrangement.unfolded, lane),
+        );
+        let taken: f32 = shelves
+            .iter()
+            .map(|shelf| shelf.pitch * shelf.rows as f32)
+            .sum();
+        let mut top = band.ys.min + ((band.ys.span() - taken) / 2.0).floor();
+        let has_calls = shelves.iter().any(|shelf| shelf.role == Role::Calls);
+        let slots = shelves.into_iter().filter_map(|shelf| {
+            let is_use = shelf.role == Role::Use;
             let slot = Slot {
-                role,
-                rows,
+                role: shelf.role,
+                rows: if is_use { 2 } else { shelf.rows },
+                is_folded: shelf.is_folded,
                 top,
-                pitch,
-                height: pitch - 1.0,
+                pitch: if is_use { 0.0 } else { shelf.pitch },
+                height: shelf.pitch - 1.0,
             };
-            top += pitch * rows as f32;
-            match role {
-                _ if !band.collapsed => Some(slot),
-                Role::Work | Role::Untimed | Role::Calls => Some(Slot {
-                    rows: if role == Role::Calls { 1 } else { rows },
-                    top: band.ys.center().round() - 4.0,
-                    pitch: 0.0,
-                    height: 8.0,
-                    ..slot
-                }),
-                _ => None,
-            }
+            top += shelf.pitch * shelf.rows as f32;
+            let height = match shelf.role {
+                _ if !band.collapsed => return Some(slot),
+                Role::Use | Role::Plot => band.ys.span() - 3.0,
+                Role::States if has_calls => return None,
+                Role::Work | Role::Untimed | Role::Calls | Role::States => 8.0,
+                _ => return None,
+            };
+            Some(Slot {
+                rows: if shelf.role == Role::Calls {
+                    1
+                } else {
+                    slot.rows
+                },
+                is_folded: None,
+                top: (band.ys.center() - 0.5 - height / 2.0).round(),
+                pitch: 0.0,
+                height,
+                ..slot
+            })
         });
         slots.collect()
     }

@@ -2,12 +2,14 @@
 
 use super::lanes::draw_symbol;
 use super::{DrawList, Font, Scene};
-use crate::index::{Item, Kind};
+use crate::index::{Ink, Item, Kind, state_name};
 use ecolor::Color32;
 use emath::{Align, Rect, pos2, vec2};
 use streamscope_analysis::order::Relation;
+use streamscope_trace::ThreadState;
 
 const FONT: Font = Font::Sans(11.5);
+const MOST_CAUSES: usize = 4;
 
 enum Key {
     Swatch(Color32),
@@ -62,36 +64,65 @@ impl Scene<'_> {
             }
             return entries;
         }
-        if !model.analysis.waits.waits.is_empty() {
-            entries.push((Key::Hatch, "waiting".into()));
-        }
-        let kinds = [
-            (Kind::Kernel, "kernel"),
+        let has = |kind: Kind| model.timeline.kinds[kind as usize];
+        let key_of = |(kind, label): (Kind, &str)| match kind {
+            Kind::Record | Kind::Wait | Kind::Mark => (Key::Symbol(kind), label.into()),
+            _ => (Key::Swatch(palette.fill(kind.into())), label.into()),
+        };
+        // The most needed come first, since a narrow window has no room for all. The headers
+        // name the other tracks.
+        let work = [
+            (Kind::Kernel, "compute"),
+            (Kind::Communication, "communication"),
             (Kind::Upload, "upload"),
             (Kind::Download, "download"),
             (Kind::DeviceCopy, "device copy"),
             (Kind::HostCopy, "host copy"),
             (Kind::Memset, "memset"),
             (Kind::HostFunction, "host function"),
+        ];
+        entries.extend(work.into_iter().filter(|&(kind, _)| has(kind)).map(key_of));
+        if let Some(ledger) = model.analysis.pace.as_ref().map(|pace| &pace.ledgers[0]) {
+            let least_ns = ledger.sum_ns(|_| true) / 100;
+            let idle = ledger
+                .lines
+                .iter()
+                .filter(|(used, ns)| !used.is_own_work() && *ns > least_ns);
+            entries.extend(idle.take(MOST_CAUSES).map(|&(used, _)| {
+                (
+                    Key::Swatch(palette.in_ledger(Ink::of_use(used))),
+                    format!("idle: {}", used.id()),
+                )
+            }));
+        }
+        if !model.analysis.waits.waits.is_empty() {
+            entries.push((Key::Hatch, "waiting".into()));
+        }
+        let states = [
+            ThreadState::Running,
+            ThreadState::Asleep,
+            ThreadState::WaitingForGil,
+        ];
+        let states = states
+            .into_iter()
+            .filter(|&state| model.timeline.states.contains(&state));
+        entries.extend(states.map(|s| {
+            (
+                Key::Swatch(palette.fill(Ink::of_state(s))),
+                state_name(s).into(),
+            )
+        }));
+        let rest = [
             (Kind::Record, "record"),
             (Kind::Wait, "wait"),
+            (Kind::FailedCall, "failed call"),
             (Kind::RuntimeCall, "call"),
             (Kind::SyncCall, "sync"),
-            (Kind::FailedCall, "failed call"),
             (Kind::DriverCall, "driver call"),
-            (Kind::Range, "range"),
-            (Kind::Operator, "operator"),
-            (Kind::Function, "Python"),
-            (Kind::Module, "module"),
-            (Kind::Pause, "loading, compiling, GC"),
             (Kind::Opaque, "other work"),
             (Kind::Mark, "other mark"),
         ];
-        let present = (kinds.into_iter()).filter(|&(kind, _)| model.timeline.kinds[kind as usize]);
-        entries.extend(present.map(|(kind, label)| match kind {
-            Kind::Record | Kind::Wait | Kind::Mark => (Key::Symbol(kind), label.into()),
-            _ => (Key::Swatch(palette.fill(kind.into())), label.into()),
-        }));
+        entries.extend(rest.into_iter().filter(|&(kind, _)| has(kind)).map(key_of));
         entries
     }
 }

@@ -1,5 +1,6 @@
 //! Draws a timeline into a list of plain shapes.
 
+mod arrangement;
 mod columns;
 mod flags;
 mod headers;
@@ -10,21 +11,23 @@ mod overlay;
 mod overview;
 mod palette;
 mod pick;
+mod plots;
 mod ruler;
 mod shape;
 mod view;
 
+pub use arrangement::{Arrangement, Density, Entry};
 pub use headers::pin_button;
-pub use layout::{Arrangement, CHROME_HEIGHT, Density, Entry, Layout};
+pub use layout::{Area, CHROME_HEIGHT, Layout, RULER_HEIGHT};
 pub use overview::Overview;
 pub use palette::{Palette, Theme, text_on};
-pub use pick::Picked;
 pub use ruler::exact_time;
-pub use shape::{DASH, DrawList, Font, HATCH_PITCH, Shape};
+pub use shape::{DASH, DrawList, Font, HATCH_PITCH, Shape, bar_rects};
 pub use view::{Scale, View};
 
-use crate::index::{Item, Matches, Model};
+use crate::index::{Ink, Item, Kind, Matches, Model};
 use crate::inspect::{Focus, OrderView};
+use ecolor::Color32;
 use std::ops::Range;
 
 /// What is drawn differently from the plain timeline.
@@ -39,6 +42,8 @@ pub struct Emphasis<'a> {
     pub measured: Option<Range<i64>>,
     pub hovered: Option<Item>,
     pub hovered_header: Option<Entry>,
+    /// The ruler counts from here.
+    pub origin_ns: i64,
 }
 
 /// Everything that one frame is drawn from.
@@ -54,18 +59,32 @@ pub struct Scene<'a> {
 
 impl Scene<'_> {
     pub fn draw(&self, list: &mut DrawList) {
-        let ruler = ruler::Ruler::new(self.scale);
+        let ruler = ruler::Ruler::new(self.scale, self.emphasis.origin_ns);
         list.clip(self.layout.whole);
         list.fill(self.layout.whole, 0.0, self.palette.canvas);
         self.draw_grid(&ruler, list);
         self.draw_headers(list);
         self.draw_lanes(list);
-        self.draw_lane_markers(list);
+        self.draw_collectives(list);
         self.draw_focus(list);
-        self.draw_overview(list);
         self.draw_ruler(&ruler, list);
-        self.draw_flags(list);
-        self.draw_measurement(list);
-        self.draw_legend(list);
+        if !self.layout.is_bare {
+            self.draw_lane_markers(list);
+            self.draw_overview(list);
+            self.draw_flags(list);
+            self.draw_measurement(list);
+            self.draw_legend(list);
+        }
+    }
+}
+
+impl Model<'_> {
+    /// The colour of an ink, which the program may have chosen.
+    #[inline]
+    pub fn color(&self, palette: &Palette, ink: Ink) -> Color32 {
+        match ink.kind {
+            Kind::Coloured => palette::rgb(self.timeline.inks.colours[usize::from(ink.tone)]),
+            _ => palette.fill(ink),
+        }
     }
 }

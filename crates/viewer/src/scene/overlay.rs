@@ -49,7 +49,7 @@ impl Scene<'_> {
     pub fn rect_of(&self, item: Item) -> Option<Rect> {
         let (model, extent) = (self.model, self.model.extent(item));
         let lane = model.lane_of(item);
-        let band = self.layout.band_of(model.timeline, lane)?;
+        let band = self.layout.band_of(model, lane)?;
         let slots = self.layout.slots(model, band, lane);
         let place = model.place_of(item).and_then(|(role, row)| {
             let slot = slots.iter().find(|slot| slot.role == role)?;
@@ -101,7 +101,10 @@ impl Scene<'_> {
             list.fill(rect, 0.0, color.gamma_multiply(0.15));
         }
         for &(rect, marked) in &marked {
-            if marked.is_main {
+            // A halo on these would hide the rows beside them for the width of the view.
+            if matches!(marked.item, Item::Step(_) | Item::Stretch(_)) {
+                list.outline(rect.with_max_x(rect.right() - 1.0), 2.5, 1.5, color);
+            } else if marked.is_main {
                 list.outline(rect.expand(5.0), 7.0, 4.0, color.gamma_multiply(0.22));
                 list.outline(rect.expand(2.0), 4.0, 2.0, color);
             } else {

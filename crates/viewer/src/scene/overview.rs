@@ -2,9 +2,11 @@
 
 use super::columns::Columns;
 use super::{DrawList, Font, Scale, Scene, Shape, View};
-use crate::index::{Kind, Model};
+use crate::index::{Annotations, Kind, Model, Timeline, Usage};
 use ecolor::Color32;
 use emath::{Align, Rangef, Rect, pos2};
+use streamscope_analysis::Analysis;
+use streamscope_trace::Trace;
 use streamscope_trace::units::duration;
 
 const BINS: usize = 960;
@@ -13,18 +15,29 @@ const BINS: usize = 960;
 #[derive(Debug)]
 pub struct Overview {
     pub whole: View,
-    pub title: &'static str,
+    title: &'static str,
+    pub length_ns: i64,
     host: Vec<f32>,
     device: Vec<f32>,
 }
 
 impl Overview {
-    pub fn new(model: Model) -> Self {
-        let timeline = model.timeline;
+    pub fn new(trace: &Trace, timeline: &Timeline) -> Self {
+        let model = Model {
+            trace,
+            timeline,
+            analysis: &Analysis::default(),
+            annotations: &Annotations::default(),
+            usage: &Usage::default(),
+            prediction: None,
+        };
         let whole = View::around(timeline.start_ns..timeline.end_ns, 0.015);
         let [host, device] = [true, false].map(|of_threads| {
             let mut columns = Columns::new(whole, BINS);
-            let lanes = timeline.lanes.iter().filter(|l| l.is_thread == of_threads);
+            let lanes = timeline
+                .lanes
+                .iter()
+                .filter(|l| l.is_thread() == of_threads);
             for track in lanes.filter_map(|lane| lane.main_track()) {
                 let (extents, merge_ns) = (model.extents(track.role), columns.merge_ns() / 3);
                 // A hair of coverage, so that the shortest span still shows.
@@ -39,7 +52,13 @@ impl Overview {
         });
         Self {
             whole,
-            title: "Whole run",
+            title: match &trace.excerpt {
+                Some(excerpt) if excerpt.windows.first().is_some_and(|w| w.start > 0) => {
+                    "Part of the run"
+                }
+                _ => "Whole run",
+            },
+            length_ns: timeline.end_ns - timeline.start_ns,
             host,
             device,
         }
@@ -52,7 +71,7 @@ impl Scene<'_> {
     }
 
     pub(super) fn draw_overview(&self, list: &mut DrawList) {
-        let (layout, palette, timeline) = (self.layout, self.palette, self.model.timeline);
+        let (layout, palette) = (self.layout, self.palette);
         let (rect, scale) = (
             layout.plot(layout.overview.y_range()),
             self.overview_scale(),
@@ -63,7 +82,7 @@ impl Scene<'_> {
         let label = format!(
             "{}, {}",
             self.overview.title,
-            duration(timeline.end_ns - timeline.start_ns)
+            duration(self.overview.length_ns)
         );
         list.text(at, Align::Min, label, Font::Sans(12.0), palette.weak);
 
@@ -100,7 +119,7 @@ impl Scene<'_> {
             list.outline(window, 3.0, 1.0, palette.accent);
         }
         for (x, marker) in self.distinct_markers(scale, |_| 0) {
-            let (top, color) = (rect.top() + 2.0, palette.topic(self.model, marker.topic));
+            let (top, color) = (rect.top() + 2.0, palette.marker(marker));
             let corners = [(-3.5, 0.0), (3.5, 0.0), (0.0, 6.0)];
             list.polygon(corners.map(|(dx, dy)| pos2(x + dx, top + dy)), color);
         }

@@ -1,7 +1,8 @@
 //! What is under the pointer.
 
+use super::layout::Band;
 use super::{Entry, Scene};
-use crate::index::{Item, Piece, Role, Row, Topic};
+use crate::index::{Item, Kind, LaneId, Owner, Piece, Role, Row, Topic};
 use emath::{Pos2, Rangef};
 
 /// How far from a thin span the pointer may be.
@@ -37,7 +38,7 @@ impl Scene<'_> {
 
     fn flag_at(&self, at: Pos2) -> Option<Topic> {
         let flag = self.flags().into_iter().find(|flag| flag.rect.contains(at));
-        flag.map(|flag| flag.topic).or_else(|| {
+        flag.map(|flag| flag.marker.topic).or_else(|| {
             let markers = self.distinct_markers(self.scale, |_| 0);
             let marker = markers.iter().rfind(|(x, _)| (x - at.x).abs() <= REACH);
             marker.map(|(_, marker)| marker.topic)
@@ -47,39 +48,80 @@ impl Scene<'_> {
     fn span_at(&self, at: Pos2) -> Option<(Topic, bool)> {
         let model = self.model;
         let (band, _) = (self.layout.visible_bands()).find(|(_, ys)| ys.contains(at.y))?;
-        let Entry::Lane(lane) = band.entry else {
-            return None;
+        let lane = match band.entry {
+            Entry::Lane(lane) => lane,
+            _ if band.collapsed => return self.hidden_span_at(band, at),
+            _ => return None,
         };
         let ys = Rangef::point(at.y).expand(0.5);
         for slot in self.layout.slots(model, band, lane) {
             let Some(track) = self.shown_track(lane, slot.role) else {
                 continue;
             };
-            let mut rows = slot.rows_in(ys).map(|row| &track.rows[row]);
-            if let Some(piece) = rows.find_map(|row| self.nearest(slot.role, row, at.x)) {
+            let rows = slot.rows_in(ys).map(|row| &track.rows[row]);
+            if let Some(piece) = self.nearest(slot.role, rows, at.x) {
                 return Some((Topic::Span(slot.role.item(piece.id)), piece.is_summary));
             }
         }
         // The gap that a wait made stands for the operation that waited.
         let waits = model.annotations.track(lane, Role::Waits)?;
-        let wait = self.nearest(Role::Waits, &waits.rows[0], at.x)?;
+        let wait = self.nearest(Role::Waits, &waits.rows, at.x)?;
         let waiter = model.analysis.waits.waits[wait.id as usize].waiter.into();
         (matches!(waiter, Item::Op(_)) && self.emphasis.matches.is_none())
             .then_some((Topic::Span(waiter), false))
     }
 
-    fn nearest(&self, role: Role, row: &Row, x: f32) -> Option<Piece> {
+    /// In a folded rank's row, a collective stands for the time that its kernel ran.
+    fn hidden_span_at(&self, band: &Band, at: Pos2) -> Option<(Topic, bool)> {
+        let (model, lanes) = (self.model, self.layout.lanes_under(self.model, band.entry));
+        let nearest = |role: Role, lane: &LaneId| {
+            let piece = self.nearest(role, &model.track(*lane, role)?.rows, at.x)?;
+            Some((role.item(piece.id), piece))
+        };
+        let work = Vec::from_iter(lanes.iter().filter_map(|lane| nearest(Role::Work, lane)));
+        let (item, piece) = (work.iter().copied())
+            .find(|(_, piece)| piece.ink.kind == Kind::Communication)
+            .or_else(|| lanes.iter().find_map(|lane| nearest(Role::Use, lane)))
+            .or(work.first().copied())?;
+        Some((Topic::Span(item), piece.is_summary))
+    }
+
+    /// The counter under the pointer, and its value there.
+    pub fn reading_at(&self, at: Pos2) -> Option<String> {
+        let Entry::Lane(lane) = self.entry_at(at.y)? else {
+            return None;
+        };
+        let Owner::Counter(index) = self.model.timeline.lanes[lane].owner else {
+            return None;
+        };
+        let series = &self.model.timeline.counters[index];
+        let [from, to] = [-1.0, 1.0].map(|dx| self.scale.time_ns(at.x + dx) as i64);
+        Some(format!(
+            "{}: {}",
+            series.name,
+            series.label(series.peak(from..to)?)
+        ))
+    }
+
+    fn nearest<'r>(
+        &self,
+        role: Role,
+        rows: impl IntoIterator<Item = &'r Row>,
+        x: f32,
+    ) -> Option<Piece> {
         let scale = self.scale;
         let times =
             scale.time_ns(x - REACH).floor() as i64..=scale.time_ns(x + REACH).ceil() as i64;
         let mut nearest: Option<(f32, Piece)> = None;
         let merge_ns = scale.ns_in(1.0) as i64;
-        row.walk(times, merge_ns, self.model.extents(role), |piece| {
-            let distance = (scale.x(piece.start_ns) - x).max(x - scale.x(piece.end_ns));
-            if distance <= REACH && nearest.is_none_or(|(least, _)| distance < least) {
-                nearest = Some((distance, *piece));
-            }
-        });
+        for row in rows {
+            row.walk(times.clone(), merge_ns, self.model.extents(role), |piece| {
+                let distance = (scale.x(piece.start_ns) - x).max(x - scale.x(piece.end_ns));
+                if distance <= REACH && nearest.is_none_or(|(least, _)| distance < least) {
+                    nearest = Some((distance, *piece));
+                }
+            });
+        }
         nearest.map(|(_, piece)| piece)
     }
 }

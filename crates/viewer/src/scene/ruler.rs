@@ -9,13 +9,18 @@ const LEAST_TICK_SPACING: f32 = 92.0;
 
 /// Zoomed in, ticks count from a round `base_ns`, so that their labels stay short.
 pub struct Ruler {
+    /// With times counted from the ruler's origin.
+    scale: Scale,
     base_ns: i64,
     step_ns: i64,
     ticks_ns: Vec<i64>,
 }
 
 impl Ruler {
-    pub fn new(scale: Scale) -> Self {
+    pub fn new(scale: Scale, origin_ns: i64) -> Self {
+        let mut view = scale.view;
+        view.start_ns -= origin_ns as f64;
+        let scale = Scale::new(view, scale.xs);
         let least_ns = scale.ns_in(LEAST_TICK_SPACING);
         let mut steps = (0..18).flat_map(|power| [1, 2, 5].map(|n| n * 10i64.pow(power)));
         let step_ns = (steps.find(|&step| step as f64 >= least_ns)).unwrap_or(i64::MAX / 8);
@@ -24,6 +29,7 @@ impl Ruler {
         let unit_ns = units.find(|&unit| unit as f64 >= scale.view.span_ns);
         let ticks = times.start().div_euclid(step_ns)..=times.end().div_euclid(step_ns);
         Self {
+            scale,
             base_ns: unit_ns.map_or(0, |unit| times.start().max(&0) / unit * unit),
             step_ns,
             ticks_ns: ticks.map(|tick| tick.saturating_mul(step_ns)).collect(),
@@ -63,7 +69,7 @@ impl Scene<'_> {
         let ys = self.layout.body.y_range();
         list.clip(self.layout.plot(ys));
         for &tick_ns in &ruler.ticks_ns {
-            list.vertical_rule(self.scale.x(tick_ns), ys, self.palette.grid);
+            list.vertical_rule(ruler.scale.x(tick_ns), ys, self.palette.grid);
         }
     }
 
@@ -80,7 +86,7 @@ impl Scene<'_> {
             list.text(at, Align::Max, base, FONT, palette.text);
         }
         list.clip(layout.plot(rect.y_range()));
-        let view = self.scale.view;
+        let view = ruler.scale.view;
         let spacing = (ruler.step_ns as f64 / self.scale.ns_in(1.0)) as f32;
         for &tick_ns in &ruler.ticks_ns {
             let x = self.scale.xs.min
@@ -129,7 +135,7 @@ mod tests {
 
     fn labels(start_ns: f64, span_ns: f64) -> (String, Vec<String>) {
         let scale = Scale::new(View { start_ns, span_ns }, Rangef::new(0.0, 400.0));
-        let ruler = Ruler::new(scale);
+        let ruler = Ruler::new(scale, 0);
         let labels = ruler.ticks_ns.iter().map(|&tick| ruler.label(tick));
         (exact_time(ruler.base_ns), labels.collect())
     }

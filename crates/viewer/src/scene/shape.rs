@@ -34,6 +34,11 @@ pub enum Shape {
         rect: Rect,
         columns: Vec<Color32>,
     },
+    /// Equal columns across `rect`, each rising from its bottom by a share of its height.
+    Bars {
+        rect: Rect,
+        bars: Vec<(f32, Color32)>,
+    },
     Line {
         points: Vec<Pos2>,
         width: f32,
@@ -53,6 +58,18 @@ pub enum Shape {
         font: Font,
         color: Color32,
     },
+}
+
+/// The rectangles of [`Shape::Bars`], with equal neighbours joined.
+pub fn bar_rects(rect: Rect, bars: &[(f32, Color32)]) -> impl Iterator<Item = (Rect, Color32)> {
+    let (step, mut passed) = (rect.width() / bars.len() as f32, 0);
+    bars.chunk_by(|a, b| a == b).filter_map(move |run| {
+        let (left, (share, color)) = (rect.left() + passed as f32 * step, run[0]);
+        passed += run.len();
+        let xs = left..=left + run.len() as f32 * step;
+        let ys = rect.bottom() - share * rect.height()..=rect.bottom();
+        (share > 0.0).then(|| (Rect::from_x_y_ranges(xs, ys), color))
+    })
 }
 
 /// A typeface and its size.
@@ -79,6 +96,19 @@ impl Font {
 
     pub fn width(self, text: &str) -> f32 {
         text.chars().map(|c| self.advance(c)).sum()
+    }
+
+    /// Like [`Self::fit`], but it first drops the leading parts of a path such as `a.b.c`.
+    pub fn fit_path(self, path: &str, room: f32) -> String {
+        let tails = path.match_indices('.').map(|(at, _)| &path[at..]);
+        let mut choices = std::iter::once(path).chain(tails);
+        let last = path.rsplit('.').next().unwrap_or(path);
+        self.fit(
+            choices
+                .find(|text| self.width(text) <= room)
+                .unwrap_or(last),
+            room,
+        )
     }
 
     /// `text`, made printable and cut with an ellipsis to fit `room`.

@@ -23,6 +23,11 @@ impl View {
         }
     }
 
+    /// Shows a step, and just enough of its neighbours to see where it ends.
+    pub fn of_step(times: Range<i64>) -> Self {
+        Self::around(times, 0.03)
+    }
+
     pub fn end_ns(&self) -> f64 {
         self.start_ns + self.span_ns
     }

@@ -26,6 +26,20 @@ impl Camera {
         }
     }
 
+    /// For another load of the run, in which each time is `shift_ns` later.
+    pub fn set_whole(&mut self, whole: View, shift_ns: i64) {
+        let is_at_whole = self.destination() == self.whole;
+        self.whole = whole;
+        let flight = self
+            .flight
+            .iter_mut()
+            .flat_map(|f| [&mut f.from, &mut f.to]);
+        (flight.chain([&mut self.view])).for_each(|view| view.start_ns += shift_ns as f64);
+        if is_at_whole && self.flight.is_none() {
+            self.view = whole;
+        }
+    }
+
     /// Some of the run always stays in view.
     fn limited(&self, view: View) -> View {
         let span_ns = (view.span_ns).clamp(View::MIN_SPAN_NS, self.whole.span_ns * 1.5);

@@ -1,5 +1,6 @@
-//! The bottom panel: the details of the selection, or statistics.
+//! The bottom panel: the details of the selection, or what a range of time holds.
 
+use super::document::Stage;
 use super::session::{Session, Tab};
 use super::style::{badge, panel_frame, prose, section_title};
 use crate::index::Topic;
@@ -9,51 +10,52 @@ use egui::text::LayoutJob;
 use egui::{Align, Color32, FontId, Label, Layout, RichText, ScrollArea, TextFormat, Ui, vec2};
 use streamscope_trace::units::duration;
 
-const FACT_NAME_WIDTH: f32 = 96.0;
+const FACT_NAME_WIDTH: f32 = 112.0;
 /// Longer values, such as the full names of kernels, are cut. Copying gives all of them.
 const MOST_FACT_ROWS: usize = 6;
 
 pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
     ui.horizontal(|ui| {
-        ui.selectable_value(&mut session.tab, Tab::Details, "Details");
-        ui.selectable_value(&mut session.tab, Tab::Statistics, "Statistics");
-        ui.weak(match (session.tab, &session.measured) {
-            (Tab::Details, _) if session.focus.is_some() => String::new(),
-            (Tab::Details, _) => "Click a span or a finding. Press ? for the keys.".into(),
-            (Tab::Statistics, None) => "Whole run. Drag along the ruler to measure a range.".into(),
-            (Tab::Statistics, Some(times)) => format!(
-                "{}, from {} to {}",
-                duration(times.end - times.start),
-                exact_time(times.start),
-                exact_time(times.end)
-            ),
-        });
+        ui.spacing_mut().item_spacing.x = 4.0;
+        for (tab, title) in [
+            (Tab::Details, "Details"),
+            (Tab::Statistics, "Statistics"),
+            (Tab::FlameGraph, "Flame graph"),
+            (Tab::BottomUp, "Bottom-up"),
+        ] {
+            ui.selectable_value(&mut session.tab, tab, title);
+        }
         ui.with_layout(Layout::right_to_left(Align::Center), |ui| {
-            if ui
-                .button("Copy")
-                .on_hover_text("Copy this as text")
-                .clicked()
-            {
-                ui.copy_text(session.text());
-            }
-            if session.tab == Tab::Details
-                && session.focus.is_some()
-                && ui.button("Zoom to it").clicked()
-            {
-                session.frame_selection();
-            }
+            show_buttons(ui, session);
+            ui.with_layout(Layout::left_to_right(Align::Center), |ui| {
+                ui.add_space(6.0);
+                ui.add(Label::new(RichText::new(hint(session)).weak()).truncate());
+            });
         });
     });
-    if session.tab == Tab::Statistics {
+    if session.tab != Tab::Details {
         let (document, window) = (&session.document, session.measured.clone());
-        if let Some(name) = session.statistics.show(ui, document, window) {
+        let name = match session.tab {
+            _ if document.stage == Stage::Outline => {
+                ui.weak("This is an outline. Zoom in until the spans themselves are loaded.");
+                None
+            }
+            Tab::Statistics => session.statistics.show(ui, document, window),
+            tab => {
+                session
+                    .profile
+                    .show(ui, document, window, tab == Tab::BottomUp, palette);
+                None
+            }
+        };
+        if let Some(name) = name {
             session.search.set_text(document, name);
         }
         return ui.take_available_space();
     }
     let model = session.document.model();
     let color = match session.topic() {
-        Some(Topic::Span(item)) => palette.fill(model.extent(item).ink),
+        Some(Topic::Span(item)) => model.color(palette, model.extent(item).ink),
         Some(topic) => palette.topic(model, topic),
         None => palette.border,
     };
@@ -81,6 +83,55 @@ pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
             ui.vertical(|ui| show_code(ui, sheet, accent, palette))
         });
     });
+}
+
+/// From right to left.
+fn show_buttons(ui: &mut Ui, session: &mut Session) {
+    if ui
+        .button("Copy")
+        .on_hover_text("Copy this as text")
+        .clicked()
+    {
+        ui.copy_text(session.text());
+    }
+    if session.tab != Tab::Details || session.focus.is_none() {
+        return;
+    }
+    if ui.button("Zoom to it").clicked() {
+        session.frame_selection();
+    }
+    let model = session.document.model();
+    if matches!(session.topic(), Some(Topic::Span(item)) if model.target_of(item).is_some()) {
+        ui.add_space(8.0);
+        let meaning = "Predict a step in which every span of this name is like that";
+        for (label, factor) in [("gone", 0.0), ("10× faster", 0.1), ("2× faster", 0.5)] {
+            if ui.button(label).on_hover_text(meaning).clicked() {
+                session.wish_faster(factor);
+            }
+        }
+        ui.weak("What if it were");
+    }
+}
+
+fn hint(session: &Session) -> String {
+    let has_steps = session.document.model().annotations.steady.is_some();
+    let whole = match session.tab {
+        Tab::Details if session.wish_failed => {
+            return "The steps have nothing of this name.".into();
+        }
+        Tab::Details if session.focus.is_some() => return String::new(),
+        Tab::Details => return "Click a span or a finding. Press ? for the keys.".into(),
+        _ if session.parts.is_some() => "The part that is loaded",
+        Tab::FlameGraph | Tab::BottomUp if has_steps => "The steady steps",
+        _ => "Whole run",
+    };
+    match &session.measured {
+        None => format!("{whole}. Drag along the ruler to measure a range."),
+        Some(times) => {
+            let [from, to] = [times.start, times.end].map(exact_time);
+            format!("{}, from {from} to {to}", duration(times.end - times.start))
+        }
+    }
 }
 
 fn show_words(ui: &mut Ui, sheet: &Sheet, color: Color32, palette: &Palette) {
@@ -143,7 +194,7 @@ fn show_code(ui: &mut Ui, sheet: &Sheet, accent: Color32, palette: &Palette) {
     }
 }
 
-fn show_excerpt(ui: &mut Ui, excerpt: &Excerpt, accent: Color32, palette: &Palette) {
+pub fn show_excerpt(ui: &mut Ui, excerpt: &Excerpt, accent: Color32, palette: &Palette) {
     ui.spacing_mut().item_spacing.y = 1.0;
     let code = |color| TextFormat::simple(FontId::monospace(11.5), color);
     let mut heading = LayoutJob::single_section(excerpt.short_place.clone(), code(accent));

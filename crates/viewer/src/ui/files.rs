@@ -1,6 +1,7 @@
 //! Opening and exporting, in the background.
 
-use super::document::Document;
+use super::document::{Document, Stage};
+use super::parts::OUTLINE_PIXELS;
 use super::session::Session;
 use super::task::Task;
 use crate::index::Topic;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use streamscope_analysis::Analysis;
 use streamscope_trace::Trace;
+use streamscope_trace::load::Recording;
 use streamscope_trace::units::printable;
 
 /// How traces are read and written. An error is a message for the user.
@@ -17,8 +19,25 @@ pub trait Files: Send + Sync {
     /// `progress` hears the share done, from 0 to 1.
     fn open(&self, paths: &[PathBuf], progress: &(dyn Fn(f64) + Sync)) -> Result<Trace, String>;
 
-    /// The start of the run, to show while [`Files::open`] works. `None` if that will be quick.
-    fn open_start(&self, paths: &[PathBuf]) -> Option<Trace>;
+    /// `None` if the run is small enough for [`Files::open`].
+    fn open_big(
+        &self,
+        paths: &[PathBuf],
+        progress: &(dyn Fn(f64) + Sync),
+    ) -> Result<Option<Recording>, String>;
+
+    /// Opens files that may still be written to.
+    fn open_growing(&self, paths: &[PathBuf]) -> Result<Recording, String>;
+
+    /// Names the native frames of files that have no symbols yet.
+    fn add_symbols(&self, recording: &mut Recording);
+
+    /// Analyses all of a big run, and gives the parts of it that hold its verdicts.
+    fn digest(
+        &self,
+        recording: &Recording,
+        progress: &(dyn Fn(f64) + Sync),
+    ) -> Result<(Trace, Analysis), String>;
 
     fn formats(&self) -> Vec<Format>;
 
@@ -48,23 +67,23 @@ pub trait Dialogs: Send + Sync {
 pub struct Loading {
     pub name: String,
     percent: Arc<AtomicU32>,
-    pub start_task: Task<Option<Document>>,
-    pub task: Task<Result<Document, String>>,
+    /// With its recording, the document is the outline of a big run.
+    pub task: Task<Result<(Document, Option<Recording>), String>>,
+}
+
+/// `rank0.sscope and 3 more`.
+pub fn name_of(paths: &[PathBuf]) -> String {
+    let first = paths.first().and_then(|path| path.file_name());
+    let first = printable(&first.unwrap_or_default().to_string_lossy()).into_owned();
+    match paths.len() {
+        ..=1 => first,
+        count => format!("{first} and {} more", count - 1),
+    }
 }
 
 impl Loading {
     pub fn start(context: &egui::Context, files: Arc<dyn Files>, paths: Vec<PathBuf>) -> Self {
-        let first = paths.first().and_then(|path| path.file_name());
-        let first = printable(&first.unwrap_or_default().to_string_lossy()).into_owned();
-        let name = match paths.len() {
-            ..=1 => first,
-            count => format!("{first} and {} more", count - 1),
-        };
-        let mut start_task = Task::new(context);
-        start_task.start({
-            let (files, paths) = (files.clone(), paths.clone());
-            move || files.open_start(&paths).map(Document::of_start)
-        });
+        let name = name_of(&paths);
         let (percent, mut task) = (Arc::new(AtomicU32::new(0)), Task::new(context));
         let (shared, context) = (percent.clone(), context.clone());
         task.start(move || {
@@ -76,12 +95,17 @@ impl Loading {
                     context.request_repaint_after_secs(0.1);
                 }
             };
-            files.open(&paths, &report).map(Document::new)
+            let Some(recording) = files.open_big(&paths, &report)? else {
+                return Ok((Document::new(files.open(&paths, &report)?), None));
+            };
+            let outline = recording.outline(recording.times(), OUTLINE_PIXELS);
+            let mut outline = Document::new(outline.map_err(|error| error.to_string())?);
+            outline.stage = Stage::Outline;
+            Ok((outline, Some(recording)))
         });
         Self {
             name,
             percent,
-            start_task,
             task,
         }
     }
@@ -120,6 +144,7 @@ impl Export {
             scope: match session.topic() {
                 Some(Topic::Finding(index)) => Scope::Finding(index),
                 Some(Topic::Stall(index)) => Scope::Stall(index),
+                Some(Topic::Opportunity(index)) => Scope::Opportunity(index),
                 _ => Scope::Time(*times.start()..*times.end()),
             },
             ..picture::Options::default()
@@ -133,8 +158,10 @@ impl Export {
                     .map_err(|error| format!("cannot write {}: {error}", path.display()))
             };
             let written = match self {
-                Self::Png => save(picture::png(trace, analysis, &options)),
-                Self::Svg => save(picture::svg(trace, analysis, &options).map(String::into_bytes)),
+                Self::Png => save(picture::png_of(document.model(), &options)),
+                Self::Svg => {
+                    save(picture::svg_of(document.model(), &options).map(String::into_bytes))
+                }
                 Self::Trace(format) => files.export(trace, analysis, format, &path),
             };
             Some(written.map(|()| format!("Wrote {}", path.display())))

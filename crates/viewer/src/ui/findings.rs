@@ -1,10 +1,10 @@
-//! The list of hazards and stalls.
+//! The list of hazards, opportunities and stalls.
 
 use super::session::Session;
 use super::style::{badge, panel_frame, prose, section_title};
 use crate::index::{Model, Topic};
 use crate::inspect::site;
-use crate::scene::Palette;
+use crate::scene::{Font, Palette};
 use egui::{
     Align, Label, Layout, Rect, RichText, Role, ScrollArea, Sense, Ui, UiBuilder, WidgetInfo, vec2,
 };
@@ -38,13 +38,27 @@ impl Card {
             Topic::Stall(index) => {
                 let stall = &model.analysis.waits.stalls[index];
                 let words = &model.annotations.words.stalls[index];
-                let message = format!("`{}` waited for {}", words.call, words.waited_for);
+                // A word that is longer than a line would leave nothing of itself.
+                let awaited = words.waited_for.split(' ').map(|word| Font::Sans(13.0).fit(word, 170.0));
+                let message = format!("`{}` waited for {}", words.call, Vec::from_iter(awaited).join(" "));
                 Some(Self {
                     badge: format!("stall {}: {}", index + 1, duration(stall.lost_ns)),
                     rule: stall.cause.id(),
                     message: printable(&message).into(),
                     site: site(model.trace, stall.stack),
                     count: stall.count,
+                })
+            }
+            Topic::Opportunity(index) => {
+                let one = &model.analysis.pace.as_ref()?.opportunities[index];
+                let words = &model.annotations.words.opportunities[index];
+                Some(Self {
+                    badge: format!("opportunity {}", index + 1),
+                    rule: one.cause.id(),
+                    message: words.title.clone(),
+                    site: site(model.trace, one.line)
+                        .or(words.place.as_deref().map(|p| printable(p).into())),
+                    count: 1,
                 })
             }
             Topic::Span(_) => None,
@@ -98,17 +112,11 @@ impl Card {
 
 pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
     ui.take_available_space();
-    if session.document.is_partial {
-        return section_title(ui, "Hazards and stalls follow the load");
-    }
-    if !session.document.is_analysed {
+    let run = session.run().clone();
+    if !run.is_analysed() {
         return section_title(ui, "Looking for hazards and stalls…");
     }
-    let (model, selected) = (session.document.model(), session.topic());
-    let (findings, stalls) = (
-        model.analysis.hazards.findings.len(),
-        model.analysis.waits.stalls.len(),
-    );
+    let (model, selected) = (run.model(), session.topic());
     section_title(ui, &model.annotations.words.headline);
 
     let mut wants_coverage = false;
@@ -125,11 +133,11 @@ pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
         });
 
     let (mut clicked, pitch) = (None, CARD_HEIGHT + ui.spacing().item_spacing.y);
-    let scroll_to = session
+    let scroll_to = run
         .verdicts()
         .position(|topic| session.selection_moved && Some(topic) == selected);
     let area = ScrollArea::vertical().auto_shrink(false);
-    area.show_rows(ui, CARD_HEIGHT, findings + stalls, |ui, rows| {
+    area.show_rows(ui, CARD_HEIGHT, run.verdicts().count(), |ui, rows| {
         if let Some(row) = scroll_to {
             let offset = vec2(0.0, (row as f32 - rows.start as f32) * pitch);
             ui.scroll_to_rect(
@@ -137,7 +145,7 @@ pub fn show(ui: &mut Ui, session: &mut Session, palette: &Palette) {
                 None,
             );
         }
-        for topic in session.verdicts().skip(rows.start).take(rows.len()) {
+        for topic in run.verdicts().skip(rows.start).take(rows.len()) {
             let (color, is_selected) = (palette.topic(model, topic), selected == Some(topic));
             if Card::of(model, topic).is_some_and(|card| card.show(ui, color, is_selected, palette))
             {

@@ -1,7 +1,8 @@
 //! The keyboard, and the overlay that lists it.
 
+use super::navigation::Destination;
 use super::search::Search;
-use super::session::Session;
+use super::session::{Page, Session};
 use super::style::section_title;
 use crate::scene::{Layout, View};
 use egui::{Event, Grid, Key, Modal, Modifiers, Ui};
@@ -20,7 +21,11 @@ const HELP: [(&str, &[(&str, &str)]); 2] = [
             ("↑, ↓", "Scroll lanes, as does the wheel over their names"),
             ("F, double-click", "Fit the selection or the range"),
             ("0, Home", "Show the whole run"),
+            ("], [, T", "Next, previous, typical step"),
             ("Lane name", "Click to collapse, drag to reorder"),
+            ("Track name", "Click to unfold all its rows"),
+            ("R", "Fold or open all ranks"),
+            ("1, 2, 3", "Summary, timeline, comparison"),
             ("Ctrl+O", "Open files"),
             ("?, F1", "This help"),
         ],
@@ -29,14 +34,18 @@ const HELP: [(&str, &[(&str, &str)]); 2] = [
         "Asking",
         &[
             ("Click, ←, →", "Select a span, or its neighbour"),
-            ("N, Shift+N", "Next, previous hazard or stall"),
+            (". and ,", "Next, previous span of the same name"),
+            ("N, Shift+N", "Next, previous finding or opportunity"),
+            ("X", "What if the selection were twice as fast"),
             ("O", "Shade by order around the selection"),
             ("C", "Highlight the critical path"),
             ("/, Ctrl+F", "Search"),
             ("Enter, Shift+Enter", "Next, previous match"),
             ("Shift+drag, M", "Measure a range, or the selection"),
             ("Ctrl+C", "Copy the details or statistics"),
-            ("Esc", "Clear the range, search, then selection"),
+            ("Esc", "Clear range, search, what-if, selection"),
+            ("End", "Follow the end of a live trace again"),
+            ("Ctrl+Plus, Minus", "Enlarge or shrink everything"),
         ],
     ),
 ];
@@ -68,11 +77,32 @@ pub fn show_help(context: &egui::Context) -> bool {
     !modal.should_close()
 }
 
-pub fn follow(ui: &Ui, session: &mut Session, layout: &Layout) {
+/// `layout` is the timeline's, if that has been drawn.
+pub fn follow(ui: &Ui, session: &mut Session, layout: Option<&Layout>, has_baseline: bool) {
     let consume = |modifiers, key| ui.input_mut(|input| input.consume_key(modifiers, key));
     let pressed = |key| consume(Modifiers::NONE, key);
     if ui.ctx().text_edit_focused() || ui.ctx().any_popup_open() {
         return;
+    }
+    let pages = [
+        (Key::Num1, Page::Summary),
+        (Key::Num2, Page::Timeline),
+        (Key::Num3, Page::Comparison),
+    ];
+    for (key, page) in pages.into_iter().take(2 + usize::from(has_baseline)) {
+        if pressed(key) {
+            session.page = page;
+        }
+    }
+    let forward = !ui.input(|input| input.modifiers.shift);
+    if pressed(Key::N) {
+        session.page = Page::Timeline;
+        session.step_verdict(forward);
+    }
+    if pressed(Key::T) {
+        session.go(Destination::Step(
+            session.run().model().annotations.steps.typical,
+        ));
     }
     if consume(Modifiers::COMMAND, Key::F) || pressed(Key::Slash) {
         // The key's own character is not part of the search.
@@ -82,7 +112,11 @@ pub fn follow(ui: &Ui, session: &mut Session, layout: &Layout) {
                 .retain(|event| !matches!(event, Event::Text(_)))
         });
         ui.memory_mut(|memory| memory.request_focus(Search::field_id()));
+        session.page = Page::Timeline;
     }
+    let Some(layout) = layout.filter(|_| session.page == Page::Timeline) else {
+        return;
+    };
     if ui.input(|input| input.events.contains(&Event::Copy)) {
         ui.copy_text(session.text());
     }
@@ -91,22 +125,34 @@ pub fn follow(ui: &Ui, session: &mut Session, layout: &Layout) {
             session.measure(None);
         } else if session.search.matches.is_some() {
             session.search.set_text(&session.document, String::new());
+        } else if session.document.prediction.is_some() {
+            session.drop_prediction();
         } else {
             session.select(None);
         }
     }
     follow_held(ui, session, layout);
-    let forward = !ui.input(|input| input.modifiers.shift);
-    if pressed(Key::N) {
-        session.step_verdict(forward);
-    }
     if session.search.matches.is_some() && pressed(Key::Enter) {
         session.search.request_step(forward);
     }
-    for (key, forward) in [(Key::ArrowLeft, false), (Key::ArrowRight, true)] {
-        if pressed(key) {
-            session.step_in_row(forward);
+    let backward_keys = [Key::ArrowLeft, Key::Comma, Key::OpenBracket];
+    let forward_keys = [Key::ArrowRight, Key::Period, Key::CloseBracket];
+    for ([in_row, by_name, step], forward) in [(backward_keys, false), (forward_keys, true)] {
+        if pressed(in_row) {
+            session.step_from_selection(forward, false);
         }
+        if pressed(by_name) {
+            session.step_from_selection(forward, true);
+        }
+        if pressed(step) {
+            session.step_through_steps(forward);
+        }
+    }
+    if pressed(Key::R) {
+        session.lanes.toggle_ranks(session.document.model());
+    }
+    if pressed(Key::X) {
+        session.wish_faster(0.5);
     }
     if pressed(Key::Num0) || pressed(Key::Home) {
         session.camera.show_whole();

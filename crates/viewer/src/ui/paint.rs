@@ -1,6 +1,6 @@
 //! Paints a draw list with egui.
 
-use crate::scene::{DASH, DrawList, Font, HATCH_PITCH, Shape};
+use crate::scene::{DASH, DrawList, Font, HATCH_PITCH, Shape, bar_rects};
 use egui::{
     Align, Align2, Color32, ColorImage, FontId, Rect, Stroke, StrokeKind, TextureHandle,
     TextureOptions, pos2,
@@ -53,6 +53,12 @@ impl Canvas {
                     pixels.resize((row + 1) * size[0], Color32::TRANSPARENT);
                     let uv = Rect::from_min_max(pos2(0.0, middle), pos2(right, middle));
                     egui::Shape::image(self.strips.id(), rect, uv, Color32::WHITE)
+                }
+                Shape::Bars { rect, bars } => {
+                    let mut mesh = egui::Mesh::default();
+                    bar_rects(rect, &bars)
+                        .for_each(|(bar, color)| mesh.add_colored_rect(bar, color));
+                    mesh.into()
                 }
                 Shape::Hatch { rect, color } => {
                     egui::Shape::image(self.hatch.id(), rect, rect / HATCH_PITCH, color)

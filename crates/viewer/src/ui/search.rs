@@ -57,9 +57,10 @@ impl Search {
         }
     }
 
-    pub fn carry_on_from(&mut self, earlier: &Self, document: &Document) {
-        self.only_matches = earlier.only_matches;
-        self.set_text(document, earlier.text.clone());
+    /// In another trace, which the matches so far do not fit.
+    pub fn look_again(&mut self, document: &Document) {
+        self.matches = None;
+        self.set_text(document, self.text.clone());
     }
 
     pub fn request_step(&mut self, forward: bool) {
@@ -88,7 +89,7 @@ impl Search {
             .id(Self::field_id())
             .hint_text("Search names  ( / )")
             .return_key(None)
-            .desired_width(190.0);
+            .desired_width(150.0);
         let field = ui.add(field);
         ui.ctx()
             .accesskit_node_builder(field.id, |node| node.set_label("Search"));

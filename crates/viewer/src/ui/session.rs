@@ -1,32 +1,53 @@
 //! What the user has done with an open trace: the view, the selection and the switches.
 
 use super::camera::Camera;
-use super::document::Document;
+use super::document::{Document, Stage};
 use super::lanes::Lanes;
+use super::parts::Parts;
+use super::profile::ProfilePanel;
 use super::search::Search;
 use super::statistics::Statistics;
 use super::task::Task;
-use crate::index::{Item, Topic, Twins};
+use crate::index::{Item, Prediction, Topic, Twins};
 use crate::inspect::{self, Focus, OrderView, Sheet};
 use crate::scene::View;
 use std::ops::Range;
+use std::sync::Arc;
+use streamscope_analysis::idle::Wish;
+
+/// What fills the window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Page {
+    Summary,
+    Timeline,
+    Comparison,
+}
 
 /// What the panel of details shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tab {
     Details,
     Statistics,
+    FlameGraph,
+    BottomUp,
 }
 
 /// One open trace, and all that the user has done with it.
 pub struct Session {
     pub name: String,
+    /// What the timeline draws, and what the selection is of.
     pub document: Document,
+    /// Set for a run that is too big to load whole.
+    pub parts: Option<Parts>,
     pub caveats: Vec<String>,
+    pub page: Page,
     pub camera: Camera,
     pub lanes: Lanes,
     pub search: Search,
     pub statistics: Statistics,
+    pub profile: ProfilePanel,
+    /// Which of the heat map's measures is shown.
+    pub measure: usize,
     pub tab: Tab,
     pub focus: Option<Focus>,
     /// Of the selection or, with none, of the run.
@@ -37,84 +58,132 @@ pub struct Session {
     pub shows_critical_path: bool,
     /// The findings panel has yet to scroll to the selection.
     pub selection_moved: bool,
+    /// The last wish would change nothing in the steps.
+    pub wish_failed: bool,
     analysis_task: Task<Document>,
     details_task: Task<(Focus, Sheet)>,
     order_task: Task<OrderView>,
+    prediction_task: Task<Option<Prediction>>,
 }
 
 impl Session {
-    pub fn new(context: &egui::Context, name: String, document: Document) -> Self {
-        let (mut analysis_task, unanalysed) = (Task::new(context), document.clone());
-        let (model, mut caveats) = (document.model(), Vec::new());
-        if !document.is_partial {
-            analysis_task.start(|| unanalysed.analysed());
-            caveats = streamscope_report::caveats(model.trace);
-        }
-        Self {
+    pub fn new(
+        context: &egui::Context,
+        name: String,
+        document: Document,
+        parts: Option<Parts>,
+    ) -> Self {
+        let model = document.model();
+        let mut session = Self {
             name,
-            caveats,
-            camera: Camera::new(document.overview().whole),
-            lanes: Lanes::new(model.timeline),
+            caveats: Vec::new(),
+            page: Page::Summary,
+            camera: Camera::new(document.overview.whole),
+            lanes: Lanes::new(model),
             search: Search::new(context),
             statistics: Statistics::new(context),
+            profile: ProfilePanel::new(context),
+            measure: 0,
             tab: Tab::Details,
             focus: None,
-            sheet: document.sheet(),
+            sheet: Sheet::default(),
             order: None,
             measured: None,
             shows_order: true,
             shows_critical_path: false,
             selection_moved: false,
-            analysis_task,
+            wish_failed: false,
+            analysis_task: Task::new(context),
             details_task: Task::new(context),
             order_task: Task::new(context),
+            prediction_task: Task::new(context),
             document,
+            parts,
+        };
+        session.take_in_run();
+        session
+    }
+
+    /// The document that the verdicts and the summary are of.
+    pub fn run(&self) -> &Document {
+        (self.parts.as_ref()).map_or(&self.document, |parts| &parts.run)
+    }
+
+    /// After the run has come to a new stage.
+    pub(super) fn take_in_run(&mut self) {
+        let run = self.run().clone();
+        if run.stage != Stage::Outline {
+            self.caveats = streamscope_report::caveats(run.model().trace);
+        }
+        if self.parts.is_none() && run.stage < Stage::Studied {
+            self.analysis_task.start({
+                let run = run.clone();
+                move || run.advanced()
+            });
+        }
+        let is_untouched = self.focus.is_none()
+            && self.measured.is_none()
+            && self.camera.destination() == run.overview.whole;
+        if run.is_analysed() && is_untouched {
+            self.open_on_the_answer();
+        } else {
+            let tab = self.tab;
+            self.select(self.topic());
+            self.tab = tab;
         }
     }
 
-    /// Takes the user's place over from the session that showed the start of this run.
-    pub fn carry_on_from(&mut self, start: &Self) {
-        let twins = Twins::new(start.document.model(), self.document.model());
-        self.lanes.carry_on_from(&start.lanes, &twins);
-        let selected = match start.topic() {
-            Some(Topic::Span(item)) => twins.item(item).map(Topic::Span),
-            _ => None,
-        };
-        let shift_ns = twins.shift_ns;
-        self.measured = (start.measured.as_ref())
-            .map(|times| times.start.saturating_add(shift_ns)..times.end.saturating_add(shift_ns));
-        // Someone who has only waited gets the whole run.
-        let view = start.camera.destination();
-        if view != start.document.overview().whole || selected.is_some() || self.measured.is_some()
-        {
-            let start_ns = view.start_ns + shift_ns as f64;
-            self.camera.jump_to(View { start_ns, ..view });
+    /// Draws another load of the same run from now on, and keeps what it can of the user's place.
+    pub fn show(&mut self, document: Document) {
+        let earlier = std::mem::replace(&mut self.document, document);
+        let (tab, sheet) = (self.tab, self.sheet.clone());
+        let (was_selected, mut topic) = (self.focus.is_some(), self.topic());
+        if earlier.has_trace_of(&self.document) {
+            self.document.prediction = earlier.prediction.clone();
+        } else {
+            self.prediction_task.cancel();
+            let twins = Twins::new(earlier.model(), self.document.model());
+            self.lanes.carry_on(self.document.model(), &twins);
+            topic = match topic.filter(|_| self.document.stage != Stage::Outline) {
+                Some(Topic::Span(item)) => twins.item(item).map(Topic::Span),
+                _ => None,
+            };
+            let shift = |ns: i64| ns.saturating_add(twins.shift_ns);
+            self.measured =
+                (self.measured.take()).map(|times| shift(times.start)..shift(times.end));
+            self.camera
+                .set_whole(self.document.overview.whole, twins.shift_ns);
+            self.search.look_again(&self.document);
+            self.order = None;
         }
-        self.search.carry_on_from(&start.search, &self.document);
-        (self.shows_order, self.shows_critical_path) =
-            (start.shows_order, start.shows_critical_path);
-        self.select(selected);
-        self.tab = start.tab;
+        self.lanes.rearrange(self.document.model());
+        self.statistics.forget();
+        self.profile.forget();
+        self.select(topic);
+        self.tab = tab;
+        // What was being read stays, although there is nothing left to mark.
+        if was_selected && topic.is_none() {
+            self.sheet = sheet;
+        }
+        // Freeing gigabytes takes several frames.
+        std::thread::spawn(move || drop(earlier));
     }
 
     pub fn is_working(&self) -> bool {
         self.analysis_task.is_pending()
             || self.details_task.is_pending()
             || self.order_task.is_pending()
+            || self.prediction_task.is_pending()
             || self.search.is_pending()
             || self.statistics.is_pending()
+            || self.profile.is_pending()
+            || self.parts.as_ref().is_some_and(Parts::is_working)
     }
 
     pub fn receive_results(&mut self) {
         if let Some(document) = self.analysis_task.poll() {
-            self.document = document;
-            // The worst finding explains itself at once, but the view is the user's to move.
-            let findings = &self.document.model().analysis.hazards.findings;
-            let is_users =
-                |topic: &Topic| !matches!(*topic, Topic::Finding(i) if findings[i].in_library);
-            let (tab, first) = (self.tab, self.verdicts().next().filter(is_users));
-            self.select(self.topic().or(first));
-            self.tab = tab;
+            self.show(document);
+            self.take_in_run();
         }
         if let Some((focus, sheet)) = self.details_task.poll() {
             (self.focus, self.sheet) = (Some(focus), sheet);
@@ -122,8 +191,12 @@ impl Session {
         if let Some(order) = self.order_task.poll() {
             self.order = Some(order);
         }
+        if let Some(prediction) = self.prediction_task.poll() {
+            self.set_prediction(prediction);
+        }
         self.search.receive_results();
         self.statistics.receive_results();
+        self.profile.receive_results();
         if let Some(item) = (self.search).take_step(self.document.model(), self.camera.view) {
             self.bring_into_view(item);
         }
@@ -133,19 +206,16 @@ impl Session {
         self.focus.as_ref().map(|focus| focus.topic)
     }
 
-    /// Findings, then stalls, then the notes that lie inside libraries.
-    pub fn verdicts(&self) -> impl DoubleEndedIterator<Item = Topic> + Clone + use<> {
-        let analysis = self.document.model().analysis;
-        let findings = &analysis.hazards.findings;
-        let own = findings.partition_point(|finding| !finding.in_library);
-        ((0..own).map(Topic::Finding))
-            .chain((0..analysis.waits.stalls.len()).map(Topic::Stall))
-            .chain((own..findings.len()).map(Topic::Finding))
-    }
-
+    /// A span is of the document that is drawn, and any other topic of the run.
     pub fn select(&mut self, topic: Option<Topic>) {
+        match topic {
+            Some(Topic::Span(_)) if self.document.stage == Stage::Outline => return,
+            Some(Topic::Span(_)) | None => {}
+            Some(_) => self.show_run(),
+        }
         let (model, document) = (self.document.model(), self.document.clone());
         self.focus = topic.map(|topic| Focus::new(model, topic));
+        self.wish_failed = false;
         match topic {
             Some(topic) => {
                 (self.tab, self.selection_moved) = (Tab::Details, true);
@@ -159,15 +229,23 @@ impl Session {
             }
             None => {
                 self.details_task.cancel();
-                self.sheet = document.sheet();
+                self.sheet =
+                    inspect::run_sheet(self.run().model(), self.document.overview.length_ns);
             }
         }
         self.update_order();
     }
 
+    pub(super) fn show_run(&mut self) {
+        if !self.document.has_trace_of(self.run()) {
+            self.show(self.run().clone());
+        }
+    }
+
     pub fn update_order(&mut self) {
+        let is_collective = self.focus.as_ref().is_some_and(|f| f.meeting.is_some());
         let anchor = match self.topic() {
-            Some(Topic::Span(Item::Op(op))) if self.shows_order => Some(op),
+            Some(Topic::Span(Item::Op(op))) if self.shows_order && !is_collective => Some(op),
             _ => None,
         };
         if anchor.is_some() && anchor == self.order.as_ref().map(|order| order.anchor) {
@@ -181,71 +259,63 @@ impl Session {
         }
     }
 
-    /// Selects and frames.
-    pub fn go_to(&mut self, topic: Topic) {
-        self.select(Some(topic));
-        self.frame_selection();
+    /// Asks for the step that the selection would give, if it took `factor` times as long.
+    pub fn wish_faster(&mut self, factor: f64) {
+        let (model, document) = (self.document.model(), self.document.clone());
+        if let Some(Topic::Span(item)) = self.topic()
+            && let Some(target) = model.target_of(item)
+        {
+            let process = model.timeline.lanes[model.lane_of(item)].process;
+            let (wish, near_ns) = (Wish::Faster(target, factor), Some(model.host_time_of(item)));
+            (self.prediction_task)
+                .start(move || Prediction::new(document.model(), wish, process, near_ns));
+        }
     }
 
-    pub fn frame_selection(&mut self) {
-        let model = self.document.model();
-        let Some((focus, times)) = (self.focus.as_ref()).and_then(|f| Some((f, f.times(model)?)))
-        else {
+    pub(super) fn wish_fixed(&mut self, opportunity: usize) {
+        let (wish, document) = (Wish::Opportunity(opportunity), self.document.clone());
+        let example = self.focus.as_ref().and_then(|focus| focus.example.as_ref());
+        let near_ns = example.map(|example| example.host.start);
+        self.prediction_task.start(move || {
+            let process = document.model().analysis.pace.as_ref()?.steps.process;
+            Prediction::new(document.model(), wish, process, near_ns)
+        });
+    }
+
+    fn set_prediction(&mut self, prediction: Option<Prediction>) {
+        self.drop_prediction();
+        self.wish_failed = prediction.is_none();
+        let Some(prediction) = prediction else {
             return;
         };
-        // An instant has no length to fit, so it gets some of its surroundings.
-        let times = match times.is_empty() {
-            true => times.start.saturating_sub(10_000)..times.end.saturating_add(10_000),
-            false => times,
-        };
-        self.camera.fly_to(View::around(times, 0.2));
-        let main = focus.marked.iter().filter(|marked| marked.is_main);
-        self.lanes
-            .reveal(main.map(|m| model.lane_of(m.item)).collect());
+        // The order view would take the colours that pair the two steps' spans.
+        self.order = None;
+        self.order_task.cancel();
+        let end_ns = prediction.real.end.max(prediction.spans[0].extent.end_ns);
+        self.camera
+            .fly_to(View::of_step(prediction.real.start..end_ns));
+        let timeline = self.document.model().timeline;
+        let above = timeline.lanes[prediction.lane].group.checked_sub(1);
+        let real = above.and_then(|group| timeline.groups[group].lanes.first());
+        let lanes = real.copied().into_iter().chain([prediction.lane]);
+        self.lanes.reveal(lanes.map(|lane| (lane, None)).collect());
+        self.document.prediction = Some(Arc::new(prediction));
     }
 
-    /// Selects `item`, and moves the view no more than it takes to see it.
-    pub fn bring_into_view(&mut self, item: Item) {
-        self.select(Some(Topic::Span(item)));
-        let (model, view) = (self.document.model(), self.camera.view);
-        let extent = model.extent(item);
-        let (start_ns, length_ns) = (extent.start_ns as f64, extent.duration_ns() as f64);
-        let is_sliver = length_ns > 0.0 && length_ns < view.span_ns / 400.0;
-        if is_sliver || length_ns > view.span_ns {
-            let margin = if is_sliver { 6.0 } else { 0.2 };
-            (self.camera).fly_to(View::around(extent.start_ns..extent.end_ns, margin));
-        } else if start_ns < view.start_ns || start_ns + length_ns > view.end_ns() {
-            let start_ns = start_ns + (length_ns - view.span_ns) / 2.0;
-            self.camera.fly_to(View { start_ns, ..view });
+    pub fn drop_prediction(&mut self) {
+        self.prediction_task.cancel();
+        if matches!(self.topic(), Some(Topic::Span(Item::Predicted(_)))) {
+            self.select(None);
         }
-        self.lanes.reveal(vec![model.lane_of(item)]);
-    }
-
-    pub fn step_verdict(&mut self, forward: bool) {
-        let mut verdicts: Vec<_> = self.verdicts().collect();
-        if !forward {
-            verdicts.reverse();
-        }
-        let current = verdicts.iter().position(|&v| Some(v) == self.topic());
-        let next = current.map_or(0, |position| (position + 1) % verdicts.len());
-        if let Some(&topic) = verdicts.get(next) {
-            self.go_to(topic);
-        }
-    }
-
-    pub fn step_in_row(&mut self, forward: bool) {
-        if let Some(Topic::Span(item)) = self.topic()
-            && let Some(neighbour) = self.document.model().neighbour(item, forward)
-        {
-            self.bring_into_view(neighbour);
-        }
+        self.document.prediction = None;
     }
 
     pub fn measure(&mut self, times: Option<Range<i64>>) {
         self.measured = times.filter(|times| !times.is_empty());
-        self.tab = match self.measured {
-            Some(_) => Tab::Statistics,
-            None => Tab::Details,
+        self.tab = match (&self.measured, self.tab) {
+            (Some(_), Tab::Details) => Tab::Statistics,
+            (Some(_), tab) => tab,
+            (None, _) => Tab::Details,
         };
     }
 
@@ -254,6 +324,8 @@ impl Session {
         match self.tab {
             Tab::Details => self.sheet.to_string(),
             Tab::Statistics => self.statistics.text(),
+            Tab::FlameGraph => self.profile.folded_stacks(),
+            Tab::BottomUp => self.profile.table_text(),
         }
     }
 }

@@ -75,16 +75,29 @@ impl Statistics {
         self.task.is_pending()
     }
 
+    /// The tables are counted again when they are next shown.
+    pub fn forget(&mut self) {
+        self.window = None;
+    }
+
     pub fn receive_results(&mut self) {
-        let Some(stats) = self.task.poll() else {
+        let Some(mut stats) = self.task.poll() else {
             return;
         };
+        // An import's Python frames have their category for a domain.
+        let is_frame = |row: &Row| row.name.starts_with("python_function:");
+        let (mut frames, ranges): (Vec<_>, Vec<_>) = stats.ranges.into_iter().partition(is_frame);
+        frames
+            .iter_mut()
+            .for_each(|row| row.name = row.name.replacen("python_function:", "", 1));
+        stats.device_ranges.retain(|row| !is_frame(row));
         let tables = [
             ("Kernels", stats.kernels, true),
             ("Copies", stats.copies, true),
             ("Calls", stats.calls, true),
             ("Host functions", stats.host_functions, true),
-            ("Ranges", stats.ranges, true),
+            ("Ranges", ranges, true),
+            ("Python functions", frames, true),
             ("Ranges on device", stats.device_ranges, true),
             ("Operators", stats.operators, true),
             ("Modules", stats.modules, true),

@@ -1,17 +1,19 @@
 //! The timeline panel: draws the scene, and answers the pointer.
 
+use super::document::Stage;
 use super::paint::Canvas;
 use super::session::Session;
-use super::style::prose;
+use super::style::{prose, show_tooltip};
 use crate::index::{Item, LaneId, Model, Topic};
 use crate::inspect;
-use crate::scene::{
-    DrawList, Emphasis, Entry, Layout, Palette, Picked, Scale, Scene, View, pin_button,
-};
+use crate::scene::{DrawList, Emphasis, Entry, Layout, Palette, Scale, Scene, View, pin_button};
 use egui::{CursorIcon, MouseWheelSource, Pos2, Rect, Response, Role, Sense, Ui, WidgetInfo};
+use streamscope_report::use_phrase;
 use streamscope_trace::units::{duration, printable};
 
 const ZOOM_PER_POINT: f32 = 0.006;
+/// A click on an outline, in which there is nothing to select, zooms in this much.
+const OUTLINE_ZOOM: f32 = 8.0;
 const SCROLLBAR_WIDTH: f32 = 9.0;
 
 /// What the drag in progress does.
@@ -40,7 +42,7 @@ pub fn scene<'a>(
     let matches = session.search.matches.as_ref();
     Scene {
         model: session.document.model(),
-        overview: session.document.overview(),
+        overview: &session.document.overview,
         layout,
         scale: Scale::new(session.camera.view, layout.plot_xs),
         palette,
@@ -83,17 +85,17 @@ impl TimelinePanel {
             follow_click(ui, &response, session, &layout, palette);
         }
         session.camera.advance(ui.input(|input| input.stable_dt));
+        session.keep_part_in_view((rect.width() * ui.pixels_per_point()) as usize);
         if session.camera.is_flying() {
             ui.ctx().request_repaint();
         }
-
         let (model, filter) = (session.document.model(), session.search.filter());
         let layout = session.lanes.layout(model, filter, rect);
         let mut scene = scene(ui.pixels_per_point(), session, &layout, palette);
         if let Some(Drag::Lane(lane)) = self.drag {
             scene.emphasis.hovered_header = Some(Entry::Lane(lane));
         } else if let Some(at) = response.hover_pos().filter(|_| self.drag.is_none()) {
-            hover(ui, &response, &mut scene, at);
+            hover(ui, &response, &mut scene, at, session);
         }
         let mut list = DrawList::default();
         scene.draw(&mut list);
@@ -212,10 +214,17 @@ fn follow_click(
         scene.pick(at).map(|picked| picked.topic),
     );
     let overview_ns = scene.overview_scale().time_ns(at.x);
-    let is_in_header = at.x < layout.plot_xs.min;
+    let (is_in_header, fold) = (at.x < layout.plot_xs.min, scene.fold_button_at(at));
+    let is_outline = session.document.stage == Stage::Outline;
     match (entry, picked) {
+        _ if let Some(track) = fold => session.lanes.toggle_unfolded(track),
         (Some(Entry::Lane(lane)), _) if is_on_pin(layout, at) => session.lanes.toggle_pinned(lane),
-        (Some(entry), _) if is_in_header || !matches!(entry, Entry::Lane(_)) => {
+        (_, Some(Topic::Span(_))) if is_outline => {
+            session
+                .camera
+                .zoom(OUTLINE_ZOOM, layout.share_of_plot(at.x));
+        }
+        (Some(entry), None) if is_in_header || !matches!(entry, Entry::Lane(_)) => {
             session.lanes.toggle_collapsed(entry);
         }
         (_, Some(topic @ Topic::Span(_))) if !response.double_clicked() => {
@@ -233,46 +242,54 @@ fn follow_click(
 
 fn is_on_pin(layout: &Layout, at: Pos2) -> bool {
     let mut bands = layout.visible_bands();
-    bands.any(|(band, _)| pin_button(layout.header(band.ys)).contains(at))
+    bands.any(|(band, _)| {
+        matches!(band.entry, Entry::Lane(_)) && pin_button(layout.header(band.ys)).contains(at)
+    })
 }
 
-fn hover(ui: &Ui, response: &Response, scene: &mut Scene, at: Pos2) {
+fn hover(ui: &Ui, response: &Response, scene: &mut Scene, at: Pos2, session: &Session) {
     let (layout, model) = (scene.layout, scene.model);
     if at.x < layout.plot_xs.min {
         scene.emphasis.hovered_header = scene.entry_at(at.y);
         if let Some(Entry::Lane(lane)) = scene.emphasis.hovered_header {
-            (response.clone())
-                .on_hover_ui_at_pointer(|ui| describe_lane(ui, scene, lane, is_on_pin(layout, at)));
+            (response.clone()).on_hover_ui_at_pointer(|ui| describe_lane(ui, scene, lane, at));
         }
     } else if let Some(picked) = scene.pick(at) {
         ui.ctx().set_cursor_icon(CursorIcon::PointingHand);
         if let Topic::Span(item) = picked.topic {
             scene.emphasis.hovered = Some(item);
         }
-        let tooltip = egui::Tooltip::always_open(
-            ui.ctx().clone(),
-            ui.layer_id(),
-            response.id,
-            egui::PopupAnchor::Pointer,
-        );
-        tooltip
-            .gap(14.0)
-            .show(|ui| describe(ui, model, picked, scene.palette));
+        show_tooltip(response, |ui| match picked.topic {
+            Topic::Span(_) if session.document.stage == Stage::Outline => {
+                ui.label("An outline of many spans. Click or zoom in to load them.");
+            }
+            Topic::Span(item) => describe(ui, model, item, picked.is_one_of_many),
+            topic => {
+                let title = inspect::sheet(session.run().model(), topic).title;
+                ui.label(prose(&title, 13.5, scene.palette.text));
+            }
+        });
+    } else if let Some(reading) = scene.reading_at(at) {
+        show_tooltip(response, |ui| _ = ui.label(printable(&reading)));
     } else if layout.ruler.contains(at) {
         ui.ctx().set_cursor_icon(CursorIcon::Text);
     }
 }
 
-fn describe_lane(ui: &mut Ui, scene: &Scene, id: LaneId, is_on_pin: bool) {
+fn describe_lane(ui: &mut Ui, scene: &Scene, id: LaneId, at: Pos2) {
     ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Extend);
-    if is_on_pin {
+    if scene.fold_button_at(at).is_some() {
+        ui.label("Show all the rows of this track, or fewer again");
+        return;
+    }
+    if is_on_pin(scene.layout, at) {
         ui.label("Pin to the top, or unpin");
         return;
     }
     let lane = &scene.model.timeline.lanes[id];
     ui.label(printable(&format!("{}  {}", lane.title, lane.note)));
     if let Some(share) = scene.busy_share(id) {
-        let state = if lane.is_thread {
+        let state = if lane.is_thread() {
             "In CUDA calls"
         } else {
             "Busy"
@@ -285,17 +302,7 @@ fn describe_lane(ui: &mut Ui, scene: &Scene, id: LaneId, is_on_pin: bool) {
     ui.weak("Click to collapse, drag to reorder");
 }
 
-fn describe(ui: &mut Ui, model: Model, picked: Picked, palette: &Palette) {
-    ui.set_max_width(440.0);
-    ui.style_mut().interaction.selectable_labels = false;
-    let Topic::Span(item) = picked.topic else {
-        ui.label(prose(
-            &inspect::sheet(model, picked.topic).title,
-            13.5,
-            palette.text,
-        ));
-        return;
-    };
+pub fn describe(ui: &mut Ui, model: Model, item: Item, is_one_of_many: bool) {
     ui.monospace(crate::scene::Font::Mono(12.0).fit(model.name(item), 1200.0));
     let length = match item {
         Item::Op(op) if model.trace.ops[op].timing == streamscope_trace::Timing::Untimed => {
@@ -310,7 +317,13 @@ fn describe(ui: &mut Ui, model: Model, picked: Picked, palette: &Palette) {
             .collect::<Vec<_>>()
             .join(" · "),
     );
-    if picked.is_one_of_many {
+    if let Item::Stretch(index) = item {
+        ui.label(format!(
+            "The GPU {}.",
+            use_phrase(model.usage.stretches[index].0.used)
+        ));
+    }
+    if is_one_of_many {
         ui.weak("The longest of many here. Zoom in for the rest.");
     }
 }

@@ -1,75 +1,122 @@
-//! A large file shows its start first.
+//! Runs that are loaded in parts, that still grow, or that come with a baseline.
 
-use super::driver::{User, recording};
-use crate::index::Topic;
+use super::driver::{User, run};
+use crate::index::{Role, Topic};
+use crate::ui::Request;
+use crate::ui::session::Page;
 use egui::Key;
-use streamscope_trace::{Capabilities, Thread, Trace};
+use std::io::Write;
 
-/// In the whole run time zero is earlier, and another thread has moved the streams' lanes.
-fn start_and_whole() -> (Trace, Trace) {
-    let bytes = std::fs::read(recording("rust.missing_wait.broken")).unwrap();
-    let mut whole = streamscope_trace::load::load(&bytes).unwrap();
-    let mut start = whole.clone();
-    start.losses.truncated = true;
-    start.run.unix_ns += 1000;
-    for call in &mut start.calls {
-        (call.start_ns, call.end_ns) = (call.start_ns - 1000, call.end_ns - 1000);
-    }
-    for op in &mut start.ops {
-        (op.start_ns, op.end_ns) = (op.start_ns - 1000, op.end_ns - 1000);
-    }
-    let first = whole.threads.raw[0].clone();
-    whole.threads.push(Thread { os_id: 1, ..first });
-    (start, whole)
+fn follows(path: &std::path::Path) -> User {
+    User::asks_for(Request {
+        paths: vec![path.into()],
+        follows: true,
+        ..Request::default()
+    })
+}
+
+fn steps_shown(user: &User) -> usize {
+    let session = user.viewer().session.as_ref();
+    session.map_or(0, |session| {
+        session.document.model().annotations.steps.names.len()
+    })
 }
 
 #[test]
-fn the_start_gives_no_verdict_and_the_whole_run_keeps_the_place() {
-    let (start, whole) = start_and_whole();
-    let (mut user, rest) = User::opens_large(start);
-    assert!(user.reads("The rest is loading"));
-    assert!(!user.reads("truncated") && !user.reads("Found"));
-    user.searches("produce");
-    user.presses(Key::Enter);
-    let lane = user.model().lane_of(user.op("produce"));
-    let title = user.model().timeline.lanes[lane].title.clone();
-    let viewer = user.harness.state_mut().as_mut().unwrap();
-    viewer.session.as_mut().unwrap().lanes.toggle_pinned(lane);
-    let view = user.session().camera.view;
-
-    rest.send(Ok(whole)).unwrap();
-    user.waits_for_the_rest();
-    assert!(!user.reads("The rest is loading") && user.reads("Found 1 hazard"));
-    assert_eq!(
-        user.session().topic(),
-        Some(Topic::Span(user.op("produce")))
+fn a_followed_trace_is_awaited_tracked_left_alone_and_opened_whole_at_its_end() {
+    let (bytes, folder) = (
+        std::fs::read(run("particles.sscope")).unwrap(),
+        tempfile::tempdir().unwrap(),
     );
-    assert!((user.session().camera.view.start_ns - view.start_ns - 1000.0).abs() < 0.01);
-    assert_eq!(user.session().camera.view.span_ns, view.span_ns);
-    assert_eq!(user.lanes()[0], title);
-    assert!(user.reads("1 match"));
+    let has_calls = |count| {
+        let ends = (0..bytes.len()).step_by(200);
+        let load = |end: usize| streamscope_trace::load::load(&bytes[..end]);
+        ends.clone()
+            .find(|&end| load(end).is_ok_and(|trace| trace.slices.len() > count))
+            .unwrap()
+    };
+    let [first, second, third] = [40, 80, 120].map(has_calls);
+    let path = folder.path().join("live.sscope");
+    let mut user = follows(&path);
+    user.waits_until(|user| user.reads("Waiting for live.sscope"));
+
+    let mut file = std::fs::File::create(&path).unwrap();
+    file.write_all(&bytes[..first]).unwrap();
+    user.waits_until(|user| steps_shown(user) > 0);
+    let (early, early_view) = (steps_shown(&user), user.session().camera.view);
+    assert!(user.session().page == Page::Timeline && user.session().caveats.is_empty());
+
+    file.write_all(&bytes[first..second]).unwrap();
+    user.waits_until(|user| steps_shown(user) > early);
+    let view = user.session().camera.view;
+    assert!(
+        view.end_ns() > early_view.end_ns() && view.end_ns() >= user.model().timeline.end_ns as f64
+    );
+
+    let kernel = user.longest(Role::Work, |_| true);
+    let (name, later) = (user.model().name(kernel).to_owned(), steps_shown(&user));
+    user.clicks_on(kernel);
+    file.write_all(&bytes[second..third]).unwrap();
+    user.waits_until(|user| steps_shown(user) > later);
+    assert_eq!(user.session().camera.view, view);
+    assert!(
+        matches!(user.session().topic(), Some(Topic::Span(item)) if user.model().name(item) == name)
+    );
+    user.presses(Key::End);
+    assert!(user.session().camera.view.end_ns() > view.end_ns());
+
+    file.write_all(&bytes[third..]).unwrap();
+    user.waits_until(|user| user.viewer().follower.is_none());
+    assert_eq!(steps_shown(&user), 40);
 }
 
 #[test]
-fn a_load_that_fails_takes_the_start_away() {
-    let (mut user, rest) = User::opens_large(start_and_whole().0);
-    rest.send(Err("it has too many calls".into())).unwrap();
-    user.waits_for_the_rest();
-    assert!(user.reads("could not be opened") && user.reads("it has too many calls"));
+fn a_run_too_big_for_memory_has_its_summary_and_loads_the_part_in_view() {
+    let mut user = User::opens_in_parts(run("resnet.slow.sscope"), 1 << 20);
+    assert!(user.reads("data-loading at resnet_loader.py:34"));
+    user.clicks("opportunity 1");
+    assert!(user.session().document.has_trace_of(user.session().run()));
+    assert!(user.sees("predicted step"));
+
+    user.presses(Key::Home);
+    assert!(!user.session().document.has_trace_of(user.session().run()));
+    user.presses(Key::T);
+    user.presses(Key::OpenBracket);
+    let kernel = user.longest(Role::Work, |item| user.model().name(item) != "upload");
+    user.clicks_on(kernel);
+    assert!(user.reads("aten::") && user.reads("ResNet"));
 }
 
 #[test]
-fn an_import_claims_no_kind_for_its_streams() {
-    for (capabilities, is_stated) in [
-        (Capabilities::RECORDED, true),
-        (Capabilities::IMPORTED, false),
-    ] {
-        let mut trace = start_and_whole().1;
-        for process in &mut trace.processes {
-            process.capabilities = capabilities;
-        }
-        let timeline = crate::index::Timeline::new(&trace);
-        let mut notes = timeline.lanes.iter().map(|lane| &lane.note);
-        assert_eq!(notes.any(|note| note.contains("non-blocking")), is_stated);
-    }
+fn two_runs_have_their_typical_steps_lined_up_and_their_changes_listed() {
+    let mut user = User::asks_for(Request {
+        paths: vec![run("resnet.fixed.sscope")],
+        baseline: vec![run("resnet.slow.sscope")],
+        follows: false,
+    });
+    assert!(user.reads("faster: a step went from") && user.reads("data-loading"));
+    let [old, new] = [
+        "Baseline: resnet.slow.sscope",
+        "This run: resnet.fixed.sscope",
+    ]
+    .map(|name| user.place_of(name));
+    assert!(old.x_range() == new.x_range() && old.bottom() < new.top());
+    user.clicks_at(new.center());
+    assert_eq!(user.session().page, Page::Timeline);
+    assert_eq!(
+        user.session().current_step(),
+        Some(user.model().annotations.steps.typical)
+    );
+}
+
+#[test]
+fn a_baseline_that_cannot_be_read_says_so_and_leaves_the_run() {
+    let mut user = User::asks_for(Request {
+        paths: vec![run("particles.sscope")],
+        baseline: vec![run("missing.sscope")],
+        follows: false,
+    });
+    assert!(user.reads("The baseline could not be opened"));
+    user.clicks("Summary");
+    assert!(user.reads("40 steps"));
 }

@@ -2,5 +2,7 @@
 
 mod driver;
 mod loading;
+mod ranks;
 mod recordings;
 mod scenarios;
+mod training;

@@ -14,6 +14,7 @@ fn arrows(user: &User, kind: ArrowKind) -> Vec<[&str; 2]> {
 fn a_click_on_a_finding_frames_both_operations_and_gives_the_fix() {
     let mut user = User::opens(recording("rust.missing_wait.broken"));
     let (kernel, copy) = (user.op("produce"), user.op("device-to-device copy"));
+    user.presses(Key::Home);
     let whole = user.session().camera.view;
     user.clicks("warning 1");
 
@@ -89,6 +90,7 @@ fn an_early_read_has_its_missing_edge_at_the_call() {
 #[test]
 fn a_search_steps_through_its_matches_in_time_and_wraps_around() {
     let mut user = User::opens(recording("rust.missing_wait.broken"));
+    user.presses(Key::Home);
     user.searches("LAUNCHkernel");
     assert!(user.reads("3 matches"));
     let mut found = Vec::new();
@@ -121,7 +123,7 @@ fn every_finding_and_stall_of_the_broken_samples_can_be_visited() {
     for path in paths.filter(|path| path.to_string_lossy().ends_with(".broken.sscope")) {
         let mut user = User::opens(path.clone());
         user.presses(Key::Escape);
-        for topic in user.session().verdicts() {
+        for topic in user.session().run().verdicts() {
             user.presses(Key::N);
             let focus = user.session().focus.as_ref().unwrap();
             assert_eq!(focus.topic, topic);

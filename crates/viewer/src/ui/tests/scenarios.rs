@@ -19,19 +19,28 @@ fn streams(count: i64) -> Scenario {
 #[test]
 fn lanes_reorder_pin_and_collapse() {
     let mut user = User::opens_trace(streams(3).finish());
-    assert_eq!(user.lanes(), ["main", "stream 8", "stream 9", "stream 10"]);
+    assert_eq!(
+        user.lanes(),
+        ["all streams", "stream 8", "stream 9", "stream 10", "main"]
+    );
 
     let below_last = user.header_of("stream 10").center() + vec2(0.0, 15.0);
     user.drags(user.header_of("stream 8").center(), below_last);
-    assert_eq!(user.lanes(), ["main", "stream 9", "stream 10", "stream 8"]);
+    assert_eq!(
+        user.lanes(),
+        ["all streams", "stream 9", "stream 10", "stream 8", "main"]
+    );
 
     user.clicks_at(pin_button(user.header_of("stream 10")).center());
-    assert_eq!(user.lanes(), ["stream 10", "main", "stream 9", "stream 8"]);
+    assert_eq!(
+        user.lanes(),
+        ["stream 10", "all streams", "stream 9", "stream 8", "main"]
+    );
 
     let open = user.header_of("stream 9");
     user.clicks_at(open.center());
     assert!(user.header_of("stream 9").height() < open.height() / 1.5);
-    user.clicks_at(open.center_top() - vec2(0.0, 8.0));
+    user.clicks_at(user.header_of("all streams").center_top() - vec2(0.0, 8.0));
     assert_eq!(user.lanes(), ["stream 10", "main"]);
 }
 
@@ -42,9 +51,17 @@ fn a_finding_between_far_lanes_shows_both() {
     let writer = scenario.kernel(1.into(), "write", &[writes(buffer, 64)]);
     let reader = scenario.kernel(60.into(), "read", &[reads(buffer, 64)]);
     let mut user = User::opens_trace(scenario.finish());
-    assert!(!user.sees_all_of(Item::Op(reader)));
+    let is_shown = |user: &User| {
+        [writer, reader]
+            .iter()
+            .all(|&op| user.sees_all_of(Item::Op(op)))
+    };
+    assert!(is_shown(&user));
+    user.clicks("View");
+    user.clicks("Reset lanes");
+    assert!(!is_shown(&user));
     user.clicks("error 1");
-    assert!(user.sees_all_of(Item::Op(writer)) && user.sees_all_of(Item::Op(reader)));
+    assert!(is_shown(&user));
 }
 
 #[test]
@@ -67,6 +84,7 @@ fn a_dragged_range_has_statistics_that_sort_and_copy() {
 #[test]
 fn the_view_zooms_at_the_pointer_pans_and_comes_home() {
     let mut user = User::opens_trace(streams(3).finish());
+    user.presses(Key::Home);
     let (kernel, whole) = (user.op("k1"), user.rect_of(user.op("k1")));
     user.harness.hover_at(whole.left_center());
     user.harness.event(Event::Zoom(1.5));
@@ -128,7 +146,14 @@ fn a_range_is_projected_onto_the_work_it_launched_and_ranks_come_in_order() {
     let user = User::opens_trace(Trace::merge(vec![of_rank(1), of_rank(0)]));
     assert_eq!(
         user.lanes(),
-        ["main of 0", "stream 8", "main of 1", "stream 8"]
+        [
+            "all streams",
+            "stream 8",
+            "main of 0",
+            "all streams",
+            "stream 8",
+            "main of 1"
+        ]
     );
     let [range, kernel] = [Item::Projection(0), user.op("k0")].map(|item| user.rect_of(item));
     assert_eq!(range.x_range(), kernel.x_range());
@@ -178,19 +203,26 @@ fn an_import_is_not_said_to_be_free_of_hazards() {
 }
 
 #[test]
-fn the_window_does_not_open_on_a_note_inside_a_library() {
-    let opens_on_note = |is_user: bool| {
+fn the_window_does_not_open_on_a_note() {
+    let mut scenario = streams(1);
+    let event = scenario.event();
+    scenario.wait(1.into(), event);
+    let mut user = User::opens_trace(scenario.finish());
+    assert!(!user.reads("or remove the wait"));
+    user.clicks("note 1");
+    assert!(user.reads("or remove the wait"));
+}
+
+#[test]
+fn an_import_claims_no_kind_for_its_streams() {
+    for (capabilities, is_stated) in [
+        (Capabilities::RECORDED, true),
+        (Capabilities::IMPORTED, false),
+    ] {
         let mut scenario = streams(1);
-        let event = scenario.event();
-        let wait = scenario.wait(1.into(), event);
-        let mut trace = scenario.finish();
-        let frame = streamscope_trace::Frame {
-            module: Some(trace.names.intern_ref("libnccl.so.2")),
-            is_user,
-            ..*trace.stacks.site(trace.ops[wait].stack).unwrap()
-        };
-        trace.ops[wait].stack = Some(trace.stacks.push(None, frame));
-        User::opens_trace(trace).reads("or remove the wait")
-    };
-    assert!(opens_on_note(true) && !opens_on_note(false));
+        scenario.set_capabilities(capabilities);
+        let timeline = crate::index::Timeline::new(&scenario.finish());
+        let mut notes = timeline.lanes.iter().map(|lane| &lane.note);
+        assert_eq!(notes.any(|note| note.contains("non-blocking")), is_stated);
+    }
 }
