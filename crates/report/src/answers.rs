@@ -2,23 +2,25 @@
 
 use crate::Report;
 use streamscope_analysis::Analysis;
-use streamscope_analysis::idle::{Idle, Use};
+use streamscope_analysis::idle::{Idle, Pace, Use};
 
-/// The three sentences that open a report.
-#[derive(Debug, Clone, Default)]
-pub struct Answers {
-    pub hazards: String,
-    pub time: String,
-    pub do_first: String,
-}
+/// The sentences that open a report, each with its heading.
+pub type Answers = Vec<(&'static str, String)>;
 
 impl Report<'_> {
     pub fn answers(&self) -> Answers {
-        Answers {
-            hazards: self.verdict(),
-            time: self.time_spent(),
-            do_first: self.first_step(),
-        }
+        let what_if = |pace: &Pace| Some(self.what_if(pace, pace.answer.as_ref()?));
+        let answers = [
+            ("Hang", self.hang_in_collective().map(String::from)),
+            ("Hazards", Some(self.verdict())),
+            ("Time", Some(self.time_spent())),
+            ("Ranks", self.ranks_sentence()),
+            ("Memory", self.memory_sentence()),
+            ("Do first", Some(self.first_step())),
+            ("What if", self.pace().and_then(what_if)),
+        ];
+        let given = answers.into_iter().map(|(key, text)| Some((key, text?)));
+        given.flatten().collect()
     }
 
     pub fn into_analysis(self) -> Analysis {

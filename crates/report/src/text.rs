@@ -137,20 +137,7 @@ impl Page<'_> {
     }
 
     fn summary(&mut self) {
-        let pace = self.report.pace();
-        let what_if = pace.and_then(|pace| Some(self.report.what_if(pace, pace.answer.as_ref()?)));
-        let answers = [
-            ("Hazards", self.report.verdict()),
-            ("Time", self.report.time_spent()),
-        ];
-        let hang = self.report.hang_in_collective();
-        let answers = (hang.map(|text| ("Hang", text.into())).into_iter())
-            .chain(answers)
-            .chain(self.report.ranks_sentence().map(|text| ("Ranks", text)))
-            .chain(self.report.memory_sentence().map(|text| ("Memory", text)))
-            .chain([("Do first", self.report.first_step())])
-            .chain(what_if.map(|text| ("What if", text)));
-        self.answers(answers);
+        self.answers(self.report.answers());
     }
 
     pub fn answers<'k>(&mut self, answers: impl IntoIterator<Item = (&'k str, String)>) {

@@ -208,8 +208,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     window.press(Key::Slash);
     window.frame(vec![Event::Text("layer_0".into())]);
     window.press(Key::Enter);
-    // This hands the keys back to the timeline.
-    window.press(Key::Escape);
+    // A click on the toolbar hands the keys back to the timeline.
+    let click = [true, false].map(|pressed| Event::PointerButton {
+        pos: pos2(1000.0, 15.0),
+        button: egui::PointerButton::Primary,
+        pressed,
+        modifiers: Modifiers::NONE,
+    });
+    window.frame(click.into());
     window.sweep("searching");
     Ok(())
 }

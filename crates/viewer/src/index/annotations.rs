@@ -155,12 +155,7 @@ fn steady_rows(model: Model, annotated: &[Vec<Track>]) -> BTreeMap<(LaneId, Role
         return depths;
     };
     for (id, (lane, more)) in model.timeline.lanes.iter().zip(annotated).enumerate() {
-        for track in lane
-            .tracks
-            .iter()
-            .chain(more)
-            
-        {
+        for track in lane.tracks.iter().chain(more) {
             let extents = model.extents(track.role);
             let last = track
                 .rows

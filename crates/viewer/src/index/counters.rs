@@ -60,7 +60,11 @@ impl Series {
     pub fn changes_in(&self, times: &Range<i64>, most: usize) -> usize {
         let before = |ns| self.times_ns.partition_point(|&time_ns| time_ns < ns);
         let values = &self.levels[0][before(times.start).saturating_sub(1)..before(times.end)];
-        values.windows(2).filter(|pair| pair[0] != pair[1]).take(most).count()
+        values
+            .windows(2)
+            .filter(|pair| pair[0] != pair[1])
+            .take(most)
+            .count()
     }
 
     /// The greatest value that it has in `times`, unless those are before its first reading.

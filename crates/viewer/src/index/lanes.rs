@@ -77,7 +77,7 @@ pub enum Members {
 /// Lanes under one heading.
 #[derive(Debug)]
 pub struct Group {
-    /// `None` for the threads of all the processes that never call CUDA.
+    /// `None` for the lanes of all the processes that give the GPU no work.
     pub process: Option<ProcessId>,
     pub members: Members,
     pub title: String,
@@ -99,14 +99,18 @@ pub fn lanes_and_groups(trace: &Trace, counters: &[Series]) -> (Vec<Lane>, Vec<G
     let plots =
         (counters.iter().enumerate()).map(|(i, series)| (Owner::Counter(i), series.process));
 
+    // A launcher such as `torchrun` may ask about the GPUs, and is no rank for that.
+    let mut uses_gpu = vec![trace.streams.is_empty(); trace.processes.len()];
+    (trace.streams.keys()).for_each(|stream| uses_gpu[trace.process_of(stream).index()] = true);
     let (mut lanes, mut sorted) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (owner, process) in owners.chain(predictions).chain(plots) {
         let on = |id: DeviceId| Members::Streams(trace.devices[id].ordinal, id);
         let own = &trace.processes[process];
+        let is_rank = own.capabilities.calls && uses_gpu[process.index()];
         let (members, place, (title, note)) = match owner {
             Owner::Thread(id) => {
                 let is_main = trace.threads[id].os_id == own.pid;
-                let place = if own.capabilities.calls { 0 } else { own.pid };
+                let place = if is_rank { 0 } else { own.pid };
                 let place = 2 * i64::from(place) + i64::from(!is_main);
                 (Members::Threads, place, thread_label(trace, id))
             }
@@ -123,7 +127,7 @@ pub fn lanes_and_groups(trace: &Trace, counters: &[Series]) -> (Vec<Lane>, Vec<G
                 (counters[i].name.clone(), String::new()),
             ),
         };
-        let heading = (own.capabilities.calls || members != Members::Threads).then_some(process);
+        let heading = (is_rank || members == Members::Prediction).then_some(process);
         let rank = heading.and(own.rank).unwrap_or(u32::MAX);
         let key = (heading.is_none(), rank, heading, members);
         sorted.entry(key).or_default().push((place, lanes.len()));
@@ -149,7 +153,7 @@ pub fn lanes_and_groups(trace: &Trace, counters: &[Series]) -> (Vec<Lane>, Vec<G
                     name => format!("GPU {ordinal} · {name}"),
                 },
                 Members::Prediction => "What if".into(),
-                Members::Threads if process.is_none() => "Processes that do not call CUDA".into(),
+                Members::Threads if process.is_none() => "Other processes".into(),
                 Members::Threads => "Host threads".into(),
                 Members::Counters => "Counters".into(),
             },

@@ -53,9 +53,9 @@ pub fn quiet_lanes(model: Model) -> Vec<bool> {
                         || calls_count && count(lane, Role::Calls) > 0)
                 }
                 Owner::Counter(index) => {
-    let least = if steady.is_some() { 1 } else { FEWEST_CHANGES };
-    timeline.counters[index].changes_in(&times, least) < least
-}
+                    let least = if steady.is_some() { 1 } else { FEWEST_CHANGES };
+                    timeline.counters[index].changes_in(&times, least) < least
+                }
                 _ => false,
             };
         }

@@ -120,7 +120,9 @@ impl StepTable {
             own.thread == slice.thread
                 && matches!(own.source, Source::Range(_))
                 && own.host_ns.binary_search(&slice.start_ns).is_ok()
-                && slice.parent.is_none_or(|parent| trace.slices[parent].start_ns < slice.start_ns)
+                && slice
+                    .parent
+                    .is_none_or(|parent| trace.slices[parent].start_ns < slice.start_ns)
         })
     }
 

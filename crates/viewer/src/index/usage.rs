@@ -48,15 +48,14 @@ impl Usage {
                 let mut all = table.all.iter().chain([&pace.steps]).chain(&others);
                 if let Some(steps) = all.find(|steps| steps.process == device.process) {
                     let mut stretches = study.stretches(id, steps);
-                    // Between the windows of an excerpt the GPU only seems idle.
-                    if let Some(excerpt) = &trace.excerpt {
-                        let holds = |window: &Range<i64>, s: &Stretch| {
-                            window.start <= s.start_ns && s.end_ns <= window.end
-                        };
-                        stretches.retain(|s| {
-                            s.used.is_own_work() || excerpt.windows.iter().any(|w| holds(w, s))
-                        });
-                    }
+                    // Where calls are missing the GPU only seems idle.
+                    let gaps = trace.losses.gaps.iter();
+                    let mut gaps = gaps.filter(|gap| gap.process == device.process).peekable();
+                    stretches.retain(|stretch| {
+                        while gaps.next_if(|gap| gap.end_ns <= stretch.start_ns).is_some() {}
+                        stretch.used.is_own_work()
+                            || gaps.peek().is_none_or(|gap| gap.start_ns >= stretch.end_ns)
+                    });
                     usage.add(device_lane(trace, id), stretches);
                 }
             }

@@ -198,11 +198,29 @@ pub fn add_collective(model: Model, op: OpId, sheet: &mut Sheet) {
         "waited",
         format!("{} for {name}", duration(arrived_ns - since_ns)),
     );
-    let lines = late.device.map(|device| ledger_of(model, device, since_ns..arrived_ns));
-    if let Some(&(used, ns)) = lines.iter().flatten().next().filter(|l| l.0 != Use::OtherProcess) {
-        sheet.fact("meanwhile", format!("for {} the GPU of {name} {}", duration(ns), use_phrase(used)));
+    let lines = late
+        .device
+        .map(|device| ledger_of(model, device, since_ns..arrived_ns));
+    if let Some(&(used, ns)) = lines
+        .iter()
+        .flatten()
+        .next()
+        .filter(|l| l.0 != Use::OtherProcess)
+    {
+        sheet.fact(
+            "meanwhile",
+            format!(
+                "for {} the GPU of {name} {}",
+                duration(ns),
+                use_phrase(used)
+            ),
+        );
     }
-    let thread = model.annotations.steps.of(late.process).map(|steps| steps.thread);
+    let thread = model
+        .annotations
+        .steps
+        .of(late.process)
+        .map(|steps| steps.thread);
     // Its host may be ahead of its GPU, and is then not what held the collective up.
     let line = thread.and_then(|thread| busiest_line(model, thread, since_ns..late.call.start));
     sheet.excerpt(trace, line, &format!("{name} was here"), 1);
@@ -211,15 +229,25 @@ pub fn add_collective(model: Model, op: OpId, sheet: &mut Sheet) {
 /// The stack of the user's line at which samples have `thread` for longest in `times`.
 fn busiest_line(model: Model, thread: ThreadId, times: Range<i64>) -> Option<StackId> {
     let (trace, mut sums) = (model.trace, HashMap::new());
-    let from = trace.samples.partition_point(|sample| sample.time_ns < times.start);
+    let from = trace
+        .samples
+        .partition_point(|sample| sample.time_ns < times.start);
     let is_own = |sample: &&Sample| sample.thread == thread;
     let before = trace.samples[..from].iter().rfind(is_own);
-    let inside = trace.samples[from..].iter().take_while(|sample| sample.time_ns < times.end);
+    let inside = trace.samples[from..]
+        .iter()
+        .take_while(|sample| sample.time_ns < times.end);
     let own = Vec::from_iter(before.into_iter().chain(inside.filter(is_own)));
-    let ends = own.iter().skip(1).map(|next| next.time_ns).chain([times.end]);
+    let ends = own
+        .iter()
+        .skip(1)
+        .map(|next| next.time_ns)
+        .chain([times.end]);
     for (sample, end_ns) in own.iter().zip(ends) {
         if let Some(site) = trace.stacks.site(sample.stack) {
-            sums.entry((site.file, site.line)).or_insert((0, sample.stack)).0 += end_ns - sample.time_ns.max(times.start);
+            sums.entry((site.file, site.line))
+                .or_insert((0, sample.stack))
+                .0 += end_ns - sample.time_ns.max(times.start);
         }
     }
     sums.into_values().filter(|&(ns, _)| ns > 0).max()?.1

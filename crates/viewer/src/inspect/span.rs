@@ -162,7 +162,10 @@ fn add_launcher(trace: &Trace, launcher: Launcher, sheet: &mut Sheet) {
         arguments.find(|argument| trace.name(argument.name) == INPUT_SHAPES)
     });
     if let Some(Value::Json(shapes) | Value::Text(shapes)) = shapes.map(|shapes| shapes.value) {
-        sheet.fact("input shapes", trace.name(shapes));
+        let shapes = trace.name(shapes);
+        if shapes.contains(|c: char| c.is_ascii_digit()) {
+            sheet.fact("input shapes", shapes);
+        }
     }
     add_forward(trace, launcher.forward, sheet);
 }

@@ -217,7 +217,10 @@ impl Density {
                 _ => track,
             };
             let steady_rows = model.annotations.steady_rows(lane, track);
-            let is_aside = steady_rows == 0 && all.rows.len() == 1 && self.folded_rows(track.role) < usize::MAX && track.role != Role::Calls;
+            let is_aside = steady_rows == 0
+                && all.rows.len() == 1
+                && self.folded_rows(track.role) < usize::MAX
+                && track.role != Role::Calls;
             let folded = match self.folded_rows(track.role) {
                 _ if track.role == Role::Use => 1,
                 usize::MAX => track.rows.len(),
@@ -233,7 +236,11 @@ impl Density {
             Shelf {
                 role,
                 rows,
-                pitch: if is_aside { ASIDE_HEIGHT } else { self.pitch(role, rows) },
+                pitch: if is_aside {
+                    ASIDE_HEIGHT
+                } else {
+                    self.pitch(role, rows)
+                },
                 is_folded,
             }
         })

@@ -236,9 +236,9 @@ impl Scene<'_> {
         let (lane, palette) = (&self.model.timeline.lanes[id], self.palette);
         let slots = self.layout.slots(self.model, band, id);
         let label_of = |slot: &Slot| match slot.all_ys().span() >= LINE_HEIGHT - 2.0 {
- true => slot.role.label(lane.is_thread()),
- false => "",
-};
+            true => slot.role.label(lane.is_thread()),
+            false => "",
+        };
         let has_several = slots
             .iter()
             .filter(|slot| !label_of(slot).is_empty())

@@ -55,7 +55,8 @@ impl Scene<'_> {
             let slot = slots.iter().find(|slot| slot.role == role)?;
             Some((slot.ys(row), role.is_instant()))
         });
-        let (ys, is_instant) = place.unwrap_or((band.ys.shrink(4.0), false));
+        let (ys, is_instant) =
+            place.unwrap_or((Rangef::new(band.ys.min + 2.0, band.ys.max - 3.0), false));
         let rect = self.rect_between(extent.start_ns, extent.end_ns, ys);
         let least = if is_instant { ys.span() } else { 3.0 };
         Some(rect.expand2(vec2(((least - rect.width()) / 2.0).max(0.0), 0.0)))

@@ -31,7 +31,11 @@ impl Overview {
             usage: &Usage::default(),
             prediction: None,
         };
-        let whole = View::around(timeline.start_ns..timeline.end_ns, 0.015);
+        // An excerpt also has the calls, from long before, that made its streams and buffers.
+        let windows = trace.excerpt.iter().flat_map(|excerpt| &excerpt.windows);
+        let from_ns = windows.map(|window| window.start).min().unwrap_or(i64::MIN);
+        let start_ns = from_ns.clamp(timeline.start_ns, timeline.end_ns - 1);
+        let whole = View::around(start_ns..timeline.end_ns, 0.015);
         let [host, device] = [true, false].map(|of_threads| {
             let mut columns = Columns::new(whole, BINS);
             let lanes = timeline
@@ -58,7 +62,7 @@ impl Overview {
                 }
                 _ => "Whole run",
             },
-            length_ns: timeline.end_ns - timeline.start_ns,
+            length_ns: timeline.end_ns - start_ns,
             host,
             device,
         }

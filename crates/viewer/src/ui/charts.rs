@@ -19,7 +19,7 @@ const FONT: Font = Font::Mono(11.0);
 const AXIS: Font = Font::Mono(10.0);
 const AXIS_HEIGHT: f32 = 16.0;
 /// Left of the plot of steps and of the heat map, so that their columns line up.
-const AXIS_WIDTH: f32 = 66.0;
+const AXIS_WIDTH: f32 = 76.0;
 
 fn allocate(ui: &mut Ui, name: &str, height: f32) -> (Rect, Response) {
     let (rect, response) =
@@ -88,19 +88,44 @@ pub fn ledger_bar(
 }
 
 /// A name with its figures, and a bar as long as its share. Returns whether it was clicked.
-pub fn share_row(ui: &mut Ui, canvas: &mut Canvas, (name, figures, share): (&str, &str, f32), color: Color32, palette: &Palette) -> bool {
+pub fn share_row(
+    ui: &mut Ui,
+    canvas: &mut Canvas,
+    (name, figures, share): (&str, &str, f32),
+    color: Color32,
+    palette: &Palette,
+) -> bool {
     const BAR_WIDTH: f32 = 110.0;
-    let label = FONT.fit(name, ui.available_width() - BAR_WIDTH - FONT.width(figures) - 24.0);
+    let label = FONT.fit(
+        name,
+        ui.available_width() - BAR_WIDTH - FONT.width(figures) - 24.0,
+    );
     let (rect, response) = allocate(ui, &label, 16.0);
     let (mut list, y) = (DrawList::default(), rect.center().y);
     if response.hovered() {
         list.fill(rect, 3.0, palette.raised);
     }
-    list.text(pos2(rect.left(), y), Align::Min, figures.into(), FONT, palette.text);
+    list.text(
+        pos2(rect.left(), y),
+        Align::Min,
+        figures.into(),
+        FONT,
+        palette.text,
+    );
     let left = rect.left() + FONT.width(figures) + 10.0;
     let xs = left..=left + (BAR_WIDTH * share).max(1.0);
-    list.fill(Rect::from_x_y_ranges(xs, rect.y_range().shrink(3.0)), 2.0, color);
-    list.text(pos2(left + BAR_WIDTH + 10.0, y), Align::Min, label, FONT, palette.text);
+    list.fill(
+        Rect::from_x_y_ranges(xs, rect.y_range().shrink(3.0)),
+        2.0,
+        color,
+    );
+    list.text(
+        pos2(left + BAR_WIDTH + 10.0, y),
+        Align::Min,
+        label,
+        FONT,
+        palette.text,
+    );
     canvas.paint(&ui.painter_at(rect), list);
     response.clicked()
 }
@@ -168,8 +193,8 @@ pub fn step_plot(
     let (median_ns, longest_ns) = (steps.median_ns(), (top_ns / 1.08) as i64);
     let is_apart = |ns: &i64| (y(*ns) - y(median_ns)).abs() > 12.0;
     for ns in [longest_ns].into_iter().filter(is_apart).chain([median_ns]) {
- let label = duration(ns);
- list.text(
+        let label = duration(ns);
+        list.text(
             pos2(plot.left() - 8.0, y(ns)),
             Align::Max,
             label,
@@ -341,7 +366,10 @@ fn draw_rank_axis(
         } else {
             palette.weak
         };
-        let name = AXIS.fit(&process_name(model.trace, ranks[row]), AXIS_WIDTH - 8.0);
+        let process = &model.trace.processes[ranks[row]];
+        let name = (process.rank).map_or(format!("pid {}", process.pid), |rank| {
+            format!("rank {rank}")
+        });
         list.text(place(row), Align::Max, name, AXIS, color);
     }
 }

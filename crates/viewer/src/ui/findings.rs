@@ -39,8 +39,15 @@ impl Card {
                 let stall = &model.analysis.waits.stalls[index];
                 let words = &model.annotations.words.stalls[index];
                 // A word that is longer than a line would leave nothing of itself.
-                let awaited = words.waited_for.split(' ').map(|word| Font::Sans(13.0).fit(word, 170.0));
-                let message = format!("`{}` waited for {}", words.call, Vec::from_iter(awaited).join(" "));
+                let awaited = words
+                    .waited_for
+                    .split(' ')
+                    .map(|word| Font::Sans(13.0).fit(word, 170.0));
+                let message = format!(
+                    "`{}` waited for {}",
+                    words.call,
+                    Vec::from_iter(awaited).join(" ")
+                );
                 Some(Self {
                     badge: format!("stall {}: {}", index + 1, duration(stall.lost_ns)),
                     rule: stall.cause.id(),
@@ -56,8 +63,11 @@ impl Card {
                     badge: format!("opportunity {}", index + 1),
                     rule: one.cause.id(),
                     message: words.title.clone(),
-                    site: site(model.trace, one.line)
-                        .or(words.place.as_deref().map(|p| printable(p).into())),
+                    site: site(model.trace, one.line).or((words
+                        .place
+                        .as_deref()
+                        .or(words.mostly_in.as_deref()))
+                    .map(|p| printable(p).into())),
                     count: 1,
                 })
             }

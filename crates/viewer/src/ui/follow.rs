@@ -96,6 +96,7 @@ impl Follower {
 
     /// Puts the view on the last steps, or else on all there is.
     pub fn track(&mut self, session: &mut Session) {
+        session.drop_prediction();
         session.select(None);
         let (model, whole) = (session.document.model(), session.document.overview.whole);
         let steps = model

@@ -62,8 +62,16 @@ impl Miniature<'_> {
             ..self.document.model()
         };
         let mut arrangement = Arrangement::new(model);
-        let density = if self.focus.is_some() { Density::ROOMY } else { Density::COMPACT };
-        let marked = self.focus.iter().flat_map(|focus| &focus.marked).map(|marked| marked.item);
+        let density = if self.focus.is_some() {
+            Density::ROOMY
+        } else {
+            Density::COMPACT
+        };
+        let marked = self
+            .focus
+            .iter()
+            .flat_map(|focus| &focus.marked)
+            .map(|marked| marked.item);
         for item in marked.clone() {
             arrangement.expose(model, model.lane_of(item), model.place_of(item), density);
         }
@@ -90,7 +98,9 @@ impl Miniature<'_> {
         };
         let bands = lay_out(ui.available_rect_before_wrap()).bands;
         // The labels of marked spans need room too.
- let height = RULER_HEIGHT + self.focus.map_or(0.0, |_| 22.0) + bands.iter().map(|band| band.ys.span()).sum::<f32>();
+        let height = RULER_HEIGHT
+            + self.focus.map_or(0.0, |_| 22.0)
+            + bands.iter().map(|band| band.ys.span()).sum::<f32>();
         let (rect, response) = ui.allocate_exact_size(
             [ui.available_width(), height].into(),
             Sense::CLICK | Sense::DRAG,

@@ -28,6 +28,7 @@ mod toolbar;
 
 pub use files::{Dialogs, Files, Format};
 
+use crate::index::Topic;
 use crate::scene::Palette;
 use comparison::ComparisonPage;
 use document::Document;
@@ -284,6 +285,14 @@ impl Viewer {
     }
 
     fn receive_growth(&mut self) {
+        // A verdict or a what-if is of one load, so that stays while it is being read.
+        let is_reading = |session: &Session| {
+            let is_verdict = |topic| !matches!(topic, Topic::Span(_));
+            session.topic().is_some_and(is_verdict) || session.document.prediction.is_some()
+        };
+        if self.session.as_ref().is_some_and(is_reading) {
+            return;
+        }
         let Some((sight, follower)) = self.follower.as_mut().and_then(|f| Some((f.poll()?, f)))
         else {
             return;

@@ -89,7 +89,8 @@ impl Session {
                 if let Some(item) = self.longest_named(name) {
                     self.select(Some(Topic::Span(item)));
                     let model = self.document.model();
-                    self.lanes.reveal(vec![(model.lane_of(item), model.place_of(item))]);
+                    self.lanes
+                        .reveal(vec![(model.lane_of(item), model.place_of(item))]);
                 }
             }
             Destination::Timeline => {}
@@ -106,11 +107,17 @@ impl Session {
         let device = device_lane(model.trace, model.analysis.pace.as_ref()?.ledgers[0].device);
         let lanes = &model.timeline.groups[model.timeline.lanes[device].group].lanes;
         let roles = [Role::Work, Role::ProjectedOperators];
-        let tracks = lanes.iter().flat_map(|&lane| roles.map(|role| model.track(lane, role))).flatten();
+        let tracks = lanes
+            .iter()
+            .flat_map(|&lane| roles.map(|role| model.track(lane, role)))
+            .flatten();
         let rows = tracks.flat_map(|track| track.rows.iter().map(|row| (track.role, row)));
         let items = rows.flat_map(|(role, row)| {
-            let later = row.starting_from(*times.start(), model.extents(role)).iter();
-            (later.map(move |&id| role.item(id))).take_while(|&item| times.contains(&model.extent(item).start_ns))
+            let later = row
+                .starting_from(*times.start(), model.extents(role))
+                .iter();
+            (later.map(move |&id| role.item(id)))
+                .take_while(|&item| times.contains(&model.extent(item).start_ns))
         });
         let named = items.filter(|&item| model.name(item) == model.trace.name(name));
         named.max_by_key(|&item| model.extent(item).duration_ns())

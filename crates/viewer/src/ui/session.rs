@@ -229,8 +229,11 @@ impl Session {
             }
             None => {
                 self.details_task.cancel();
-                self.sheet =
-                    inspect::run_sheet(self.run().model(), self.document.overview.length_ns);
+                let run = self.run();
+                self.sheet = match run.stage {
+                    Stage::Outline => inspect::run_heading(run.model().trace),
+                    _ => inspect::run_sheet(run.model(), run.overview.length_ns),
+                };
             }
         }
         self.update_order();

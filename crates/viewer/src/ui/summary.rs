@@ -62,10 +62,17 @@ impl SummaryPage {
             self.show_first_hazard(ui, &run, palette);
             let pace = run.model().analysis.pace.as_ref();
             let has_steps = run.model().annotations.steady.is_some();
+            // It goes where there is more room.
+            let is_work_left =
+                run.opportunities().len() <= 2 * usize::from(run.charts().ranks.len() > 1);
+            let most_work = if is_tall { 8 } else { 4 };
             let mut show_column = |ui: &mut Ui, is_left: bool| match pace {
                 Some(pace) if is_left => {
                     self.show_ledger(ui, run.model(), pace, palette);
                     self.show_opportunities(ui, &run, pace, palette);
+                    if has_steps && is_work_left {
+                        self.show_work(ui, run.model(), most_work, palette);
+                    }
                 }
                 _ if is_left => {}
                 // Under `check` the stalls are as distorted as the rest.
@@ -73,7 +80,9 @@ impl SummaryPage {
                 _ if has_steps => {
                     self.show_steps(ui, &run, if is_tall { 240.0 } else { 118.0 }, palette);
                     self.show_ranks(ui, &run, &mut session.measure, palette);
- self.show_work(ui, run.model(), if is_tall { 8 } else { 4 }, palette);
+                    if !is_work_left {
+                        self.show_work(ui, run.model(), most_work, palette);
+                    }
                 }
                 _ => {
                     let stalls = (0..run.model().analysis.waits.stalls.len()).map(Topic::Stall);
@@ -141,7 +150,10 @@ impl SummaryPage {
 
     fn show_first_hazard(&mut self, ui: &mut Ui, run: &Document, palette: &Palette) {
         let focus = (run.hazards() > 0).then(|| Focus::new(run.model(), Topic::Finding(0)));
-        let Some((focus, times)) = focus.as_ref().and_then(|f| Some((f, f.times(run.model())?))) else {
+        let Some((focus, times)) = focus
+            .as_ref()
+            .and_then(|f| Some((f, f.times(run.model())?)))
+        else {
             return;
         };
         let miniature = Miniature {
@@ -162,10 +174,18 @@ impl SummaryPage {
     fn show_ledger(&mut self, ui: &mut Ui, model: Model, pace: &Pace, palette: &Palette) {
         let (lines, mean_ns) = (charts::mean_step(pace), pace.steps.mean_ns());
         let process = Some(pace.steps.process).filter(|_| model.timeline.has_several_processes());
-        let whose = process.map_or(String::new(), |id| format!(" of {}", printable(&process_name(model.trace, id))));
+        let whose = process.map_or(String::new(), |id| {
+            format!(" of {}", printable(&process_name(model.trace, id)))
+        });
         let title = match model.annotations.steady {
-            Some(_) => format!("Where a step of {} goes on the GPU{whose}", duration(mean_ns)),
-            None => format!("Where the {} after start-up go on the GPU{whose}", duration(mean_ns)),
+            Some(_) => format!(
+                "Where a step of {} goes on the GPU{whose}",
+                duration(mean_ns)
+            ),
+            None => format!(
+                "Where the {} after start-up go on the GPU{whose}",
+                duration(mean_ns)
+            ),
         };
         card(ui, &title, palette, |ui| {
             let mut clicked = charts::ledger_bar(ui, &mut self.plain, &lines, mean_ns, palette);
@@ -243,11 +263,16 @@ impl SummaryPage {
                             });
                         });
                         if sheet.excerpts.is_empty() {
-                            let place = &model.annotations.words.opportunities[index].place;
-                            let place = place
+                            let words = &model.annotations.words.opportunities[index];
+                            let place = words
+                                .place
                                 .iter()
+                                .chain(&words.mostly_in)
+                                .take(1)
                                 .map(|place| format!("in `{}`", printable(place)));
-                            place.for_each(|place| _ = ui.label(prose(&place, 13.0, palette.text)));
+                            for place in place {
+                                ui.add(Label::new(prose(&place, 13.0, palette.text)).truncate());
+                            }
                         }
                         show_lines_and_fix(ui, &sheet, palette);
                     },
@@ -307,20 +332,38 @@ impl SummaryPage {
 
     /// The operators and kernels that take most of a step.
     fn show_work(&mut self, ui: &mut Ui, model: Model, most: usize, palette: &Palette) {
-        let Some(pace) = model.analysis.pace.as_ref().filter(|pace| !pace.works.is_empty()) else {
+        let Some(pace) = model
+            .analysis
+            .pace
+            .as_ref()
+            .filter(|pace| !pace.works.is_empty())
+        else {
             return;
         };
         card(ui, "What the GPU runs in a step", palette, |ui| {
             ui.spacing_mut().item_spacing.y = 1.0;
             let largest = pace.operators.iter().take(1).chain(&pace.works[..1]);
             let full_ns = largest.map(|&(_, ns)| ns).max().unwrap_or(0).max(1);
-            for (times, kind) in [(&pace.operators, Kind::Operator), (&pace.works, Kind::Kernel)] {
+            for (times, kind) in [
+                (&pace.operators, Kind::Operator),
+                (&pace.works, Kind::Kernel),
+            ] {
                 for &(name, ns) in times.iter().take(most) {
                     let work = model.trace.works.iter().find(|(_, work)| work.name == name);
-                    let own = work.filter(|_| kind == Kind::Kernel).map(|(id, _)| model.timeline.inks.work(id));
+                    let own = work
+                        .filter(|_| kind == Kind::Kernel)
+                        .map(|(id, _)| model.timeline.inks.work(id));
                     let color = palette.fill(own.unwrap_or(model.timeline.inks.named(kind, name)));
-                    let figures = format!("{:>8} {:>5}", duration(ns), percent(ns, pace.steps.mean_ns()));
-                    let row = (model.trace.name(name), figures.as_str(), ns as f32 / full_ns as f32);
+                    let figures = format!(
+                        "{:>8} {:>5}",
+                        duration(ns),
+                        percent(ns, pace.steps.mean_ns())
+                    );
+                    let row = (
+                        model.trace.name(name),
+                        figures.as_str(),
+                        ns as f32 / full_ns as f32,
+                    );
                     if charts::share_row(ui, &mut self.plain, row, color, palette) {
                         self.clicked = Some(Destination::Work(name));
                     }
@@ -363,6 +406,9 @@ fn ranks_title(model: Model, count: usize) -> String {
             "{count} ranks: {} is the straggler",
             printable(&process_name(model.trace, rank))
         ),
+        None if model.trace.processes.iter().all(|own| own.rank.is_none()) => {
+            format!("{count} processes")
+        }
         None => format!("{count} ranks"),
     }
 }
@@ -384,16 +430,11 @@ fn show_answers(ui: &mut Ui, session: &Session, palette: &Palette) {
         ));
         return;
     }
-    let answers = run.answers();
     ui.vertical(|ui| {
         ui.spacing_mut().item_spacing.y = 3.0;
-        for (name, text) in [
-            ("Hazards", &answers.hazards),
-            ("Time", &answers.time),
-            ("Do first", &answers.do_first),
-        ] {
+        for (name, text) in run.answers() {
             ui.horizontal_top(|ui| {
-                let name = ui.label(RichText::new(name).size(14.0).weak());
+                let name = ui.label(RichText::new(*name).size(14.0).weak());
                 ui.add_space((58.0 - name.rect.width()).max(0.0));
                 ui.add(Label::new(prose(&printable(text), 14.0, palette.text)).wrap());
             });

@@ -72,19 +72,20 @@ fn a_followed_trace_is_awaited_tracked_left_alone_and_opened_whole_at_its_end() 
 
 #[test]
 fn a_run_too_big_for_memory_has_its_summary_and_loads_the_part_in_view() {
-    let mut user = User::opens_in_parts(run("resnet.slow.sscope"), 1 << 20);
-    assert!(user.reads("data-loading at resnet_loader.py:34"));
+    let mut user = User::opens_in_parts(run("particles.sscope"), 100_000);
+    assert!(user.reads("host-code at particles.cu:72") && user.reads("40 steps of"));
     user.clicks("opportunity 1");
-    assert!(user.session().document.has_trace_of(user.session().run()));
-    assert!(user.sees("predicted step"));
+    let is_digest = |user: &User| user.session().document.has_trace_of(user.session().run());
+    assert!(is_digest(&user) && user.model().prediction.is_some());
+    let kernels = |user: &User| user.model().trace.ops.len();
+    let in_digest = kernels(&user);
 
     user.presses(Key::Home);
-    assert!(!user.session().document.has_trace_of(user.session().run()));
-    user.presses(Key::T);
-    user.presses(Key::OpenBracket);
-    let kernel = user.longest(Role::Work, |item| user.model().name(item) != "upload");
-    user.clicks_on(kernel);
-    assert!(user.reads("aten::") && user.reads("ResNet"));
+    assert!(!is_digest(&user) && kernels(&user) > in_digest);
+    user.presses(Key::Num1);
+    user.clicks_at(user.place_of("Step times").right_center() - egui::vec2(100.0, 0.0));
+    user.clicks_on(user.longest(Role::Use, |_| true));
+    assert!(user.reads("GPU idle") && user.reads("particles.cu:"));
 }
 
 #[test]

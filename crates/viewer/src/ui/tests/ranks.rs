@@ -78,15 +78,14 @@ fn hundreds_of_ranks_take_one_row_each_and_one_click_opens_any() {
 fn a_counter_is_a_plot_that_tells_its_value() {
     let mut trace = particles();
     let (name, end_ns) = (trace.names.intern_ref("GPU 0 power (W)"), trace.end_ns());
-    trace.counters =
-        Vec::from_iter(
-            [(0, 120.0), (end_ns - 200_000_000, 480.0)].map(|(time_ns, value)| Reading {
-                time_ns,
-                process: 0.into(),
-                name,
-                value,
-            }),
-        );
+    trace.counters = Vec::from_iter([(0, 120.0), (end_ns - 200_000_000, 480.0)].map(
+        |(time_ns, value)| Reading {
+            time_ns,
+            process: 0.into(),
+            name,
+            value,
+        },
+    ));
     let mut user = User::opens_trace(trace);
     assert!(
         user.model()

@@ -255,10 +255,18 @@ fn a_profile_of_pytorch_has_legible_rows_and_names_things_as_they_are() {
                 .all(|(_, lane)| lane.track(Role::Calls).is_some())
     );
 
-    user.clicks_on(user.longest(Role::Work, |item| {
-        user.model().extent(item).ink.kind == Kind::Kernel
-    }));
-    assert!(user.reads("aten::") && user.reads("Conv2d") && user.reads("input shapes"));
+    user.searches("fprop");
+    user.presses(Key::Enter);
+    user.presses(Key::Escape);
+    let text = user.copies();
+    for fact in [
+        "operator: aten::cudnn_convolution",
+        "module: Conv2d_",
+        "input shapes: [[8,",
+    ] {
+        assert!(text.contains(fact), "{text}");
+    }
+    user.presses(Key::T);
 
     let frame = user.longest(Role::Functions, |item| {
         user.model().place_of(item).unwrap().1 == 2
