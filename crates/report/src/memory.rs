@@ -5,7 +5,7 @@ use crate::dialect::{Dialect, Dialects};
 use crate::phrases::{self, counted};
 use crate::{Report, run_facts};
 use annotate_snippets::Level;
-use streamscope_analysis::memory::{Growth, Holder, Origin, Shortage, Snapshot, Usage};
+use streamscope_analysis::memory::{Cause, Growth, Holder, Origin, Shortage, Snapshot, Usage};
 use streamscope_trace::Allocator;
 use streamscope_trace::units::{bytes, duration};
 
@@ -304,7 +304,7 @@ impl Report<'_> {
             format!("{in_use} in use, {reserved} reserved"),
         ));
         if let Some((free, total)) = shortage.device_bytes {
-            let unseen = bytes(unseen_bytes(shortage));
+            let unseen = bytes(shortage.unseen_bytes());
             let text = format!(
                 "{} free of {}; {unseen} was held by other processes and by CUDA itself",
                 bytes(free),
@@ -337,48 +337,33 @@ impl Report<'_> {
     }
 
     fn shortage_fix(&self, usage: &Usage, shortage: &Shortage) -> String {
-        let level = shortage.alive.level;
-        let asked = shortage.asked_bytes.unwrap_or(u64::MAX);
-        let (free, total) = shortage.device_bytes.unwrap_or((0, u64::MAX));
-        let cached = level.reserved_bytes - level.in_use_bytes;
-        let grown = usage
-            .growth
-            .iter()
-            .fold(0, |sum, g| g.bytes.saturating_add(sum));
         let dialect = Dialects::of(self.trace).at(shortage.origin.stack, None);
         let is_torch = matches!(dialect, Dialect::PyTorch | Dialect::Triton);
-        let fix = match usage.growth.first() {
-            _ if shortage.asked_bytes > Some(total) => {
-                "it is more than the whole GPU has: ask for less at once"
+        let fix = match usage.cause_of(shortage) {
+            Cause::TooLarge => "it is more than the whole GPU has: ask for less at once",
+            Cause::Growth => {
+                return format!("stop the growth{}", self.place(usage.growth[0].origin));
             }
-            Some(growth) if grown >= level.in_use_bytes / 4 => {
-                return format!("stop the growth{}", self.place(growth.origin));
+            Cause::Cache => {
+                "memory had to be freed first, which waits for the GPU: use less, or sizes that repeat"
             }
-            _ if shortage.is_retried => {
-                "the allocator empties its cache each time, which waits for the GPU: use less memory, or sizes that repeat"
-            }
-            _ if shortage.allocator.is_some() && free / 2 > asked => {
+            Cause::Limit => {
                 "the GPU had room, so the allocator met a limit that the program set: raise it, or hold less"
             }
-            _ if unseen_bytes(shortage) > level.reserved_bytes.max(total / 4) => {
+            Cause::OtherProcesses => {
                 "other processes hold much of the GPU: stop them, or use another"
             }
-            _ if cached > asked && is_torch => {
+            Cause::Fragmentation if is_torch => {
                 "enough was reserved, but in pieces: set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
             }
-            _ if cached > asked => "enough was reserved, but in pieces: use sizes that repeat",
-            _ if is_torch => {
+            Cause::Fragmentation => "enough was reserved, but in pieces: use sizes that repeat",
+            Cause::Full if is_torch => {
                 "hold less at these lines: a smaller batch, `torch.no_grad()` where no gradient is needed, or checkpointing"
             }
-            _ => "hold less at these lines, or free it sooner",
+            Cause::Full => "hold less at these lines, or free it sooner",
         };
         fix.into()
     }
-}
-
-fn unseen_bytes(shortage: &Shortage) -> u64 {
-    let (free, total) = shortage.device_bytes.unwrap_or_default();
-    (total.saturating_sub(free)).saturating_sub(shortage.alive.level.reserved_bytes)
 }
 
 fn held(holders: Vec<&Holder>) -> String {

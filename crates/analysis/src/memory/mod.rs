@@ -12,7 +12,7 @@ mod tests;
 
 pub use growth::Growth;
 pub use levels::{Level, add_counters};
-pub use shortages::Shortage;
+pub use shortages::{Cause, Shortage};
 pub use sites::Origin;
 
 use crate::steps::{Focus, Steps};

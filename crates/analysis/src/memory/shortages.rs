@@ -1,7 +1,7 @@
 //! Requests for memory that were refused, and what was alive then.
 
 use super::levels::Levels;
-use super::{Book, Origin, Site, Snapshot, is_block};
+use super::{Book, Origin, Site, Snapshot, Usage, is_block};
 use indexmap::IndexMap;
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -25,6 +25,72 @@ pub struct Shortage {
     pub is_retried: bool,
     pub count: u64,
     pub alive: Snapshot,
+}
+
+/// Why a request was refused, as far as the trace tells. The first that holds is taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// It is larger than the GPU.
+    TooLarge,
+    /// The sites that grow hold a quarter of what is in use.
+    Growth,
+    /// It was granted once something had been freed.
+    Cache,
+    /// A framework refused, though the GPU had twice as much free.
+    Limit,
+    OtherProcesses,
+    /// More than it was reserved and not in use.
+    Fragmentation,
+    Full,
+}
+
+impl Cause {
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::TooLarge => "too-large",
+            Self::Growth => "growth",
+            Self::Cache => "cache",
+            Self::Limit => "limit",
+            Self::OtherProcesses => "other-processes",
+            Self::Fragmentation => "fragmentation",
+            Self::Full => "full",
+        }
+    }
+}
+
+impl Shortage {
+    /// What other processes held of the GPU, and CUDA itself.
+    pub fn unseen_bytes(&self) -> u64 {
+        let (free, total) = self.device_bytes.unwrap_or_default();
+        (total.saturating_sub(free)).saturating_sub(self.alive.level.reserved_bytes)
+    }
+}
+
+impl Usage {
+    pub fn cause_of(&self, shortage: &Shortage) -> Cause {
+        let (level, asked) = (
+            shortage.alive.level,
+            shortage.asked_bytes.unwrap_or(u64::MAX),
+        );
+        let (free, total) = shortage.device_bytes.unwrap_or((0, u64::MAX));
+        let grown = self.growth.iter().map(|growth| growth.bytes);
+        let grown = grown.reduce(u64::saturating_add);
+        if shortage.asked_bytes > Some(total) {
+            Cause::TooLarge
+        } else if grown >= Some(level.in_use_bytes / 4) {
+            Cause::Growth
+        } else if shortage.is_retried {
+            Cause::Cache
+        } else if shortage.allocator.is_some() && free / 2 > asked {
+            Cause::Limit
+        } else if shortage.unseen_bytes() > level.reserved_bytes.max(total / 4) {
+            Cause::OtherProcesses
+        } else if level.reserved_bytes - level.in_use_bytes > asked {
+            Cause::Fragmentation
+        } else {
+            Cause::Full
+        }
+    }
 }
 
 /// One slice that tells of a refusal.

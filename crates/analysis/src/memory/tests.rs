@@ -190,6 +190,27 @@ fn an_allocators_tries_are_one_request() {
     );
 }
 
+#[test]
+fn a_refusal_has_the_cause_that_the_figures_show() {
+    let mut s = Scenario::default();
+    stock(&mut s, 1, 300);
+    take(&mut s, 1, 200, BLOCK);
+    refuse(&mut s, 2, 1, true);
+    let usage = analyse(&s.finish()).memory.remove(0);
+    let cause = |asked, free, total| {
+        usage.cause_of(&Shortage {
+            asked_bytes: Some(asked),
+            device_bytes: Some((free, total)),
+            ..usage.shortages[0].clone()
+        })
+    };
+    assert_eq!(cause(500, 50, 400), Cause::TooLarge);
+    assert_eq!(cause(150, 600, 1000), Cause::Limit);
+    assert_eq!(cause(150, 50, 1000), Cause::OtherProcesses);
+    assert_eq!(cause(80, 50, 400), Cause::Fragmentation);
+    assert_eq!(cause(150, 50, 400), Cause::Full);
+}
+
 proptest! {
     #![proptest_config(crate::seeded(64))]
 

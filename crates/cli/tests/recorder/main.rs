@@ -15,6 +15,7 @@ mod memory;
 mod operators;
 mod provoking;
 mod sampling;
+mod sharing;
 mod survival;
 mod threads;
 mod watching;
