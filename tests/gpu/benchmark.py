@@ -2,6 +2,7 @@
 """Time programs plain and under each tool, in interleaved rounds; see docs/testing.md."""
 
 import argparse
+import itertools
 import random
 import statistics
 import sys
@@ -14,6 +15,8 @@ from harness.contestants import OURS, Contestant, Ending
 
 TRAIN_STEP = "programs/train_step.py"
 COMMAND_LIMIT_S = 400
+
+Entrants = dict[str, list[Contestant]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ WORKLOADS = {
     "check": training("transformer", 9, 1, *CHECKERS, "torch.sanitizer"),
     "resnet": training("resnet", 9, 1, *CHECKERS),
     "scatter": Workload(
-        "programs/scatter.cu", lambda _, rounds: (16_384, rounds, 2_000), ("plain", "empty.patch", "check"), 3, 1
+        "programs/scatter.cu", lambda _, rounds: (4_096, rounds, 2_000), ("plain", "empty.patch", "check"), 3, 1
     ),
 }
 # Our tools, and the floors and peers that each is set beside.
@@ -95,26 +98,36 @@ def summarise(name: str, workload: Workload, times: dict[str, list[float]], endi
     sys.stdout.flush()
 
 
-def run_workload(session: Session, name: str, workload: Workload, without: list[str]) -> None:
-    """All processes start together, and then take turns, so that a round is over in a second or two."""
-    entrants: dict[str, list[Contestant]] = {}
+def start(session: Session, name: str, workload: Workload, without: list[str]) -> Entrants:
+    """All processes start together."""
+    entrants: Entrants = {}
     for tool in (tool for tool in workload.tools if tool not in without):
         program = session.program(workload.source, *workload.arguments(tool, workload.rounds))
         try:
             entrants[tool] = [Contestant(session, tool, copy, program) for copy in range(workload.copies)]
         except Skip as reason:
             print(f"{name:8} {tool:16} {reason}")
-    everyone = [contestant for copies in entrants.values() for contestant in copies]
-    for contestant in everyone:
+    for contestant in itertools.chain(*entrants.values()):
         contestant.await_start()
+    return entrants
 
+
+def take_turns(entrants: Entrants, rounds: int) -> dict[str, list[float]]:
+    """A round is over in a second or two."""
+    everyone = list(itertools.chain(*entrants.values()))
     times: dict[str, list[float]] = {tool: [] for tool in entrants}
-    for index in range(workload.rounds):
+    for index in range(rounds):
         # So that none always follows the same one.
         random.Random(index).shuffle(everyone)
         round_ns = {contestant: contestant.run_round(index) for contestant in everyone}
         for tool, copies in entrants.items():
             times[tool].append(statistics.mean(round_ns[copy] for copy in copies))
+    return times
+
+
+def run_workload(session: Session, name: str, workload: Workload, without: list[str]) -> None:
+    entrants = start(session, name, workload, without)
+    times = take_turns(entrants, workload.rounds)
     # A peer can take minutes to digest a training run, and only the storms report on endings.
     ending_tools = [tool for tool in entrants if workload.kernels_a_round or tool in OURS]
     summarise(name, workload, times, {tool: entrants[tool][0].finish() for tool in ending_tools})
