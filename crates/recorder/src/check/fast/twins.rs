@@ -21,6 +21,8 @@ use streamscope_format::NoticeKind;
 
 /// Of all modules together. Twins are never unloaded, since that would wait too.
 const MAX_BYTES: usize = 2 << 30;
+/// Of one module. The program may need all of the device's memory.
+const MAX_VARIABLE_BYTES: u64 = 16 << 20;
 /// Those that a program can set and that bear on a launch.
 const ATTRIBUTES: [CUfunction_attribute; 7] = [
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -57,6 +59,8 @@ pub unsafe fn note(loaded: &Sanitizer_ResourceModuleData) {
     let cubin = unsafe { c_array(loaded.pCubin.cast(), loaded.cubinSize) };
     let obstacle = if !dependence::is_understood(cubin) {
         "--fast reads machine code for sm_75 to sm_90 only, so other kernels are measured at each launch"
+    } else if dependence::variable_bytes(cubin) > MAX_VARIABLE_BYTES {
+        "--fast keeps no copy of a module with large variables, so its kernels are measured at each launch"
     } else if BYTES.fetch_add(cubin.len(), Relaxed) > MAX_BYTES {
         "the program loads more code than --fast keeps copies of, so the last kernels are measured at each launch"
     } else {

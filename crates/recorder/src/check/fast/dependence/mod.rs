@@ -39,6 +39,16 @@ pub fn functions_of(cubin: &[u8]) -> Vec<&str> {
         .collect()
 }
 
+/// The device memory that the module's variables take.
+pub fn variable_bytes(cubin: &[u8]) -> u64 {
+    let file = ElfFile64::<LittleEndian>::parse(cubin).ok();
+    let size_of = |name| Some(file.as_ref()?.section_by_name(name)?.size());
+    [".nv.global", ".nv.global.init"]
+        .into_iter()
+        .filter_map(size_of)
+        .sum()
+}
+
 /// None if the kernel must be measured at each launch. `name` is mangled.
 pub fn of_kernel(cubin: &[u8], name: &str) -> Option<Kernel> {
     let file = ElfFile64::<LittleEndian>::parse(cubin).ok()?;
@@ -117,6 +127,7 @@ mod tests {
             let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/dependence");
             let cubin = std::fs::read(format!("{folder}/sm_{architecture}.cubin")).unwrap();
             let names = functions_of(&cubin);
+            assert!((256..1024).contains(&variable_bytes(&cubin)));
             assert!(names.len() > 40, "{names:?}");
             for name in names {
                 let number = |bytes: std::ops::Range<u32>| match bytes.start {
