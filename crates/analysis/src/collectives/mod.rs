@@ -20,7 +20,7 @@ pub(crate) use inside::Inside;
 pub use kind::Kind;
 pub use ranks::{Group, Rank, Ranks, Share, Totals};
 pub use stuck::{Absent, Caller, Mismatch, Oddity, Request, Stuck, Wait, Whereabouts};
-pub use vocabulary::is_nccl_kernel;
+pub use vocabulary::{creates_communicator, is_nccl_kernel};
 
 use std::ops::Range;
 use streamscope_trace::{DeviceId, OpId, ProcessId, SliceId, ThreadId, Trace};

@@ -34,6 +34,11 @@ pub fn meaning(name: &str) -> Option<Meaning> {
     })
 }
 
+/// Whether a range of this name is NCCL's around the making of a communicator.
+pub fn creates_communicator(name: &str) -> bool {
+    meaning(name) == Some(Meaning::Creation)
+}
+
 /// Whether it is a kernel in which ranks communicate.
 pub fn is_nccl_kernel(trace: &Trace, work: &Work) -> bool {
     matches!(work.kind, WorkKind::Kernel(_)) && trace.name(work.name).starts_with("nccl")

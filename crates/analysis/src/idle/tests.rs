@@ -215,7 +215,8 @@ fn timing_each_node_costs_a_step_what_the_device_waits_for_the_launch() {
         for _ in 0..11 {
             for _ in 0..if is_awaited { 1 } else { 10 } {
                 let first = s.at_line(5).launch_graph(stream, 0usize.into(), &chain);
-                let call = &mut s.trace.calls[s.trace.ops[first].call.unwrap()];
+                let call = s.trace.ops[first].call.unwrap();
+                let call = &mut s.trace.calls[call];
                 call.end_ns = call.start_ns + 102_000;
                 (s.now_ns, free_ns) = (call.end_ns, free_ns.max(call.end_ns));
                 for op in &mut s.trace.ops.raw[first.index()..] {

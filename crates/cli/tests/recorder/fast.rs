@@ -3,11 +3,13 @@
 use crate::guest::Guest;
 use cupti_sys::CU_STREAM_NON_BLOCKING;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use streamscope_kernels::footprint::mode;
 use streamscope_mock::script::{self, KernelBody};
 use streamscope_mock::{cu, make};
 
 const CUBIN: &[u8] = include_bytes!("../../../kernels/dependence/sm_90.cubin");
+/// As `mock.h` numbers them.
+const READ: usize = 0;
+const WRITE: usize = 1;
 const LAUNCHES: u64 = 20;
 const N: u64 = 32;
 /// Stands for a number in device memory.
@@ -20,14 +22,14 @@ fn has_argument(word: &str) -> bool {
 unsafe extern "C" fn scale(arguments: *const u64) {
     // SAFETY: the kernel's parameters are `out`, `in`, `index`, `n` and `scale`.
     let [out, input, _, n] = unsafe { arguments.cast::<[u64; 4]>().read() };
-    script::mark(out, 4 * n as u32 as usize, mode::WRITE);
-    script::mark(input, 4 * n as u32 as usize, mode::READ);
+    script::mark(out, 4 * n as u32 as usize, WRITE);
+    script::mark(input, 4 * n as u32 as usize, READ);
 }
 
 unsafe extern "C" fn gather(arguments: *const u64) {
     // SAFETY: as above.
     let input = unsafe { arguments.add(1).read() };
-    script::mark(input + 4 * INDEX.load(Relaxed), 4, mode::READ);
+    script::mark(input + 4 * INDEX.load(Relaxed), 4, READ);
 }
 
 /// Launches on buffers that move. `last` gives the `n` of the last launch, and the offset in its
@@ -76,9 +78,10 @@ fn a_footprint_moves_with_its_pointers_and_is_measured_again_for_a_new_size() {
             [n, 4 * (N - u64::from(!has_argument("beside")))]
         })
     });
-    assert_eq!(reused(&guest, "", &["error race"]), LAUNCHES - 2);
-    assert_eq!(reused(&guest, "beside", &[]), LAUNCHES - 2);
-    assert_eq!(reused(&guest, "smaller", &[]), LAUNCHES - 3);
+    // The third launch is the first whose two pointers have moved apart.
+    assert_eq!(reused(&guest, "", &["error race"]), LAUNCHES - 3);
+    assert_eq!(reused(&guest, "beside", &[]), LAUNCHES - 3);
+    assert_eq!(reused(&guest, "smaller", &[]), LAUNCHES - 4);
 }
 
 #[test]

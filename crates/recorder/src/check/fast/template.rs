@@ -148,16 +148,16 @@ impl Template {
     /// Whether a pointer has come to lie among another's bytes. It may mark where those end.
     fn collides(&self, pointers: &[u64], shifts: &[u64]) -> bool {
         let pointers = with_null(pointers);
-        let mut furthest = (0, 0);
+        // The ends and the shifts of those that reach beyond the place in hand.
+        let mut around = Vec::new();
         rising(&pointers)
             .chunk_by(|&a, &b| pointers[a] == pointers[b])
             .any(|same| {
-                for &at in same {
-                    furthest =
-                        furthest.max((pointers[at].saturating_add(self.reaches[at]), shifts[at]));
-                }
-                same.iter()
-                    .any(|&at| pointers[at] < furthest.0 && shifts[at] != furthest.1)
+                let place = pointers[same[0]];
+                let end_of = |at: usize| place.saturating_add(self.reaches[at]);
+                around.extend(same.iter().map(|&at| (end_of(at), shifts[at])));
+                around.retain(|&(end, _)| place < end);
+                (same.iter()).any(|&at| around.iter().any(|other| other.1 != shifts[at]))
             })
     }
 

@@ -1,21 +1,36 @@
 //! The records of what has begun and not ended: allocations, events, streams, graphs and ranges.
 
 use std::collections::BTreeMap;
-use streamscope_format::{Action, Call, NodeUpdate, Record, ThreadState, Work};
+use streamscope_format::{
+    Action, Call, Contact, ContactKind, NodeUpdate, Record, ThreadState, Work,
+};
+
+const MAX_LASTING: usize = 10_000;
 
 /// What a record is the beginning of.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Key {
     Stream(u32),
     StreamName(u32),
-    Event { handle: u64, is_shared: bool },
-    Memory(u64),
+    Event(u64, Aspect),
+    Memory(u64, Aspect),
     Variable(u64),
     Block(u64),
     Graph(u32),
     Range(u64),
     Counter(u32),
     Sample(u32),
+    /// The beginning or the end of a range that is kept for good.
+    Lasting(usize),
+}
+
+/// One event or allocation has a record for each.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Aspect {
+    Made,
+    Exported,
+    /// The key by which other processes know it.
+    Keyed,
 }
 
 #[derive(Clone)]
@@ -23,6 +38,7 @@ enum Change {
     Begin(Key, Record),
     /// Of all from the first key to the last.
     End(Key, Key),
+    EndRange(u64, Record),
     EndContext(u32),
     UpdateGraph(u32, Vec<NodeUpdate>),
 }
@@ -42,41 +58,55 @@ pub struct Alive {
     changes: Vec<Entry<Change>>,
     /// So many of them are no longer in a call that has yet to return.
     placed: usize,
+    lasting: usize,
 }
 
 fn end(key: Key) -> Change {
     Change::End(key, key)
 }
 
+fn end_memory(first: u64, last: u64) -> Change {
+    Change::End(
+        Key::Memory(first, Aspect::Made),
+        Key::Memory(last, Aspect::Keyed),
+    )
+}
+
 fn change_by(call: Call) -> Option<Change> {
-    let event = |handle, is_shared| Key::Event { handle, is_shared };
     let key = match call.action {
         Action::CreateStream { stream } => Key::Stream(stream),
-        Action::CreateEvent {
-            event: handle,
-            shared,
-        } => event(handle, shared),
+        Action::CreateEvent { event, shared } => Key::Event(
+            event,
+            if shared {
+                Aspect::Exported
+            } else {
+                Aspect::Made
+            },
+        ),
         Action::InstantiateGraph { executable, .. } => Key::Graph(executable),
         Action::Alloc { address, .. }
         | Action::Map { address, .. }
         | Action::Enqueue {
             work: Work::Alloc { address, .. },
             ..
-        } => Key::Memory(address),
+        } => Key::Memory(address, Aspect::Made),
 
         Action::DestroyStream { stream } => return Some(end(Key::Stream(stream))),
-        Action::DestroyEvent { event: handle } => {
-            return Some(Change::End(event(handle, false), event(handle, true)));
+        Action::DestroyEvent { event } => {
+            return Some(Change::End(
+                Key::Event(event, Aspect::Made),
+                Key::Event(event, Aspect::Keyed),
+            ));
         }
         Action::DestroyGraph { executable } => return Some(end(Key::Graph(executable))),
         Action::Free { address, .. }
         | Action::Enqueue {
             work: Work::Free { address },
             ..
-        } => return Some(end(Key::Memory(address))),
+        } => return Some(end_memory(address, address)),
         Action::Unmap { address, bytes } => {
             let last = address.saturating_add(bytes.checked_sub(1)?);
-            return Some(Change::End(Key::Memory(address), Key::Memory(last)));
+            return Some(end_memory(address, last));
         }
         Action::DestroyContext { context } => return Some(Change::EndContext(context)),
         Action::UpdateGraph { executable, nodes } => {
@@ -133,13 +163,22 @@ impl Alive {
             Record::BlockAlloc { address, .. } => Change::Begin(Key::Block(address), record),
             Record::BlockFree { address, .. } => end(Key::Block(address)),
             Record::RangeBegin { key, .. } => Change::Begin(Key::Range(key), record),
-            Record::RangeEnd { key, .. } => end(Key::Range(key)),
+            Record::RangeEnd { key, .. } => Change::EndRange(key, record),
             Record::Variable { address, .. } => Change::Begin(Key::Variable(address), record),
             Record::StreamName { stream, .. } => Change::Begin(Key::StreamName(stream), record),
             Record::Counter { name, .. } => Change::Begin(Key::Counter(name), record),
             Record::Sample { thread, state, .. } => match state {
                 ThreadState::Ended => end(Key::Sample(thread)),
                 _ => Change::Begin(Key::Sample(thread), record),
+            },
+            Record::Contact(contact) => match contact.kind {
+                ContactKind::SharesMemory { address, .. } => {
+                    Change::Begin(Key::Memory(address, Aspect::Keyed), record)
+                }
+                ContactKind::SharesEvent { event, .. } => {
+                    Change::Begin(Key::Event(event, Aspect::Keyed), record)
+                }
+                _ => return,
             },
             _ => return,
         };
@@ -150,8 +189,8 @@ impl Alive {
         });
     }
 
-    /// Applies what has been heard of one chunk.
-    pub fn settle(&mut self) {
+    /// Applies what has been heard of one chunk. Ranges whose name `is_lasting` outlive their end.
+    pub fn settle(&mut self, is_lasting: impl Fn(u32) -> bool) {
         let mut changes = std::mem::take(&mut self.changes);
         changes.sort_by_key(|change| change.time_ns);
         self.placed = 0;
@@ -167,11 +206,23 @@ impl Alive {
                 Change::End(first, last) => (self.entries)
                     .extract_if(first..=last, |_, entry| entry.time_ns <= time_ns)
                     .for_each(drop),
+                Change::EndRange(key, item) => self.end_range(key, Entry { time_ns, thread, item }, &is_lasting),
                 Change::EndContext(ended) => self.entries.retain(|_, entry| {
                     !matches!(entry.item, Record::Call(Call { action: Action::Alloc { context, .. }, .. }) if context == ended)
                 }),
                 Change::UpdateGraph(executable, updates) => self.update(executable, updates),
             }
+        }
+    }
+
+    fn end_range(&mut self, key: u64, end: Entry<Record>, is_lasting: impl Fn(u32) -> bool) {
+        if let Some(begin) = self.entries.remove(&Key::Range(key))
+            && matches!(begin.item, Record::RangeBegin { name, .. } if is_lasting(name))
+            && self.lasting < MAX_LASTING
+        {
+            self.entries
+                .extend((self.lasting..).map(Key::Lasting).zip([begin, end]));
+            self.lasting += 2;
         }
     }
 
@@ -201,6 +252,8 @@ impl Alive {
                 Record::Call(call) => (call.start_ns, call.end_ns) = (at_ns, at_ns),
                 Record::BlockAlloc { time_ns, .. }
                 | Record::RangeBegin { time_ns, .. }
+                | Record::RangeEnd { time_ns, .. }
+                | Record::Contact(Contact { time_ns, .. })
                 | Record::Variable { time_ns, .. }
                 | Record::Counter { time_ns, .. }
                 | Record::Sample { time_ns, .. } => *time_ns = at_ns,
@@ -209,4 +262,75 @@ impl Alive {
             (entry.thread, record)
         })
     }
+}
+
+#[test]
+fn a_key_lasts_as_long_as_its_memory_and_a_chosen_range_for_good() {
+    use streamscope_format::{Api, Sharing};
+    let (creation, step) = (1, 2);
+    let mut alive = Alive::default();
+    for (time_ns, name) in [(10, creation), (20, step)] {
+        let begin = Record::RangeBegin {
+            key: 7,
+            name,
+            domain: 0,
+            time_ns,
+            kind: Default::default(),
+            arguments: Vec::new(),
+            stack: 0,
+            sequence: None,
+        };
+        let kind = ContactKind::SharesMemory {
+            address: name.into(),
+            key: 5,
+            role: Sharing::Alias,
+        };
+        let share = Record::Contact(Contact {
+            time_ns,
+            stack: 0,
+            kind,
+        });
+        let end = Record::RangeEnd {
+            key: 7,
+            time_ns,
+            arguments: Vec::new(),
+        };
+        for record in [begin, end, share] {
+            alive.hear_fact(1, time_ns, record);
+        }
+    }
+    let action = Action::Unmap {
+        address: step.into(),
+        bytes: 1,
+    };
+    alive.hear_call(
+        1,
+        Call {
+            api: Api::Driver,
+            depth: 0,
+            name: 0,
+            stack: 0,
+            result: 0,
+            action,
+            correlation: 0,
+            start_ns: 30,
+            end_ns: 30,
+        },
+    );
+    alive.settle(|name| name == creation);
+    let left = Vec::from_iter(alive.as_of(0).map(|(_, record)| record));
+    assert!(
+        matches!(
+            left[..],
+            [
+                Record::Contact(Contact {
+                    kind: ContactKind::SharesMemory { address: 1, .. },
+                    ..
+                }),
+                Record::RangeBegin { name: 1, .. },
+                Record::RangeEnd { .. }
+            ]
+        ),
+        "{left:?}"
+    );
 }

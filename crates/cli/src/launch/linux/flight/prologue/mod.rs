@@ -9,6 +9,7 @@ mod names;
 use alive::Alive;
 use names::Names;
 use std::collections::BTreeMap;
+use streamscope_analysis::collectives::creates_communicator;
 use streamscope_format::*;
 use streamscope_trace::load::fact_time_ns;
 
@@ -145,7 +146,9 @@ impl Prologue {
             Some(last) if last.len() < PAYLOAD_BYTES => last.append(&mut section),
             _ => self.definitions.push(section),
         }
-        self.alive.settle();
+        // Those of NCCL say which rank this is in each communicator.
+        self.alive
+            .settle(|name| self.names.text(name).is_some_and(creates_communicator));
         self.names.forget_passing(self.alive.records());
         if self.streams.len() > MAX_PASSING + self.alive.len() {
             let is_default = |record: &Record| matches!(record, Record::Stream(stream) if stream.kind == StreamKind::Legacy);

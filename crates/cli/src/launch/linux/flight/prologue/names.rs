@@ -45,6 +45,10 @@ impl Names {
         self.all.insert(id, Name { text, uses: 0 });
     }
 
+    pub fn text(&self, id: u32) -> Option<&str> {
+        Some(&self.all.get(&id)?.text)
+    }
+
     pub fn count_uses(&mut self, record: &Record) {
         for id in ids_in(record) {
             if let Some(name) = self.all.get_mut(&id) {
