@@ -43,9 +43,8 @@ impl MemoryFile {
     pub fn release_before(&self, offset: u64) -> io::Result<()> {
         let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
         // SAFETY: the descriptor is open.
-        match offset == 0
-            || unsafe { libc::fallocate(self.file.as_raw_fd(), mode, 0, offset as _) } == 0
-        {
+        let punch = || unsafe { libc::fallocate(self.file.as_raw_fd(), mode, 0, offset as _) };
+        match offset == 0 || punch() == 0 {
             true => Ok(()),
             false => Err(io::Error::last_os_error()),
         }
