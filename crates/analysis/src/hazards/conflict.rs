@@ -67,7 +67,7 @@ pub enum Caveat {
     Flag,
     /// This host function may hold the earlier party back until the host is ready.
     Gate(OpId),
-    /// The earlier party's process made no further call, and may have ended in between.
+    /// The earlier party's process had ended by the time of the later.
     ProcessEnded,
     /// They were ordered in this run, but only because one thread came before the other.
     ClockOrder(Luck),

@@ -33,8 +33,6 @@ struct Uses {
     blocks: FxHashMap<AllocationId, Region>,
     /// Processes with a kernel that uses shared memory as one does to talk to another kernel.
     talkers: FxHashSet<ProcessId>,
-    /// When each process was last heard of.
-    last_ns: FxHashMap<ProcessId, i64>,
 }
 
 fn talks(trace: &Trace, op: OpId, access: Access) -> bool {
@@ -82,9 +80,6 @@ impl Uses {
                 let part = views.parts(block.process, whole(region_of(block))).next();
                 uses.blocks.extend(part.map(|(_, part)| (id, part.region)));
             }
-        }
-        for call in trace.calls.iter().filter(|call| call.depth == 0) {
-            (uses.last_ns).insert(trace.threads[call.thread].process, call.end_ns);
         }
         uses
     }
@@ -356,8 +351,7 @@ impl<'t> Crossing<'t> {
         // A walk by hand-offs knows who has waited for a process to end.
         let has_ended = walk.is_knowledge_common()
             && suspect.stamp.is_some()
-            && trace.processes[processes[0]].ending.is_some()
-            && self.uses.last_ns.get(&processes[0]) < Some(&later.time_ns);
+            && (trace.processes[processes[0]].ended_ns).is_some_and(|ns| ns < later.time_ns);
         let mut conflict = self.judge.verdict(walk, suspect)?;
         if conflict.severity > Severity::Note
             && processes[0] != processes[1]

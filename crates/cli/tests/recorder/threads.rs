@@ -56,6 +56,7 @@ fn a_host_function_that_waits_for_the_thread_that_waits_for_it_is_a_deadlock() {
     let guest = Guest::c("threads.c");
     for (arguments, fix) in [
         ("deadlock 400", "release the lock before the wait at line"),
+        ("future 400", "give the signal before the wait at line"),
         ("signal 400", "give the signal before the wait at line"),
     ] {
         guest.run("check", arguments, 1);

@@ -159,7 +159,6 @@ decoders! {
     fn map(call, p: cuMemMap_params) {
         let (address, bytes) = (p.ptr, p.size as u64);
         note_range(address, bytes);
-        super::sharing::mapped(address, p.handle);
         let is_on_host = attributes(address).memory == Memory::Pinned;
         let memory = if is_on_host { Memory::Pinned } else { Memory::Device };
         // This defines the device, if the mapping is the first that the program does with it.

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
 use std::sync::Mutex;
-use streamscope_format::{Action, Contact, ContactKind, NoticeKind, Record, Sharing};
+use streamscope_format::{Action, ContactKind, NoticeKind, Sharing};
 
 /// Every kind of handle has this size.
 type Handle = [u8; 64];
@@ -32,25 +32,23 @@ fn fresh_key() -> u64 {
     RandomState::new().hash_one((std::process::id(), clock::now_ns())) >> 2
 }
 
-fn write(kind: ContactKind) {
-    journal::emit(Record::Contact(Contact {
-        time_ns: clock::now_ns(),
-        stack: current_stack(),
-        kind,
-    }));
-}
-
 fn share_memory(address: u64, key: u64, role: Sharing) {
     if role != Sharing::Alias {
         locks::begin_sharing();
     }
-    write(ContactKind::SharesMemory { address, key, role });
+    locks::write(
+        current_stack(),
+        ContactKind::SharesMemory { address, key, role },
+    );
 }
 
 fn share_event(event: CUevent, key: u64, role: Sharing) -> Option<Action> {
     let event = event as u64;
     locks::begin_sharing();
-    write(ContactKind::SharesEvent { event, key, role });
+    locks::write(
+        current_stack(),
+        ContactKind::SharesEvent { event, key, role },
+    );
     Some(Action::CreateEvent {
         event,
         shared: true,
@@ -85,8 +83,7 @@ fn share_pages(pages: CUmemGenericAllocationHandle, key: u64, role: Sharing) {
     }
 }
 
-/// Follows a successful `cuMemMap`.
-pub(super) fn mapped(address: u64, pages: CUmemGenericAllocationHandle) {
+fn mapped(address: u64, pages: CUmemGenericAllocationHandle) {
     let (other, keys) = mappings::add(address, pages);
     if let Some(other) = other {
         let key = fresh_key();
@@ -129,6 +126,11 @@ decoders! {
     fn import_from_pool(call, p: cuMemPoolImportPointer_params) {
         share_memory(*p.ptr_out, key_of("pool", p.shareData), Sharing::Import);
         memory::import(call)
+    }
+
+    fn map(call, p: cuMemMap_params) {
+        mapped(p.ptr, p.handle);
+        memory::map(call)
     }
 
     fn create_pages(_call, pages: *mut CUmemGenericAllocationHandle) {

@@ -179,7 +179,7 @@ fn decoders(name: &str) -> Option<(Option<Decoder>, Option<Decoder>)> {
         "cuMemAllocHost_v2" | "cuMemHostAlloc" => both(memory::pad_pinned, memory::alloc_pinned),
         "cuMemAllocPitch_v2" => after(memory::alloc_pitched),
         "cuMemHostRegister" | "cuMemHostRegister_v2" => after(memory::register),
-        "cuMemMap" => after(memory::map),
+        "cuMemMap" => after(sharing::map),
         "cuMemUnmap" => before(memory::unmap),
         "cuIpcGetMemHandle" => after(sharing::export_memory),
         "cuIpcOpenMemHandle" | "cuIpcOpenMemHandle_v2" => after(sharing::open_memory),

@@ -3,8 +3,6 @@
 //! Such calls go through a slot that the loader fills in. A C++ function's name spells out its
 //! parameters, so a version of the library that passes others has no such slot, and is left alone.
 
-mod contents;
-
 use crate::ffi::c_array;
 use crate::guard;
 use object::elf;
@@ -15,9 +13,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// A library that is fully loaded, and that stays so.
 pub struct Library {
-    handle: *mut c_void,
-    bias: usize,
-    headers: &'static [libc::Elf64_Phdr],
+    pub(super) handle: *mut c_void,
+    pub(super) bias: usize,
+    pub(super) headers: &'static [libc::Elf64_Phdr],
 }
 
 // SAFETY: any thread may use the loader's handles.
@@ -129,7 +127,7 @@ impl Library {
         })
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+    pub(super) fn segments(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
         self.headers
             .iter()
             .filter(move |header| header.p_type == kind)
@@ -153,7 +151,7 @@ impl Library {
     }
 
     /// glibc adds the bias to some of these in place, and other loaders do not.
-    fn table(&self, tag: elf::DynamicTag) -> Option<usize> {
+    pub(super) fn table(&self, tag: elf::DynamicTag) -> Option<usize> {
         let address = self.dynamic_value(tag)?;
         Some(if address < self.bias {
             address + self.bias
@@ -196,7 +194,7 @@ pub struct Slot<'l> {
     pub name: &'l CStr,
     /// The library defines the function itself.
     pub is_own: bool,
-    symbol: usize,
+    pub(super) symbol: usize,
     word: &'l AtomicUsize,
 }
 

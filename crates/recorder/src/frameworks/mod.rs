@@ -2,6 +2,7 @@
 
 mod blocks;
 mod collector;
+mod contents;
 mod cupy;
 mod functions;
 mod hard_exit;

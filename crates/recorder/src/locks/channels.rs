@@ -2,9 +2,9 @@
 //!
 //! They are written only once the process shares something on the GPU.
 
-use super::originals::hooks;
+use super::originals::{self, hooks};
 use super::table::Key;
-use super::thread::{Thread, outside_calls};
+use super::thread::{Thread, even_in_handler, outside_calls};
 use super::{signals, sites};
 use crate::{clock, guard};
 use libc::pid_t;
@@ -100,7 +100,7 @@ fn channel_behind(descriptor: c_int) -> Option<(u64, Primitive)> {
 
 fn sending<R>(descriptor: c_int, call: impl FnOnce() -> R) -> R {
     if ![libc::STDOUT_FILENO, libc::STDERR_FILENO].contains(&descriptor) {
-        signals::with_thread(|thread| {
+        even_in_handler(|thread| {
             if thread.has_news()
                 && let Some((channel, by)) = channel_behind(descriptor)
             {
@@ -116,7 +116,7 @@ fn sending<R>(descriptor: c_int, call: impl FnOnce() -> R) -> R {
 
 fn received(descriptor: c_int, count: isize) -> isize {
     if count >= 0 {
-        signals::with_thread(|thread| match channel_behind(descriptor) {
+        even_in_handler(|thread| match channel_behind(descriptor) {
             // The other end was closed, which is not seen.
             Some((_, Primitive::Pipe)) if count == 0 => thread.assume_all_until(clock::now_ns()),
             Some((channel, by)) if count > 0 => {

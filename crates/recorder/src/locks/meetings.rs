@@ -1,9 +1,9 @@
 //! Hooks for semaphores, barriers, futexes, and the start and end of threads.
 
 use super::knowledge::Knowledge;
-use super::originals::{Routine, Semaphore, Time, hooks};
+use super::originals::{self, Routine, Semaphore, Time, hooks};
 use super::table::Key;
-use super::thread::{outside_calls, with_thread};
+use super::thread::{even_in_handler, outside_calls, with_thread};
 use super::{channels, signals, sites};
 use crate::python;
 use libc::{clockid_t, pthread_attr_t, pthread_barrier_t, pthread_t};
@@ -67,7 +67,7 @@ unsafe fn post(semaphore: Semaphore) {
     let (key, is_shared) = (semaphore as Key, unsafe {
         is_shared(semaphore, SEMAPHORE_SHARED_WORD)
     });
-    signals::with_thread(|thread| {
+    even_in_handler(|thread| {
         thread.answer_abandoned(key);
         thread.release(key, || sites::careful(Primitive::Semaphore));
         if is_shared {
@@ -162,7 +162,7 @@ fn futex(word: usize, operation: c_int, call: impl FnOnce() -> c_long) -> c_long
     let key = word as Key;
     match operation & libc::FUTEX_CMD_MASK {
         libc::FUTEX_WAKE | libc::FUTEX_WAKE_BITSET => {
-            signals::with_thread(|thread| {
+            even_in_handler(|thread| {
                 thread.answer_abandoned(key);
                 thread.release(key, || sites::careful(Primitive::Futex));
                 channels::signal_anyone(thread);
@@ -171,7 +171,7 @@ fn futex(word: usize, operation: c_int, call: impl FnOnce() -> c_long) -> c_long
         }
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET => {
             let mut is_watched = false;
-            signals::with_thread(|thread| {
+            even_in_handler(|thread| {
                 is_watched = thread.uses_cuda() && !signals::may_be_in_handler();
                 if is_watched {
                     thread.begin_wait(key, Primitive::Futex);
@@ -180,7 +180,7 @@ fn futex(word: usize, operation: c_int, call: impl FnOnce() -> c_long) -> c_long
             let result = call();
             let error = std::io::Error::last_os_error().raw_os_error();
             let has_ended = result == 0 || error == Some(libc::EAGAIN);
-            signals::with_thread(|thread| {
+            even_in_handler(|thread| {
                 match (is_watched, has_ended) {
                     (true, true) => thread.watched.succeed(key),
                     (true, false) => thread.watched.fail(key),
@@ -213,7 +213,7 @@ hooks! { THREADS, original:
         let Some(start) = start else {
             return original();
         };
-        let result = super::originals::pthread_create(created, attributes, run_thread, start.cast());
+        let result = originals::pthread_create(created, attributes, run_thread, start.cast());
         if result != 0 {
             drop(Box::from_raw(start));
         }

@@ -5,6 +5,7 @@
 //! CUDA. So the records follow the number of calls, however many locks are taken.
 
 mod channels;
+mod contact;
 mod install;
 mod interpreter;
 mod knowledge;
@@ -19,6 +20,7 @@ mod table;
 mod thread;
 mod waits;
 
+pub use contact::write;
 pub use waits::look_on;
 
 use crate::clock;
@@ -35,6 +37,7 @@ pub fn call_begins() {
     let since_ns = *WATCHED_SINCE_NS.get_or_init(clock::now_ns);
     with_shielded(|thread| {
         if !thread.uses_cuda() {
+            signals::note_thread();
             thread.assume_all_until(if thread.is_unknown {
                 clock::now_ns()
             } else {

@@ -1,7 +1,7 @@
 //! Hooks for short sleeps. A thread that takes one after another, with no lock in between, is
 //! polling something in memory, and may be ordered by that.
 
-use super::originals::{Time, hooks};
+use super::originals::{self, Time, hooks};
 use super::signals;
 use super::thread::with_thread;
 use crate::clock;

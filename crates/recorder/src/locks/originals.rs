@@ -18,7 +18,9 @@ macro_rules! originals {
     ($(fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)*) => {
         #[allow(non_upper_case_globals)]
         mod addresses {
-            $(pub static $name: super::AtomicUsize = super::AtomicUsize::new(0);)*
+            use std::sync::atomic::AtomicUsize;
+
+            $(pub static $name: AtomicUsize = AtomicUsize::new(0);)*
         }
 
         /// Each function's name, and where its address is kept.
@@ -97,7 +99,7 @@ originals! {
     fn wait4(child: pid_t, status: usize, options: c_int, usage: usize) -> pid_t;
 }
 
-/// Declares hooks, and lists them as `HOOKS`. Each has the signature of the function that it is
+/// Declares hooks, and lists them under the first name. Each has the signature of the function that it is
 /// named after, and its body is an unsafe context in which `original()` makes the program's call.
 macro_rules! hooks {
     ($list:ident, $original:ident: $($(#[$meta:meta])* fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty $body:block)*) => {
@@ -105,7 +107,7 @@ macro_rules! hooks {
             $(#[$meta])*
             #[allow(unsafe_op_in_unsafe_fn)]
             unsafe extern "C-unwind" fn hook($($parameter: $type),*) -> $result {
-                let $original = || $crate::locks::originals::$name($($parameter),*);
+                let $original = || originals::$name($($parameter),*);
                 $body
             }
             hook as *const () as usize

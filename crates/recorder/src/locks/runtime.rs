@@ -105,7 +105,7 @@ macro_rules! hooks_with_caller {
         pub const $list: &[(&str, fn() -> usize)] = &[$((stringify!($name), || {
             #[allow(unsafe_op_in_unsafe_fn)]
             unsafe extern "C-unwind" fn hook($parameter: $type, $caller: usize) -> std::ffi::c_int {
-                let $original = || $crate::locks::originals::$name($parameter);
+                let $original = || originals::$name($parameter);
                 $body
             }
             #[unsafe(naked)]

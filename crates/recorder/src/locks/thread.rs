@@ -1,13 +1,15 @@
 //! What one thread follows, and how locks pass that on.
 
+use super::contact::write;
 use super::knowledge::{CAPACITY, Entry, Knowledge, Source};
+use super::signals;
 use super::table::{self, Bucket, Key};
-use super::waits::Watched;
+use super::waits::{self, Watched};
 use crate::per_thread::per_thread;
 use crate::{clock, guard, journal, window};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use streamscope_format::{Contact, ContactKind, Primitive, Record};
+use streamscope_format::{ContactKind, Primitive};
 
 const CACHED_LOCKS: usize = 64;
 const CACHED_CHANNELS: usize = 8;
@@ -77,14 +79,22 @@ pub fn outside_calls<R>(body: impl FnOnce(&mut Thread) -> R) -> Option<R> {
     })?
 }
 
-pub fn own_key() -> Key {
+/// As [`outside_calls`]. `body` asks [`signals::may_be_in_handler`] before it writes a record.
+#[inline]
+pub fn even_in_handler(body: impl FnOnce(&mut Thread)) {
+    if signals::is_safe() {
+        outside_calls(body);
+    }
+}
+
+fn own_key() -> Key {
     // SAFETY: it has no preconditions.
     unsafe { libc::pthread_self() as Key }
 }
 
 impl Thread {
     fn new() -> Self {
-        super::signals::note_thread();
+        signals::note_thread();
         Self {
             id: 0,
             active_ns: 0,
@@ -246,6 +256,24 @@ impl Thread {
         }
     }
 
+    /// The thread may be about to block.
+    pub fn begin_wait(&mut self, key: Key, by: Primitive) {
+        self.begin_wait_behind(key, key, by);
+    }
+
+    /// Unless the thread uses CUDA or holds a lock, no cycle passes it.
+    pub fn begin_wait_behind(&mut self, key: Key, needs: Key, by: Primitive) {
+        if self.uses_cuda() || self.watched.holds_other_than(key) {
+            self.id();
+            self.watched.begin_wait(key, needs, by);
+        }
+    }
+
+    #[inline]
+    pub fn answer_abandoned(&mut self, key: Key) {
+        waits::answer_abandoned(key, || self.id());
+    }
+
     pub fn sleeps(&mut self, is_short: bool) {
         match is_short {
             true => self.naps = self.naps.saturating_add(1),
@@ -339,12 +367,4 @@ impl Drop for Thread {
             self.watched.retire();
         });
     }
-}
-
-pub fn write(stack: u32, kind: ContactKind) {
-    journal::emit(Record::Contact(Contact {
-        time_ns: clock::now_ns(),
-        stack,
-        kind,
-    }));
 }

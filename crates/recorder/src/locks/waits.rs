@@ -2,9 +2,9 @@
 //!
 //! A thread that waits for ever can write nothing, so the collector's thread looks on.
 
-use super::sites;
+use super::contact::write;
 use super::table::Key;
-use super::thread::{Thread, write};
+use super::{signals, sites};
 use crate::{clock, guard, window};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -144,6 +144,34 @@ impl Watched {
         write_wait(self.id.load(Relaxed), &Wait { by, ..*wait }, until_ns, end);
     }
 
+    pub fn holds_other_than(&self, key: Key) -> bool {
+        (self.held.iter()).any(|held| ![0, key].contains(&held.0.load(Relaxed)))
+    }
+
+    pub fn begin_wait(&self, key: Key, needs: Key, by: Primitive) {
+        let now_ns = clock::now_ns();
+        if let Some(wait) = guard::lock(&self.wait).as_mut()
+            && wait.key == key
+            && (wait.tried_ns).is_none_or(|tried_ns| now_ns - tried_ns < LONG_NS)
+        {
+            wait.tried_ns = None;
+            return;
+        }
+        self.stop_trying();
+        let wait = Wait {
+            key,
+            needs,
+            by,
+            stack: sites::stack(),
+            since_ns: now_ns,
+            tried_ns: None,
+            holder: (0, 0),
+            written_ns: None,
+        };
+        *guard::lock(&self.wait) = Some(wait);
+        self.is_waiting.store(true, Relaxed);
+    }
+
     /// The thread has what it waited for, if it waited.
     #[inline]
     pub fn succeed(&self, key: Key) {
@@ -231,52 +259,16 @@ fn write_wait(thread: u32, wait: &Wait, until_ns: i64, end: WaitEnd) {
     }
 }
 
-impl Thread {
-    /// The thread may be about to block. Unless it uses CUDA or holds a lock, no cycle passes it.
-    pub fn begin_wait(&mut self, key: Key, by: Primitive) {
-        self.begin_wait_behind(key, key, by);
-    }
-
-    pub fn begin_wait_behind(&mut self, key: Key, needs: Key, by: Primitive) {
-        let holds_other = |held: &(AtomicU64, AtomicU32)| ![0, key].contains(&held.0.load(Relaxed));
-        if !self.uses_cuda() && !self.watched.held.iter().any(holds_other) {
-            return;
-        }
-        self.id();
-        let (watched, now_ns) = (&self.watched, clock::now_ns());
-        if let Some(wait) = guard::lock(&watched.wait).as_mut()
-            && wait.key == key
-            && (wait.tried_ns).is_none_or(|tried_ns| now_ns - tried_ns < LONG_NS)
-        {
-            wait.tried_ns = None;
-            return;
-        }
-        watched.stop_trying();
-        let wait = Wait {
-            key,
-            needs,
-            by,
-            stack: sites::stack(),
-            since_ns: now_ns,
-            tried_ns: None,
-            holder: (0, 0),
-            written_ns: None,
-        };
-        *guard::lock(&watched.wait) = Some(wait);
-        watched.is_waiting.store(true, Relaxed);
-    }
-
-    /// The thread signals something that has no holder.
-    #[inline]
-    pub fn answer_abandoned(&mut self, key: Key) {
-        if ABANDONED_KEY.load(Relaxed) == key && !super::signals::may_be_in_handler() {
-            ABANDONED_KEY.store(0, Relaxed);
-            let abandoned = guard::lock(&ABANDONED).take();
-            if let Some((thread, mut wait)) = abandoned {
-                wait.holder = (self.id(), sites::stack());
-                let until_ns = wait.tried_ns.unwrap_or(wait.since_ns);
-                write_wait(thread, &wait, until_ns, WaitEnd::GaveUp);
-            }
+/// The thread with that id signals something that has no holder.
+#[inline]
+pub fn answer_abandoned(key: Key, id: impl FnOnce() -> u32) {
+    if ABANDONED_KEY.load(Relaxed) == key && !signals::may_be_in_handler() {
+        ABANDONED_KEY.store(0, Relaxed);
+        let abandoned = guard::lock(&ABANDONED).take();
+        if let Some((thread, mut wait)) = abandoned {
+            wait.holder = (id(), sites::stack());
+            let until_ns = wait.tried_ns.unwrap_or(wait.since_ns);
+            write_wait(thread, &wait, until_ns, WaitEnd::GaveUp);
         }
     }
 }

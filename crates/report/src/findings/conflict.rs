@@ -79,7 +79,7 @@ fn caveat(caveat: Caveat) -> Option<&'static str> {
     Some(match caveat {
         Caveat::ClockOrder(_) => return None,
         Caveat::ProcessEnded => {
-            "the first process made no further call and may have ended by then, so the severity is lowered"
+            "the first process had ended by then, without waiting for its work, so the severity is lowered"
         }
         Caveat::HostBlocked => "only a call that happens to block orders the two",
         Caveat::CopyWaited => {

@@ -62,9 +62,16 @@ impl Case<'_> {
         }
     }
 
+    /// A hand-off or a wait often lies in a helper. The line to move is then the one that calls the
+    /// helper, in the function that submitted the earlier party.
     fn place_of(&self, subject: Subject) -> String {
-        let home = self.conflict.later.stack(self.trace);
-        names::at_place(self.trace, subject.stack(self.trace), home)
+        let (trace, stack) = (self.trace, subject.stack(self.trace));
+        let submitter = trace.stacks.site(self.conflict.earlier.stack(trace));
+        let beside = trace.stacks.callers(stack).find(|(_, frame)| {
+            submitter.is_some_and(|it| (it.function, it.file) == (frame.function, frame.file))
+        });
+        let stack = beside.map(|(stack, _)| stack).or(stack);
+        names::at_place(trace, stack, self.conflict.later.stack(trace))
     }
 
     pub fn hands_over(&self, release: Subject) -> String {
@@ -327,7 +334,7 @@ pub fn deadlock(trace: &Trace, deadlock: &Deadlock) -> Sentences {
         _ => "take these locks in the same order in every thread".into(),
     };
     Sentences {
-        message: clauses.join(", and "),
+        message: clauses.join(if clauses.len() > 2 { "; " } else { ", and " }),
         labels: of_ops
             .chain(locks.iter().chain(&calls).map(|step| step.label.clone()))
             .collect(),

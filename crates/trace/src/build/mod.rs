@@ -54,6 +54,7 @@ impl Builder {
             rank: None,
             ranks: None,
             ending: None,
+            ended_ns: None,
             reused_footprints: 0,
             capabilities,
         })

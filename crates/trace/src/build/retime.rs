@@ -33,6 +33,9 @@ impl Trace {
 
     fn for_each_time(&mut self, change: impl Fn(ProcessId, &mut i64)) {
         let both = |process, times: [&mut i64; 2]| times.map(|ns| change(process, ns));
+        for (id, process) in self.processes.iter_mut_enumerated() {
+            process.ended_ns.iter_mut().for_each(|ns| change(id, ns));
+        }
         let of_thread = |thread: ThreadId| self.threads[thread].process;
         for call in &mut self.calls {
             let process = of_thread(call.thread);

@@ -49,12 +49,14 @@ pub struct Process {
     /// How many ranks its job has, where the file says so.
     pub ranks: Option<u32>,
     pub ending: Option<Ending>,
+    /// When it said so.
+    pub ended_ns: Option<i64>,
     /// How many of its measured kernels have the footprint of an earlier launch.
     pub reused_footprints: u64,
     pub capabilities: Capabilities,
 }
 
-renumber!(Process: host);
+renumber!(Process: host, ended_ns);
 
 /// A thread of the host.
 #[derive(Debug, Clone)]

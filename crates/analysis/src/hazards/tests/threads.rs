@@ -232,6 +232,20 @@ fn the_critical_path_follows_word_from_another_process() {
 }
 
 #[test]
+fn only_the_end_of_the_first_process_excuses_a_race() {
+    for (after_ns, expected) in [(0, &["note race unordered-access"]), (MS, &RACE)] {
+        let (mut p, a, _) = program();
+        p.share(p.buffer, Sharing::Export);
+        p.produce(a);
+        let (exporter, ended_ns) = (p.process, p.now_ns + after_ns);
+        p.trace.processes[exporter].ended_ns = Some(ended_ns);
+        let stream = p.import();
+        p.consume(stream);
+        assert_eq!(p.verdicts(), expected);
+    }
+}
+
+#[test]
 fn the_exporters_free_ends_the_buffer_for_all() {
     let (mut p, _, _) = program();
     let (exported, exporter) = (p.share(p.buffer, Sharing::Export), p.thread);

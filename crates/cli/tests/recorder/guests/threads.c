@@ -90,6 +90,8 @@ static void retire(void *milliseconds) {
   until.tv_sec += nanoseconds / 1000000000, until.tv_nsec = nanoseconds % 1000000000;
   if (is("signal")) {
     sem_timedwait(&semaphore, &until);
+  } else if (is("future")) {
+    syscall(SYS_futex, &futex_word, FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME, 0, &until, NULL, FUTEX_BITSET_MATCH_ANY);
   } else if (pthread_mutex_timedlock(&mutex, &until) == 0) {
     pthread_mutex_unlock(&mutex);
   }
@@ -102,6 +104,7 @@ static void deadlock(long milliseconds) {
   if (is("elsewhere")) usleep(milliseconds * 2000);
   pthread_mutex_unlock(&mutex);
   sem_post(&semaphore);
+  syscall(SYS_futex, &futex_word, FUTEX_WAKE, 1);
   SYNC(first);
 }
 
@@ -164,7 +167,7 @@ int main(int count, char **arguments) {
   buffer = device_memory(BYTES), first = new_stream(), second = new_stream(), event = new_event();
   if (count < 3 || pipe(ends) || sem_init(&semaphore, 0, 0) || pthread_barrier_init(&barrier, NULL, 2)) return 8;
   if (is("awkward")) return awkward() ? 0 : 9;
-  if (is("deadlock") || is("signal") || is("elsewhere")) {
+  if (is("deadlock") || is("signal") || is("future") || is("elsewhere")) {
     deadlock(atol(arguments[2]));
   } else if (is("churn")) {
     pthread_t thread;

@@ -198,6 +198,7 @@ impl<'a> ProcessLoader<'a> {
             Record::LocksWatched => trace.processes[self.id].capabilities.host_locks = true,
             Record::ProcessEnd { ending, time_ns } => {
                 trace.processes[self.id].ending = Some(ending);
+                trace.processes[self.id].ended_ns = Some(self.clock.at(time_ns));
                 self.continuity.see(time_ns);
             }
             Record::Excerpt(excerpt) => self.excerpt = Some(excerpt),

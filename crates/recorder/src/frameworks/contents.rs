@@ -1,6 +1,6 @@
 //! What a loaded library holds, for hooks that go into every library.
 
-use super::{Library, Slot};
+use super::imports::{Library, Slot};
 use crate::ffi::c_array;
 use object::elf;
 use std::cell::RefCell;
