@@ -13,8 +13,8 @@ use std::sync::OnceLock;
 use streamscope_format::NoticeKind;
 use streamscope_format::ownership::file_name;
 
-/// The runtime's own functions all have such names.
-const PREFIX: &[u8] = b"libcudart_static_";
+/// The runtime's inner functions all have such names, in later and in earlier releases.
+const PREFIXES: [&[u8]; 2] = [b"libcudart_static_", b"__cudart"];
 const MOST_COPIES: usize = 16;
 
 static CODE: [OnceLock<Range<usize>>; MOST_COPIES] = [const { OnceLock::new() }; MOST_COPIES];
@@ -30,26 +30,33 @@ fn code_in(file: &[u8]) -> Result<Option<Range<usize>>, ()> {
     let header = FileHeader64::<NativeEndian>::parse(file).map_err(drop)?;
     let sections = header.sections(NativeEndian, file).map_err(drop)?;
     let symbols = (sections.symbols(NativeEndian, file, SHT_SYMTAB)).map_err(drop)?;
-    let is_runtimes = |name: &[u8]| name.starts_with(PREFIX);
-    let own = symbols.iter().filter(|symbol| {
-        symbol.st_type() == STT_FUNC
-            && symbol
-                .name(NativeEndian, symbols.strings())
-                .is_ok_and(is_runtimes)
-    });
-    let spans = own.map(|symbol| {
+    let functions = symbols.iter().filter(|symbol| symbol.st_type() == STT_FUNC);
+    let functions = functions.map(|symbol| {
         let start = symbol.st_value(NativeEndian) as usize;
-        start..start + symbol.st_size(NativeEndian) as usize + 1
+        let name = symbol.name(NativeEndian, symbols.strings());
+        (
+            start..start + symbol.st_size(NativeEndian) as usize,
+            name.unwrap_or_default(),
+        )
     });
-    // The linker gathers cold code and constructors elsewhere, with the program's own in between.
-    let mut spans = Vec::from_iter(spans);
-    spans.sort_unstable_by_key(|span| span.start);
-    let runs = spans.chunk_by(|a, b| b.start < a.end + (256 << 10));
-    let largest = runs.max_by_key(|run| run.len());
-    match largest {
-        None if symbols.is_empty() => Err(()),
-        run => Ok(run.map(|run| run[0].start..run[run.len() - 1].end)),
+    match symbols.is_empty() {
+        true => Err(()),
+        false => Ok(code_among(functions.collect())),
     }
+}
+
+/// The longest run of the runtime's functions. Its cold code lies apart, with the program's between.
+fn code_among(mut functions: Vec<(Range<usize>, &[u8])>) -> Option<Range<usize>> {
+    let is_inner = |name: &[u8]| PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let is_api = |name: &[u8]| name.starts_with(b"cuda") || name.starts_with(b"__cuda");
+    functions.sort_unstable_by_key(|(code, _)| code.start);
+    let runs = functions.split(|(_, name)| !is_inner(name) && !is_api(name));
+    let spans = runs.filter_map(|run| {
+        let first = run.iter().find(|(_, name)| is_inner(name))?;
+        let last = run.iter().rfind(|(_, name)| is_inner(name))?;
+        Some(first.0.start..last.0.end)
+    });
+    spans.max_by_key(Range::len)
 }
 
 fn code_in_file(path: &str) -> Result<Option<Range<usize>>, ()> {
@@ -121,3 +128,19 @@ macro_rules! hooks_with_caller {
 }
 
 pub(super) use hooks_with_caller;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_programs_code_between_two_parts_of_the_runtime_stays_its_own() {
+        let names = "libcudart_static_cold main cudaHelper libcudart_static_a cudaMalloc libcudart_static_b atexit";
+        let functions = names
+            .split(' ')
+            .zip(0..)
+            .map(|(name, at)| (10 * at..10 * at + 10, name.as_bytes()));
+        assert_eq!(code_among(functions.collect()), Some(30..60));
+        assert_eq!(code_among(vec![(0..10, b"cudaHelper")]), None);
+    }
+}
