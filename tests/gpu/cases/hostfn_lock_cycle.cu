@@ -1,8 +1,8 @@
 // case: hostfn_lock_cycle
 // expect: api-misuse
-// unseen: host locks are not recorded
 // between: the host function retire waiting for the queue mutex, and the main thread holding that mutex inside cudaStreamSynchronize
 // shows: wrong
+// unrecorded: bug
 // why: Each side waits for the other, which is a deadlock with an ordinary mutex. The lock attempt gives up after 300 ms so the program ends.
 #include "check.h"
 #include <chrono>

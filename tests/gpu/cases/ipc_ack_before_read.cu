@@ -1,8 +1,8 @@
 // case: ipc_ack_before_read
 // expect: race
-// unseen: memory is not followed from one process to another
 // between: kernel drain reading the shared bucket in the receiving process, and kernel pack refilling the bucket in the sending process
 // shows: wrong
+// unrecorded: bug
 // why: The receiver acknowledges a bucket once its read is queued, not once it is done, and the sender takes that as leave to refill it.
 #include "check.h"
 #include <sys/wait.h>

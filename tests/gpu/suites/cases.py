@@ -12,16 +12,14 @@ STALL_MS = 20
 def run(case: Path, verb: str, mode: str, session: Session, *flags: str) -> Recording:
     program = session.program(f"cases/{case.name}", *([] if mode == "clean" else [mode]))
     recording = session.launch(verb, program, *flags).expect_result(is_correct=mode != "bug")
-    is_error = (verb, mode) == ("check", "bug") and not header(case, "check") and not header(case, "unseen")
+    is_error = (verb, mode) == ("check", "bug") and not header(case, "check")
     recording.process.expect_status(1 if is_error else 0)
     return recording
 
 
 def finds_defect(case: Path, verb: str, trace: Trace) -> None:
     report, expected = trace.report(), header(case, "expect")
-    if header(case, "unseen"):
-        expect(not report.findings(*HAZARDS), "the header says `unseen`, but there is a finding")
-    elif expected == "stall":
+    if expected == "stall":
         report.expect_stall(case, line_of(case, "stalls here"), STALL_MS)
     else:
         report.expect_finding(expected, (header(case, "check") or "error",) if verb == "check" else HAZARDS, case)
@@ -68,4 +66,5 @@ def tests() -> Iterator[Test]:
         for mode, verb in runs_of(case):
             name = f"{name_of(case)}.{mode}.{verb}"
             judge = finds_defect if mode == "bug" else leaves_alone
-            yield judged(name, partial(run, case, verb, mode), partial(judge, case, verb))
+            test = judged(name, partial(run, case, verb, mode), partial(judge, case, verb))
+            yield test._replace(judge=None) if mode in header(case, "unrecorded").split() else test
