@@ -79,6 +79,33 @@ fn a_download_is_held_until_the_next_call() {
 }
 
 #[test]
+fn a_node_is_held_against_another_and_the_graph_is_left_as_it_was() {
+    let guest = Guest::c("latent_pairs.c");
+    let hazard = provoke(&guest, "", "graph bug", 1);
+    assert_eq!(
+        hazard["changes"][0],
+        "stdout has `result: wrong` in place of `result: ok`"
+    );
+    let hold =
+        "provoke --hold cuGraphLaunch#1,node=0/2 --until cuGraphLaunch#1,node=1/2 --at-most 200ms";
+    assert_eq!(
+        text(&guest.run(hold, "graph fixed", 0).stdout),
+        "result: ok\n"
+    );
+}
+
+#[test]
+fn a_race_that_only_the_clock_hid_becomes_an_error() {
+    let guest = Guest::c("latent_pairs.c");
+    let hazard = provoke(&guest, "", "threads bug", 1);
+    assert_eq!(
+        [&hazard["severity"], &hazard["outcome"]],
+        ["error", "changed"]
+    );
+    assert_eq!(provoke(&guest, "", "threads fixed", 0), Value::Null);
+}
+
+#[test]
 fn order_that_cannot_be_seen_is_named_as_the_obstacle() {
     let hazard = provoke(&Guest::c("latent.c"), "", "handed bug", 0);
     assert_eq!(hazard["outcome"], "not-provoked");

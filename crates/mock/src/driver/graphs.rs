@@ -1,6 +1,6 @@
 //! Graphs: building, capturing, reading back and launching.
 //!
-//! A launch runs the nodes one after another, in the order of their making, and a conditional
+//! A launch runs the nodes one after another, in the order of their making where edges allow, and a conditional
 //! node's first body once. Changes to an executable graph have no effect on what runs.
 
 use crate::device::Lane;
@@ -145,12 +145,37 @@ pub unsafe fn capture(stream: Handle, work: Work) -> Result<bool, CUresult> {
     Ok(true)
 }
 
+/// As they were made, but each after those that it depends on, and a wait for a value as late as can be.
+unsafe fn running_order(state: &mut State, graph: Handle) -> Result<Vec<Handle>, CUresult> {
+    let Graph {
+        nodes: mut left,
+        edges,
+    } = state.graphs.get(graph)?.clone();
+    let mut is_wait = |node| {
+        let work = state
+            .nodes
+            .get(node)
+            .ok()
+            .filter(|work| work.type_ == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP);
+        let first = work.and_then(|work| work.__bindgen_anon_1.memOp.paramArray.as_ref());
+        first.is_some_and(|first| first.operation == CU_STREAM_MEM_OP_WAIT_VALUE_32)
+    };
+    left.sort_by_key(|&node| is_wait(node));
+    let next = || {
+        let is_ready =
+            |node: &Handle| !(edges.iter()).any(|(from, to, _)| to == node && left.contains(from));
+        let position = left.iter().position(is_ready)?;
+        Some(left.remove(position))
+    };
+    Ok(std::iter::from_fn(next).collect())
+}
+
 unsafe fn flatten(
     state: &mut State,
     graph: Handle,
     into: &mut Vec<(Handle, Work)>,
 ) -> Result<(), CUresult> {
-    for node in state.graphs.get(graph)?.nodes.clone() {
+    for node in running_order(state, graph)? {
         let work = *state.nodes.get(node)?;
         match work.type_ {
             CU_GRAPH_NODE_TYPE_GRAPH => {
@@ -205,6 +230,19 @@ entry_points! {
             conditional.phGraph_out = bodies.leak().as_mut_ptr();
         }
         *node = add(graph, items(after, count), data, *work)?
+    }
+    fn cuGraphAddBatchMemOpNode(node: *mut Handle, graph: Handle, after: *const Handle, count: usize, batch: *const CUDA_BATCH_MEM_OP_NODE_PARAMS) {
+        *node = add_plain(graph, after, count, CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, *batch)?
+    }
+    fn cuGraphAddDependencies_v2(graph: Handle, from: *const Handle, to: *const Handle, _data: usize, count: usize) {
+        let pairs = items(from, count).iter().zip(items(to, count));
+        state().graphs.get(graph)?.edges.extend(pairs.map(|(&from, &to)| (from, to, std::mem::zeroed())))
+    }
+    fn cuGraphDestroyNode(node: Handle) {
+        for graph in state().graphs.0.values_mut() {
+            graph.nodes.retain(|&other| other != node);
+            graph.edges.retain(|&(from, to, _)| from != node && to != node);
+        }
     }
     fn cuGraphHostNodeSetParams(node: Handle, host: *const CUDA_HOST_NODE_PARAMS) { change(node, work(CU_GRAPH_NODE_TYPE_HOST, *host))? }
     fn cuGraphNodeSetParams(node: Handle, work: *const Work) { change(node, *work)? }
