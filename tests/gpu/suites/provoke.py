@@ -13,9 +13,29 @@ RACES = ("race", "host-race", "lifetime")
 LIMIT_S = 150
 
 # These races happen, but both orders print `result: ok`: the two sides write the same values, or nothing looks.
-HARMLESS: set[str] = set()
+HARMLESS = {
+    "async_copy_source",
+    "async_copy_zero_fill",
+    "bf16_gemm_input",
+    "bf16_gemm_output",
+    "bulk_copy_target",
+    "copy_2d_columns",
+    "copy_3d_slabs",
+    "graph_captured_early_fork",
+    "graph_host_node",
+    "graph_memory_nodes",
+    "graph_updated",
+    "interleaved_writes",
+    "rows_and_columns",
+    "table_overflow",
+    "widened_load",
+}
 # No delay in front of the earlier side lets the later one past.
-OUT_OF_REACH: dict[str, str] = {}
+OUT_OF_REACH = {
+    "flag_between_kernels": "the consumer polls a flag",
+    "graph_launch_order_port": "the consumer waits for the producer's start",
+    "launch_completion_event": "the consumer waits for the producer's start",
+}
 
 
 def provoke(session: Session, program: list[str], *statuses: int) -> list[Json]:

@@ -290,11 +290,19 @@ impl Campaign {
     fn note_success(&mut self, attempt: Attempt, run: usize, changes: Vec<Change>) {
         let (outcome, occurrence) = &self.occurrences[attempt.occurrence];
         let fate = &mut self.outcomes[*outcome].fate;
-        let (run, is_news) = match *fate {
-            Fate::Happened { run: first, .. } if attempt.is_intended_order => {
-                (first, !changes.is_empty())
-            }
-            Fate::Happened { .. } => (run, !changes.is_empty()),
+        let (run, is_news) = match fate {
+            Fate::Happened {
+                run: first,
+                changes: known,
+                ..
+            } => (
+                if attempt.is_intended_order {
+                    *first
+                } else {
+                    run
+                },
+                changes::weight(&changes) > changes::weight(known),
+            ),
             _ => (run, true),
         };
         if is_news {
@@ -325,9 +333,13 @@ impl Campaign {
                 .get(*occurrence)
                 .is_some_and(|(other, _)| *other == outcome)
         };
-        if self.outcomes[outcome].has_changed() {
+        let weight = match &self.outcomes[outcome].fate {
+            Fate::Happened { changes, .. } => changes::weight(changes),
+            _ => None,
+        };
+        if weight == Some(true) {
             None
-        } else if has_worked && !attempt.is_intended_order {
+        } else if has_worked && !attempt.is_intended_order && weight.is_none() {
             Some(Attempt {
                 is_intended_order: true,
                 ..attempt

@@ -56,6 +56,14 @@ pub enum Change {
     },
 }
 
+/// What the program shows outranks bytes that only we looked at, and those outrank nothing.
+pub fn weight(changes: &[Change]) -> Option<bool> {
+    changes
+        .iter()
+        .map(|change| !matches!(change, Change::Bytes { .. }))
+        .max()
+}
+
 pub fn of_run([first, second]: [&Behaviour; 2], run: &Behaviour) -> Vec<Change> {
     let ending =
         (first.ending == second.ending && run.ending != first.ending).then_some(Change::Ending {

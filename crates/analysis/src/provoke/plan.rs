@@ -39,7 +39,10 @@ pub fn occurrences(trace: &Trace, graph: &Graph, conflict: &Conflict) -> Vec<Occ
     let Some(first) = occurrence(trace, conflict) else {
         return Vec::new();
     };
-    let last = last_like(trace, graph, conflict, &first.trial);
+    let last = match first.trial.earlier.node {
+        Some(_) => in_last_launch(trace, graph, conflict),
+        None => last_like(trace, graph, conflict, &first.trial),
+    };
     let last = last.and_then(|last| occurrence(trace, &last));
     [first].into_iter().chain(last).collect()
 }
@@ -205,10 +208,34 @@ fn run_from(access: Access, address: u64) -> Option<u64> {
     }
 }
 
+/// The same two nodes in the last launch of their graph, unless this is it.
+fn in_last_launch(trace: &Trace, graph: &Graph, conflict: &Conflict) -> Option<Conflict> {
+    let own = trace.graph_launch_of(conflict.earlier.op?)?;
+    let mut launches = trace.graph_launches.iter();
+    let last =
+        launches.rfind(|other| other.executable == own.executable && other.nodes == own.nodes)?;
+    let shift = Some(last.first_op.index() - own.first_op.index()).filter(|&shift| shift > 0)?;
+    let moved = |party: Party| {
+        let op = OpId::from(party.op?.index() + shift);
+        let node = (party.node..graph.end()).rfind(|&node| graph.step(node).op() == Some(op))?;
+        Some(Party {
+            subject: Subject::Op(op),
+            op: Some(op),
+            node,
+            ..party
+        })
+    };
+    Some(Conflict {
+        earlier: moved(conflict.earlier)?,
+        later: moved(conflict.later)?,
+        ..*conflict
+    })
+}
+
 /// The last two operations of the same sites that conflict in the same way, and are not ordered.
 fn last_like(trace: &Trace, graph: &Graph, conflict: &Conflict, first: &Trial) -> Option<Conflict> {
     let Conflict { earlier, later, .. } = *conflict;
-    if conflict.pattern != Pattern::Unordered || first.earlier.node.is_some() {
+    if conflict.pattern != Pattern::Unordered {
         return None;
     }
     // Latest first, and all after the party's own.

@@ -242,3 +242,23 @@ fn overtaking_is_no_hazard_if_the_program_means_it_or_uses_other_memory() {
         resisted(Obstacle::OtherMemory)
     );
 }
+
+#[test]
+fn a_graph_is_tried_in_its_first_and_its_last_launch() {
+    let mut s = Scenario::default();
+    let (stream, buffer) = (s.stream(NonBlocking), s.malloc(Memory::Device, 64));
+    let write = [writes(buffer, 64)];
+    for _ in 0..3 {
+        s.at_line(10).launch_graph(
+            stream,
+            0.into(),
+            &[("left", &write, &[]), ("right", &write, &[])],
+        );
+    }
+    let counts = Vec::from_iter(
+        campaign(&s.finish())
+            .trials()
+            .map(|trial| trial.earlier.count),
+    );
+    assert_eq!(counts, [1, 3]);
+}

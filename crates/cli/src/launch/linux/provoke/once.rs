@@ -8,7 +8,7 @@ use crate::{FAILURE, console};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
-use streamscope_format::schedule::{Delay, Schedule, Sign, Trial};
+use streamscope_format::schedule::{Delay, Point, Schedule, Sign, Trial};
 use streamscope_format::settings;
 
 pub fn run(args: &ProvokeArgs) -> anyhow::Result<ExitCode> {
@@ -75,6 +75,17 @@ fn tell_of(trial: &Trial, folder: &Path) -> u8 {
         console::status(format_args!("the hazard happened: {held} was overtaken"));
         1
     } else if has(Sign::Held) {
+        let is_plain = |later: &&Point| later.node.is_none() && !later.is_elsewhere;
+        if let Some(later) = trial
+            .later
+            .as_ref()
+            .filter(is_plain)
+            .filter(|_| !has(Sign::Shared))
+        {
+            console::warning(format_args!(
+                "the program never made the call {later}; has its line moved?"
+            ));
+        }
         console::status(format_args!(
             "the hazard did not happen: {held} was held, and not overtaken"
         ));
