@@ -26,6 +26,7 @@ pub use recording::{Closeup, Recording, Storage, View};
 pub use survey::{ModuleAddresses, Survey};
 
 use crate::*;
+use batch::Batch;
 use budget::{Budget, MAX_ROWS};
 use clock::Clock;
 use layout::{Layout, Source};
@@ -160,27 +161,33 @@ impl<'a> Loader<'a> {
         // Files of one run advance at about the same rate.
         chunks.sort_by(|(_, a), (_, b)| a.place.total_cmp(&b.place));
 
-        let decode = |(_, chunk): &(_, &layout::Entry)| chunk.batch();
-        workers::in_order(&chunks, decode, |batches| {
-            for (done, (&(id, chunk), batch)) in chunks.iter().zip(batches).enumerate() {
-                let process = &mut self.processes[id];
-                let steps = process.receive(&mut self.trace, chunk, batch);
-                budget.spend(id, &steps)?;
-                let is_in_time = self.timeline.add(id, process.clock, steps);
-                let horizon_ns = process.horizon_ns();
-                self.timeline.expect(id, horizon_ns);
-                match pace {
-                    Pace::Streaming if !is_in_time => return Ok(None),
-                    Pace::Streaming => self.replay(self.timeline.horizon_ns()),
-                    Pace::ByProcess if horizon_ns == i64::MAX => self.replay(i64::MAX),
-                    Pace::ByProcess | Pace::AllAtOnce => {}
+        let stored = Vec::from_iter(chunks.iter().filter_map(|(_, entry)| entry.stored()));
+        workers::in_order(
+            &stored,
+            |chunk| Batch::decode(chunk),
+            |decoded| {
+                for (done, &(id, chunk)) in chunks.iter().enumerate() {
+                    let batch = (chunk.stored().and_then(|_| decoded.next()))
+                        .unwrap_or_else(|| chunk.batch());
+                    let process = &mut self.processes[id];
+                    let steps = process.receive(&mut self.trace, chunk, batch);
+                    budget.spend(id, &steps)?;
+                    let is_in_time = self.timeline.add(id, process.clock, steps);
+                    let horizon_ns = process.horizon_ns();
+                    self.timeline.expect(id, horizon_ns);
+                    match pace {
+                        Pace::Streaming if !is_in_time => return Ok(None),
+                        Pace::Streaming => self.replay(self.timeline.horizon_ns()),
+                        Pace::ByProcess if horizon_ns == i64::MAX => self.replay(i64::MAX),
+                        Pace::ByProcess | Pace::AllAtOnce => {}
+                    }
+                    progress(done as f64 / chunks.len() as f64);
                 }
-                progress(done as f64 / chunks.len() as f64);
-            }
-            self.replay(i64::MAX);
-            progress(1.0);
-            Ok(Some(self.finish()))
-        })
+                self.replay(i64::MAX);
+                progress(1.0);
+                Ok(Some(self.finish()))
+            },
+        )
     }
 
     fn replay(&mut self, horizon_ns: i64) {

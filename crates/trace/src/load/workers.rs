@@ -13,6 +13,9 @@ pub fn in_order<Item: Sync, Decoded: Send, Output>(
 ) -> Output {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let workers = cores.min(MAX_WORKERS).min(items.len());
+    if workers <= 1 {
+        return consume(&mut items.iter().map(decode));
+    }
     std::thread::scope(|scope| {
         let start_worker = |first| {
             let (sender, receiver) = mpsc::sync_channel(1);

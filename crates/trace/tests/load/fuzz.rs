@@ -379,6 +379,9 @@ fn a_mutated_trace_loads_and_keeps_every_invariant() {
             );
             let trace = load_all(&[file], &|share| assert!((0.0..=1.0).contains(&share))).unwrap();
             invariants::check(&trace);
+            if seed % 4 == 0 {
+                crate::windows::check_any(bytes.clone(), trace.end_ns() / (2 + seed as i64 % 5));
+            }
             invariants::check(&Trace::merge(vec![trace.clone(), trace]));
         });
         assert!(round.is_ok(), "STREAMSCOPE_FUZZ_SEED={seed} repeats this");

@@ -99,6 +99,16 @@ fn indexed(bytes: Vec<u8>) -> Indexed {
     Indexed::with_leaves_of(vec![Storage::Memory(bytes)], Some(20), &|_| {}).unwrap()
 }
 
+/// Whatever the bytes hold, its windows, its outline and its cut keep the model's promises.
+pub fn check_any(bytes: Vec<u8>, time_ns: i64) {
+    let (recording, window) = (indexed(bytes), time_ns..2 * time_ns + 1);
+    let (view, mut cut) = (recording.view(window.clone(), 100).unwrap(), Vec::new());
+    crate::invariants::check(&view.trace);
+    recording.outline(recording.times(), 100).unwrap();
+    recording.cut(window, &view.trace, None, &mut cut).unwrap();
+    load(&cut);
+}
+
 fn submitted_ns(trace: &Trace, op: OpId) -> i64 {
     trace.calls[trace.ops[op].call.unwrap()].start_ns
 }
