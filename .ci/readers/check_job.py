@@ -16,10 +16,10 @@ import duckdb
 from tool import expect, read_json, run
 
 MANUAL = Path(__file__).resolve().parents[2] / "docs" / "big-traces.md"
-RANKS, RANKS_PER_HOST, OPERATIONS = 16, 8, 160_000
+RANKS, RANKS_PER_HOST, OPERATIONS = 16, 8, 96_000
 STRAGGLER = RANKS // 3
-# With so little, a host's files are exported in parts.
-LITTLE_MEMORY = "24M"
+# With so little, the job is reported and exported in parts.
+LITTLE_MEMORY = "16M"
 
 
 def blocks(language: str) -> list[str]:
@@ -51,9 +51,9 @@ def digest(folder: str) -> list[Any]:
 def check(generate: Path, engine: str) -> None:
     subprocess.run([generate, "traces", str(OPERATIONS), str(RANKS)], check=True)
     traces = [Path(f"traces/rank{rank}.sscope") for rank in range(RANKS)]
-    [collective] = read_json("report", *traces)["collectives"]
     run("export", *traces[:RANKS_PER_HOST], "--format", "parquet", "-o", "whole")
     os.environ["STREAMSCOPE_MEMORY"] = LITTLE_MEMORY
+    [collective] = read_json("report", *traces)["collectives"]
     Path("job").mkdir()
     for host, first in enumerate(range(0, RANKS, RANKS_PER_HOST)):
         run("export", *traces[first : first + RANKS_PER_HOST], "--format", "parquet", "-o", f"job/node{host}")
