@@ -24,7 +24,7 @@ use crate::{Analysis, analyse_with};
 use plan::{Choice, Plan};
 use std::ops::Range;
 use streamscope_trace::load::{LoadError, Recording};
-use streamscope_trace::{ALWAYS, KnownSteps, Trace, WholeRun};
+use streamscope_trace::{ALWAYS, GapCause, KnownSteps, Trace, WholeRun};
 use sums::PartSums;
 use time_totals::RunSteps;
 
@@ -78,6 +78,7 @@ pub fn digest(
 
     let (typical, always) = typical_and_end(&plan, &steady);
     let mut examples = examples::of(&plan, &findings, &stalls);
+    let quiet_ns = recording.time_of_last_ops(1).end;
     let of_ranks = Focus {
         rank: focus.rank,
         ..Focus::default()
@@ -85,6 +86,8 @@ pub fn digest(
     let (mut trace, mut analysis) = loop {
         let mut trace = sums::load(recording, &always.with(&plan, &examples))?;
         trace.excerpt.get_or_insert_default().steps = typical.clone();
+        // No operation is missing after the last, so who never called what can be told.
+        (trace.losses.gaps).retain(|gap| gap.cause != GapCause::Excerpt || gap.start_ns < quiet_ns);
         let analysis = analyse_with(&trace, &of_ranks, questions);
         if !examples::widen_missing(&plan, &mut examples, &trace, &analysis) {
             break (trace, analysis);
@@ -265,7 +268,7 @@ fn typical_and_end(plan: &Plan, steady: &[RunSteps]) -> (Vec<KnownSteps>, Choice
         );
     }
     // A run that hung goes on with polls and samples long after its last operation.
-    let last_ops = recording.time_of_last_ops(lead_in_rows / 4)..recording.time_of_last_ops(0);
+    let last_ops = recording.time_of_last_ops((lead_in_rows / 4).max(1));
     match recording.rows_in(&(last_ops.start..i64::MAX)) <= plan.part_rows {
         true => own.push(last_ops.start..i64::MAX),
         false => own.extend([

@@ -119,7 +119,8 @@ impl Document {
         let tables_in = |part: &Part| tables_of(stats::of_part(trace, &launchers, part, by_shape));
         let (mut tables, devices) = tables_in(&chosen);
         tables[0].add_launches(trace, &chosen);
-        let step_rows = stats::steps(&steps, !focus.is_in_time());
+        let has_start_up = !focus.is_in_time() && trace.own_times().start <= 0;
+        let step_rows = stats::steps(&steps, has_start_up);
         if !focus.is_in_time() && !step_rows.is_empty() {
             let (steady, _) = tables_in(&part(extent));
             tables

@@ -242,19 +242,15 @@ impl Recording {
 
     /// Rows are taken to be spread evenly over their leaf.
     pub fn rows_before(&self, time_ns: i64) -> u64 {
-        self.sum_before(time_ns, |sums| sums.rows)
-    }
-
-    fn sum_before(&self, time_ns: i64, of: fn(&Sums) -> u64) -> u64 {
         let before = self.profiles.iter().map(|sums| {
             let passed = sums.partition_point(|sums| sums.time_ns <= time_ns);
             match (sums[..passed].last(), sums.get(passed)) {
                 (Some(last), Some(next)) => {
                     let share =
                         (time_ns - last.time_ns) as f64 / (next.time_ns - last.time_ns) as f64;
-                    of(last) + (share * (of(next) - of(last)) as f64) as u64
+                    last.rows + (share * (next.rows - last.rows) as f64) as u64
                 }
-                (last, _) => last.map_or(0, of),
+                (last, _) => last.map_or(0, |last| last.rows),
             }
         });
         before.fold(0, u64::saturating_add)
@@ -265,11 +261,21 @@ impl Recording {
         self.first_time(|time_ns| self.rows_before(time_ns) >= rows)
     }
 
-    /// The time after which no more than `ops` operations were submitted.
-    pub fn time_of_last_ops(&self, ops: u64) -> i64 {
-        let before = |time_ns| self.sum_before(time_ns, |sums| sums.ops);
-        let earlier = before(i64::MAX).saturating_sub(ops);
-        self.first_time(|time_ns| before(time_ns) >= earlier)
+    /// A time in which the last `count` operations were all submitted.
+    pub fn time_of_last_ops(&self, count: u64) -> Range<i64> {
+        // Those of every leaf that begins by then, or that ends by then.
+        let before = |time_ns: i64, leaves_more: usize| {
+            let each = self.profiles.iter().map(|sums| {
+                let passed = sums.partition_point(|sums| sums.time_ns <= time_ns);
+                let position = (passed + leaves_more).min(sums.len());
+                sums[..position].last().map_or(0, |sums| sums.ops)
+            });
+            each.fold(0, u64::saturating_add)
+        };
+        let all = before(i64::MAX, 0);
+        let start_ns = self.first_time(|time_ns| before(time_ns, 1) > all.saturating_sub(count));
+        let end_ns = self.first_time(|time_ns| before(time_ns, 0) >= all);
+        start_ns.min(end_ns)..end_ns
     }
 
     fn first_time(&self, has_come: impl Fn(i64) -> bool) -> i64 {
