@@ -5,8 +5,8 @@ use crate::opportunities::prediction;
 use crate::phrases::{counted, name, percent};
 use streamscope_analysis::idle::{Answer, Ledger, Meaning, Pace, Use};
 use streamscope_analysis::steps::Source;
-use streamscope_trace::NameId;
 use streamscope_trace::units::{duration, shortened};
+use streamscope_trace::{GapCause, NameId};
 
 /// A GPU that is busy for this many hundredths of a step sets the pace.
 const BUSY_PERCENT: i64 = 85;
@@ -32,7 +32,11 @@ impl Report<'_> {
             counted(steps.count(), "step"),
             duration(steps.mean_ns())
         );
-        if pace.is_focused {
+        let follows_gap = self.trace.losses.gaps.iter().any(|gap| {
+            (gap.process, gap.cause) == (steps.process, GapCause::Window)
+                && gap.start_ns <= steps.host_ns[0]
+        });
+        if pace.is_focused || follows_gap {
             text += &format!(
                 ", from step {} at {}",
                 steps.first_number,

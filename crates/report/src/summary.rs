@@ -6,6 +6,7 @@ use streamscope_analysis::Author;
 use streamscope_analysis::hazards::{Checked, Severity};
 use streamscope_analysis::waits::Category;
 use streamscope_trace::units::duration;
+use streamscope_trace::{Ending, Trigger};
 
 /// A stall is worth doing first if it costs this share of the run, start-up aside.
 const NOTABLE_PERCENT: i64 = 5;
@@ -102,6 +103,9 @@ impl Report<'_> {
             let [stuck, running] = ops.map(|op| describe(self.trace, op));
             return format!("make {running} return: {stuck} cannot start until it does");
         }
+        if let Some(advice) = self.advice_on_saving() {
+            return advice;
+        }
         if let Some(advice) = self.advice_on_memory() {
             return advice;
         }
@@ -132,6 +136,37 @@ impl Report<'_> {
         match steady.next().filter(|_| steady_ns >= NOTABLE_NS) {
             Some(&(category, _)) => self.advice_on(category),
             None => "nothing stands out".into(),
+        }
+    }
+
+    /// What made the flight recorder save this trace matters more than the usual step.
+    fn advice_on_saving(&self) -> Option<String> {
+        let Ending::Saved(trigger) = self.trace.run.ending? else {
+            return None;
+        };
+        match trigger {
+            Trigger::Hang { .. } => Some(match run_facts::unfinished_calls(self.trace).next() {
+                Some(call) => {
+                    let call = &self.trace.calls[call];
+                    let name = phrases::name(self.trace, call.name);
+                    format!(
+                        "find out why `{name}`{} does not return",
+                        self.site(call.stack)
+                    )
+                }
+                None => {
+                    "no thread waits for CUDA: `streamscope view` shows where each one is".into()
+                }
+            }),
+            Trigger::SlowStep { step_ns, .. } => {
+                let pace = self.stepped().filter(|pace| !pace.is_focused)?;
+                let numbered = (pace.steps.first_number..).zip(pace.steps.lengths_ns());
+                let (number, _) = numbered.min_by_key(|(_, ns)| ns.abs_diff(step_ns))?;
+                Some(format!(
+                    "see where the slow step's time went, with `--step {number}`"
+                ))
+            }
+            Trigger::Request | Trigger::Crash { .. } => None,
         }
     }
 

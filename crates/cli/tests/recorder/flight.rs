@@ -34,8 +34,15 @@ impl Server {
     }
 
     fn request(&self, words: &str) -> String {
-        let mut command = self.guest.command(&format!("streamscope request {words}"));
-        let output = command.output().unwrap();
+        self.output(&format!("request {words}"))
+    }
+
+    fn output(&self, words: &str) -> String {
+        let output = self
+            .guest
+            .command(&format!("streamscope {words}"))
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap().trim().into()
     }
@@ -134,6 +141,11 @@ fn a_hang_is_saved_with_the_work_before_it() {
         "cudaStreamSynchronize"
     );
     assert_eq!(report["coverage"]["kernels"], 1);
+    let text = server.output("report run.1-hang.sscope");
+    assert!(
+        text.contains("Do first  find out why `cudaStreamSynchronize` at"),
+        "{text}"
+    );
     // SAFETY: it has no preconditions.
     unsafe { libc::kill(server.launcher.id() as i32, libc::SIGTERM) };
     server.end();
@@ -147,6 +159,11 @@ fn a_slow_step_is_saved_while_the_program_goes_on() {
     let report = server.await_saved("slow-step");
     assert_eq!(report["coverage"]["truncated"], false);
     assert!(report["coverage"]["kernels"].as_u64() > Some(150));
+    let text = server.output("report run.1-slow-step.sscope");
+    assert!(
+        text.contains("slow step's time went, with `--step "),
+        "{text}"
+    );
     assert!(server.end().success());
 }
 
