@@ -34,6 +34,7 @@ def scrub(database: sqlite3.Connection) -> None:
     tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
     used = set[int]()
     database.executescript(f"""
+        CREATE TABLE IF NOT EXISTS NVTX_EVENTS (start, jsonText, binaryData);
         DELETE FROM PROCESSES WHERE pid NOT IN ({TRACED});
         DELETE FROM ThreadNames WHERE globalTid >> 24 & 0xffffff NOT IN ({TRACED});
         DELETE FROM META_DATA_CAPTURE WHERE name NOT GLOB 'PROCESS_0:ARGUMENT_*' AND name != 'PROCESS_0:COMMAND';
@@ -53,6 +54,8 @@ def scrub(database: sqlite3.Connection) -> None:
     for (blob,) in database.execute("SELECT binaryData FROM NVTX_EVENTS WHERE binaryData NOT NULL"):
         used.update(int.from_bytes(blob[at : at + 8], "little") for at in range(48, len(blob), 24))
         used.update(int.from_bytes(blob[at : at + 8], "little") for at in range(56, len(blob), 24))
+    for (text,) in database.execute("SELECT jsonText FROM NVTX_EVENTS WHERE jsonText NOT NULL"):
+        used.update(map(int, re.findall(r'"(?:Function|File)": ?(\d+)', text)))
     unused = [row for row in database.execute("SELECT id FROM StringIds") if row[0] not in used]
     database.executemany("DELETE FROM StringIds WHERE id = ?", unused)
     database.commit()

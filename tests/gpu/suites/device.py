@@ -5,8 +5,7 @@ import shlex
 import shutil
 from collections.abc import Iterator
 
-from harness import Session, Skip, Test, Trace, expect, expect_equal, judged
-from harness.session import Recording
+from harness import Session, Skip, Test, expect, expect_equal
 
 LIMITS = {
     "roomy": "warps",
@@ -19,16 +18,11 @@ LIMITS = {
 }
 
 
-def record_occupancy(session: Session) -> Recording:
+def agrees_with_the_driver(session: Session) -> None:
     recording = session.launch("record", session.program("programs/occupancy.cu")).expect_result()
     drivers = {name: int(count) for name, count in re.findall(r"fits: (\w+) (\d+)", recording.process.stdout)}
-    ours = {row["name"]: row["blocks_per_multiprocessor"] for row in recording.stats()["kernels"]}
-    expect_equal(ours, drivers, "blocks that fit")
-    return recording
-
-
-def names_each_limit(trace: Trace) -> None:
-    kernels = trace.stats()["kernels"]
+    kernels = recording.stats()["kernels"]
+    expect_equal({row["name"]: row["blocks_per_multiprocessor"] for row in kernels}, drivers, "blocks that fit")
     expect_equal({row["name"]: row["occupancy_limit"] for row in kernels}, LIMITS, "limits")
     expect_equal([row["name"] for row in kernels if row["grid_too_small"]], ["few_blocks"], "small grids")
 
@@ -46,20 +40,16 @@ def profiles_one_launch(session: Session) -> None:
     expect(abs(float(percent) - 100 * row["occupancy"]) < 0.1, f"ncu says {percent}%, and we {row['occupancy']}")
 
 
-def record_shared(session: Session) -> Recording:
+def blames_the_neighbour(session: Session) -> None:
     recording = session.launch("record", session.program("programs/neighbour.cu", "steps"))
     recording.process.wait_for("a third is done")
     session.start(session.program("programs/neighbour.cu", "intrude")).expect_status(0)
-    return recording.expect_result()
-
-
-def blames_the_neighbour(trace: Trace) -> None:
-    state = trace.report().json["gpu_state"]
+    state = recording.expect_result().report().json["gpu_state"]
     expect(state and state["sm_mhz"]["max"] > 500 and state["watts"]["mean"] > 10, f"no state: {state}")
     expect(state["slowed"] and state["slowed"]["by"] == "other-process", f"no step is put down to it: {state}")
 
 
 def tests() -> Iterator[Test]:
-    yield judged("occupancy.record", record_occupancy, names_each_limit)
+    yield Test("occupancy", agrees_with_the_driver)
     yield Test("ncu", profiles_one_launch, alone=True)
-    yield judged("neighbour.record", record_shared, blames_the_neighbour)._replace(alone=True)
+    yield Test("neighbour", blames_the_neighbour, alone=True)

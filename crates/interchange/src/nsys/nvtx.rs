@@ -1,6 +1,6 @@
 //! Ranges and marks, and what the profiler itself says through NVTX of Python's stacks and its GIL.
 
-use super::database::Row;
+use super::database::{Database, Row};
 use super::payloads::Schemas;
 use super::pytorch::Label;
 use super::samples::{Change, Sighting};
@@ -34,10 +34,25 @@ pub struct Sightings {
     pub at_calls: Vec<(ThreadId, i64, StackId)>,
 }
 
-fn python_stack(trace: &mut Trace, payload: &Map<String, Json>) -> Option<StackId> {
+/// JSON has the fields of a schema that has a name under that name.
+fn unwrapped(mut fields: Map<String, Json>) -> Map<String, Json> {
+    let count = fields.len();
+    match fields.values_mut().next() {
+        Some(Json::Object(inner)) if count == 1 => std::mem::take(inner),
+        _ => fields,
+    }
+}
+
+fn python_stack(
+    trace: &mut Trace,
+    database: &Database,
+    payload: &Map<String, Json>,
+) -> Option<StackId> {
     let frames = payload.get("Frames")?.as_array()?.iter().rev();
     frames.fold(None, |caller, frame| {
-        let [function, file] = ["Function", "File"].map(|key| frame[key].as_str().unwrap_or("?"));
+        // JSON has a string's id, and a decoded blob its text.
+        let text = |key: &str| frame[key].as_str().or(database.string(frame[key].as_i64()));
+        let [function, file] = ["Function", "File"].map(|key| text(key).unwrap_or("?"));
         let line = frame["Line"].as_u64().and_then(|line| line.try_into().ok());
         let frame = Frame {
             function: trace.names.intern_ref(function),
@@ -102,7 +117,7 @@ impl<'a> Importer<'a> {
             .text(row, 7)
             .and_then(|text| serde_json::from_str(&text).ok())
         {
-            Some(Json::Object(fields)) => fields,
+            Some(Json::Object(fields)) => unwrapped(fields),
             _ => schemas.decode(self.file, row.bytes(9).unwrap_or_default()),
         }
     }
@@ -170,7 +185,7 @@ impl<'a> Importer<'a> {
                     let is_sample = name == PYTHON_SAMPLES;
                     let state = payload.get("Thread state").and_then(Json::as_str);
                     let is_asleep = state.is_some_and(|state| state != "Running");
-                    match python_stack(trace, &payload) {
+                    match python_stack(trace, file, &payload) {
                         Some(stack) if is_sample => {
                             see(start_ns, Change::Python { stack, is_asleep })
                         }

@@ -165,6 +165,24 @@ fn samples_and_blocking_calls_make_one_series_without_the_schedulers_switches() 
 }
 
 #[test]
+fn pythons_stacks_come_from_json_with_the_ids_of_their_strings() {
+    let trace = import(
+        r#"INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES (0, 10, $P + 40, 1, 1, 0);
+        CREATE TABLE NVTX_EVENTS (start, end, eventType, globalTid, domainId, text, jsonText);
+        INSERT INTO NVTX_EVENTS VALUES (0, NULL, 75, $P + 40, 1, 'Python Periodic Sampling', NULL),
+            (5, NULL, 34, $P + 40, 1, NULL, '{"Python Periodic Sampling": {"Thread state": "Running", "Frames": [
+                {"Function": 12, "File": 11, "Line": 3}, {"Function": 10, "File": 99, "Line": 8}]}}');"#,
+    );
+    let stack = trace.samples.iter().find_map(|sample| sample.stack);
+    let frames = trace.stacks.frames(stack).map(|frame| {
+        let file = trace.name(frame.file.unwrap());
+        format!("{} {file}:{}", trace.name(frame.function), frame.line)
+    });
+    assert_eq!(Vec::from_iter(frames), ["read /home/app:3", "main ?:8"]);
+    assert!(trace.slices.is_empty());
+}
+
+#[test]
 fn a_payload_that_is_cut_or_names_itself_gives_what_it_can() {
     let header =
         "0100000000000000 6300000100000000 1000000000000000 2000000000000000".replace(' ', "");
