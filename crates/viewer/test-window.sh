@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Opens the real window under Xvfb, and checks that it draws the timeline, answers a key, and then
+# Opens the real window under Xvfb, and checks that it draws its summary, answers keys, and then
 # uses no CPU.
 #
 #     crates/viewer/test-window.sh [STREAMSCOPE]      (target/debug/streamscope by default)
@@ -59,8 +59,8 @@ is_idle() {
     [[ $before == "$(cpu_ticks; grep ctxt_switches "/proc/$viewer/status")" ]]
 }
 
-eventually "the window shows the host function and its finding" has_drawn
+eventually "the summary shows the host function and its finding" has_drawn
 xdotool search --name streamscope windowfocus --sync
-xdotool key c
-eventually "the key for the critical path fades the spans" has_faded
+xdotool key 2 sleep 1 key c
+eventually "in the timeline, the key for the critical path fades the spans" has_faded
 eventually "the window neither runs nor wakes for 3 s" is_idle

@@ -14,21 +14,26 @@ use streamscope_analysis::Analysis;
 use streamscope_analysis::parts::{Memory, digest};
 use streamscope_analysis::steps::Focus;
 use streamscope_trace::Trace;
-use streamscope_trace::load::{Recording, Storage};
+use streamscope_trace::load::{Recording, Storage, TraceFile, load_all};
 use streamscope_viewer::ui::{Dialogs, Files, Format, Status, Viewer};
 
 /// A sweep of these covers ten orders of magnitude.
 const ZOOM_STEPS: usize = 120;
 const ZOOM_STEP: f32 = 1.21;
 
-struct Recordings {
-    memory: Memory,
-}
+struct Recordings;
 
 impl Files for Recordings {
     fn open(&self, paths: &[PathBuf], _: &(dyn Fn(f64) + Sync)) -> Result<Trace, String> {
-        let bytes = std::fs::read(&paths[0]).expect("a file to read");
-        Ok(streamscope_trace::load::load(&bytes).expect("a trace"))
+        let files = Vec::from_iter(
+            paths
+                .iter()
+                .map(|path| std::fs::read(path).expect("a file")),
+        );
+        let files = files
+            .iter()
+            .map(|bytes| TraceFile::parse(bytes).expect("a trace"));
+        Ok(load_all(&Vec::from_iter(files), &|_| ()).expect("a trace"))
     }
 
     fn open_big(
@@ -39,7 +44,7 @@ impl Files for Recordings {
         let mut recording = self.open_growing(paths)?;
         recording.save_indexes();
         println!("{} spans", recording.rows());
-        Ok((!self.memory.holds(recording.rows())).then_some(recording))
+        Ok((!Memory::default().holds(recording.rows())).then_some(recording))
     }
 
     fn open_growing(&self, paths: &[PathBuf]) -> Result<Recording, String> {
@@ -54,7 +59,14 @@ impl Files for Recordings {
         recording: &Recording,
         progress: &(dyn Fn(f64) + Sync),
     ) -> Result<(Trace, Analysis), String> {
-        Ok(digest(recording, &Focus::default(), &[], self.memory, progress).expect("a digest"))
+        Ok(digest(
+            recording,
+            &Focus::default(),
+            &[],
+            Memory::default(),
+            progress,
+        )
+        .expect("a digest"))
     }
 
     fn formats(&self) -> Vec<Format> {
@@ -172,18 +184,14 @@ impl Window {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let mut arguments = std::env::args().skip(1);
-    let path = arguments
-        .next()
-        .ok_or("usage: frames FILE [BYTES_OF_MEMORY]")?;
-    let files = Arc::new(Recordings {
-        memory: Memory {
-            bytes: arguments.next().map(|bytes| bytes.parse()).transpose()?,
-        },
-    });
+    let paths = Vec::from_iter(std::env::args_os().skip(1).map(PathBuf::from));
+    if paths.is_empty() {
+        return Err("usage: frames FILE...".into());
+    }
+    let files = Arc::new(Recordings);
     let (context, began) = (egui::Context::default(), Instant::now());
     let mut viewer = Viewer::new(&context, files.clone(), files.clone());
-    viewer.open(vec![PathBuf::from(path)]);
+    viewer.open(paths);
     let mut window = Window { context, viewer };
     for (status, stage) in [
         (Status::Loading, "whole run shown"),

@@ -142,10 +142,13 @@ fn typical(cuts: &[Cut]) -> usize {
     gaining.get(gaining.len() / 2).copied().unwrap_or(0)
 }
 
+/// `mean_ns` is the prediction. It may be longer than the replay, which lets streams overlap freely
+/// and knows nothing of other ranks, and the step is then drawn out evenly.
 pub fn of(
     predictor: &Predictor,
     steps: &Steps,
     change: &Change,
+    mean_ns: i64,
     near_ns: Option<i64>,
 ) -> Option<Forecast> {
     let (trace, host, device) = (predictor.trace, &predictor.host, &predictor.device);
@@ -188,11 +191,16 @@ pub fn of(
     let step = near_ns.and_then(is_near).unwrap_or_else(|| typical(&cuts));
     let (from, to) = (cuts[step], *cuts.get(step + 1)?);
 
-    let shift_ns = from.done_ns - from.predicted_done_ns;
+    let replayed_ns = predictor.per_step(device.end - device.start + replayed.delay_ns);
+    let stretch = match replayed_ns {
+        1.. => (mean_ns as f64 / replayed_ns as f64).max(1.0),
+        _ => 1.0,
+    };
+    let since_start = |ns: i64| ((ns - from.predicted_done_ns) as f64 * stretch) as i64;
     let moved = |original, start_ns: i64, end_ns: i64| Moved {
         original,
-        start_ns: start_ns + shift_ns,
-        end_ns: end_ns.max(start_ns) + shift_ns,
+        start_ns: from.done_ns + since_start(start_ns),
+        end_ns: from.done_ns + since_start(end_ns.max(start_ns)),
     };
     let in_step = from.host_ns..to.host_ns;
     let work = ops.filter(|(op, _)| in_step.contains(&submitted_ns(trace, *op)));
@@ -202,8 +210,8 @@ pub fn of(
     let hosted = hosted.map(|(&(original, _), ends)| moved(original, ends[0].1, ends[1].1));
     Some(Forecast {
         real: from.done_ns..to.done_ns,
-        length_ns: to.predicted_done_ns - from.predicted_done_ns,
-        mean_ns: predictor.step_ns(change),
+        length_ns: since_start(to.predicted_done_ns),
+        mean_ns,
         spans: work.chain(hosted).collect(),
     })
 }

@@ -66,16 +66,18 @@ impl Study<'_> {
     /// one. An opportunity is of the pace's steps. `None` if there is nothing to change.
     pub fn forecast(&self, steps: &Steps, wish: Wish, near_ns: Option<i64>) -> Option<Forecast> {
         let predictor = Predictor::new(self.schedule, &self.activity, &self.devices, steps);
-        let change = match wish {
+        let (change, mean_ns) = match wish {
             Wish::Opportunity(index) => {
-                let opportunities = &self.analysis.pace.as_ref()?.opportunities;
-                opportunities.get(index)?.change.clone()
+                let one = self.analysis.pace.as_ref()?.opportunities.get(index)?;
+                (one.change.clone(), one.predicted_step_ns)
             }
             Wish::Faster(target, factor) => {
-                forecast::faster(&predictor, &self.activity, target, factor)?
+                let change = forecast::faster(&predictor, &self.activity, target, factor)?;
+                let mean_ns = predictor.step_ns(&change);
+                (change, mean_ns)
             }
         };
-        forecast::of(&predictor, steps, &change, near_ns)
+        forecast::of(&predictor, steps, &change, mean_ns, near_ns)
     }
 }
 

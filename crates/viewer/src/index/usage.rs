@@ -7,7 +7,7 @@ use std::ops::Range;
 use streamscope_analysis::Analysis;
 use streamscope_analysis::idle::{Stretch, Study, Use};
 use streamscope_analysis::steps::{self, Focus};
-use streamscope_trace::{StackId, Trace};
+use streamscope_trace::{GapCause, ProcessId, StackId, Trace};
 
 /// How far from the typical step an example is looked for.
 const MOST_STEPS_AWAY: usize = 100;
@@ -56,6 +56,9 @@ impl Usage {
                         stretch.used.is_own_work()
                             || gaps.peek().is_none_or(|gap| gap.start_ns >= stretch.end_ns)
                     });
+                    let until_ns = timed_until(trace, device.process);
+                    stretches
+                        .retain(|stretch| stretch.used.is_own_work() || stretch.end_ns <= until_ns);
                     usage.add(device_lane(trace, id), stretches);
                 }
             }
@@ -93,6 +96,20 @@ impl Usage {
         let inside = rest.take_while(move |(_, stretch)| stretch.start_ns < end_ns);
         inside.map(move |(id, s)| (id, s, s.end_ns.min(end_ns) - s.start_ns.max(start_ns)))
     }
+}
+
+/// Device times are written after their calls, so the last work of a process that was cut off, or
+/// is still running, may have run although it has none.
+fn timed_until(trace: &Trace, process: ProcessId) -> i64 {
+    const MOST_LAG_NS: i64 = 2_000_000_000;
+    let mut gaps = trace.losses.gaps.iter();
+    let Some(cut) = gaps.find(|gap| gap.process == process && gap.cause == GapCause::Cut) else {
+        return i64::MAX;
+    };
+    let untimed = streamscope_report::untimed_ops(trace).map(|op| &trace.ops[op]);
+    let own = untimed.filter(|op| trace.process_of(op.stream) == process);
+    let mut starts = own.map(|op| op.start_ns);
+    (starts.find(|&ns| ns >= cut.start_ns.saturating_sub(MOST_LAG_NS))).unwrap_or(i64::MAX)
 }
 
 pub(super) fn extent_of(stretch: &Stretch) -> Extent {

@@ -27,7 +27,7 @@ pub fn opportunity_sheet(model: Model, index: usize) -> Sheet {
         format!("opportunity[{}]", opportunity.cause.id()),
         &words.title,
     );
-    sheet.fix = Some(printable(&words.fix).into());
+    sheet.fix = Some(printable(words.fix).into());
     sheet.fact("costs", &words.label);
     for (name, value) in [("in", &words.place), ("mostly in", &words.mostly_in)] {
         value.iter().for_each(|value| sheet.fact(name, value));
@@ -155,7 +155,7 @@ pub fn add_stretch(model: Model, index: usize, sheet: &mut Sheet) {
         });
     if let Some((_, words)) = same {
         sheet.fact("once fixed", &words.title);
-        sheet.fix = Some(printable(&words.fix).into());
+        sheet.fix = Some(printable(words.fix).into());
     }
     sheet.excerpt(trace, line, "", 2);
     sheet.set_stack(trace, stretch.stack);

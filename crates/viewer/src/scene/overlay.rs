@@ -152,6 +152,12 @@ impl Scene<'_> {
     /// Returns the arrow's middle.
     fn draw_arrow(&self, arrow: &Arrow, color: Color32, list: &mut DrawList) -> Option<Pos2> {
         let (from, to) = (self.rect_of(arrow.from.item)?, self.rect_of(arrow.to.item)?);
+        let band = |item| self.layout.band_of(self.model, self.model.lane_of(item));
+        let (own, other) = (band(arrow.from.item)?, band(arrow.to.item)?);
+        // Within one folded row there is nothing to point at.
+        if own.collapsed && own.entry == other.entry {
+            return None;
+        }
         let x = |anchor: Anchor| self.scale.x(anchor.time_ns);
         // Each end leaves its span by the edge that faces the other. In one row, both by the top.
         let (leaves, arrives) = match to.center().y - from.center().y {

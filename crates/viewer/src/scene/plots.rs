@@ -97,11 +97,11 @@ impl Scene<'_> {
                 let is_last = meeting
                     .last
                     .is_some_and(|last| collectives.part(last).op == op);
-                let size = Vec2::splat(if is_last { 8.0 } else { 4.0 });
+                let size = Vec2::splat(if is_last { 10.0 } else { 4.0 });
                 list.fill(Rect::from_center_size(at, size), 4.0, color);
                 if is_last {
                     list.fill(
-                        Rect::from_center_size(at, size - Vec2::splat(2.0)),
+                        Rect::from_center_size(at, size - Vec2::splat(4.0)),
                         3.0,
                         late,
                     );

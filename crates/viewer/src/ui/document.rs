@@ -91,7 +91,7 @@ impl Document {
     }
 
     /// As a part of `run`, with that one's steps, flags and overview.
-    pub fn as_part_of(self, run: &Self, analysis: Analysis) -> Self {
+    pub fn into_part_of(self, run: &Self, analysis: Analysis) -> Self {
         let (trace, timeline) = &*self.indexed;
         let annotations = Annotations::of_part(trace, timeline, &analysis, run.model().annotations);
         Self {

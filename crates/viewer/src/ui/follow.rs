@@ -146,6 +146,7 @@ fn look(
     super::parts::complete(&mut trace);
     // It has not stopped early: it has not stopped.
     trace.losses.truncated = false;
+    trace.excerpt.take_if(|_| from_ns == 0);
     Ok(Some(Sight::Grown(Box::new(
         Document::new(trace).completed(),
     ))))

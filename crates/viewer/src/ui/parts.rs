@@ -95,7 +95,7 @@ impl Parts {
             if !view.is_outline {
                 complete(&mut view.trace);
             }
-            let mut part = Document::new(view.trace).as_part_of(&run, Analysis::default());
+            let mut part = Document::new(view.trace).into_part_of(&run, Analysis::default());
             if view.is_outline {
                 part.stage = Stage::Outline;
             }
@@ -132,7 +132,7 @@ impl Session {
                 let (own, run) = (part.clone(), parts.run.clone());
                 parts.analysis_task.start(move || {
                     let analysis = analyse(own.model().trace);
-                    own.as_part_of(&run, analysis)
+                    own.into_part_of(&run, analysis)
                         .studied(Some(&StepTable::default()))
                 });
                 Some(part)

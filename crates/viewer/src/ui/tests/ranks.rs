@@ -45,6 +45,21 @@ fn the_heat_map_marks_the_straggler_and_a_collective_links_its_ranks() {
 }
 
 #[test]
+fn the_predicted_step_of_a_straggler_agrees_with_its_opportunity() {
+    let mut user = User::asks_for(vec![run("two_ranks.sscope")].into());
+    user.clicks("opportunity 1");
+    let (model, prediction) = (user.model(), user.model().prediction.unwrap());
+    let title = &model.annotations.words.opportunities[0].title;
+    assert_eq!(
+        prediction.sentence,
+        format!(
+            "If straggler were fixed, {}",
+            title.replace("could", "would")
+        )
+    );
+}
+
+#[test]
 fn collections_have_a_track_of_their_own() {
     let user = User::opens(run("two_ranks.sscope"));
     let collection = user.longest(Role::Collections, |_| true);

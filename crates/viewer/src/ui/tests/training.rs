@@ -272,7 +272,7 @@ fn a_profile_of_pytorch_has_legible_rows_and_names_things_as_they_are() {
         user.model().place_of(item).unwrap().1 == 2
     });
     user.clicks_on(frame);
-    assert!(user.reads("Python function") && !user.reads("range"));
+    assert!(user.copies().starts_with("Python function: "));
     let lane = user.model().lane_of(frame);
     let height = |user: &User| user.layout().band_of(user.model(), lane).unwrap().ys.span();
     let (folded, label) = (
