@@ -39,6 +39,8 @@ pub const LAUNCH_SKIP: &str = "STREAMSCOPE_LAUNCH_SKIP";
 pub const LAUNCH_COUNT: &str = "STREAMSCOPE_LAUNCH_COUNT";
 /// When set, `check` does not watch what the CPU does to pinned memory.
 pub const NO_CPU_WATCH: &str = "STREAMSCOPE_NO_CPU_WATCH";
+/// When set, `check` does not hook the program's locks.
+pub const NO_LOCK_WATCH: &str = "STREAMSCOPE_NO_LOCK_WATCH";
 /// When set, `check` reuses the footprints that cannot have changed.
 pub const FAST: &str = "STREAMSCOPE_FAST";
 /// `nodes` (the default) or `whole`: what `record` times of a graph's launch.

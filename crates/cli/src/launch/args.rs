@@ -112,6 +112,10 @@ pub struct CheckArgs {
     #[arg(long)]
     pub no_cpu_watch: bool,
 
+    /// Do not watch the locks and other hand-offs between threads
+    #[arg(long)]
+    pub no_lock_watch: bool,
+
     /// Run a kernel unmeasured once its footprint is known and cannot depend on loaded data
     #[arg(long)]
     pub fast: bool,

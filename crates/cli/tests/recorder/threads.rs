@@ -47,8 +47,11 @@ fn order_that_cannot_be_seen_is_only_a_note() {
         guest.run("check", &format!("{means} bug"), 0);
         assert_eq!(findings(&guest), ["note clock-dependent-order"], "{means}");
     }
-    guest.run("record", "mutex bug", 0);
-    assert_eq!(findings(&guest), NONE);
+    for verb in ["record", "check --no-lock-watch"] {
+        guest.run(verb, "mutex bug", 0);
+        assert_eq!(findings(&guest), NONE);
+        assert!(text(&guest).contains("Host locks are not seen"));
+    }
 }
 
 #[test]

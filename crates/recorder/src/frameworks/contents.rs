@@ -74,24 +74,29 @@ impl Library {
         CStr::from_bytes_until_nul(bytes).ok()
     }
 
-    /// The words that stay writable once it is loaded.
+    /// The words that its file initialises, and that stay writable once it is loaded.
     pub fn variables(&self) -> impl Iterator<Item = &[AtomicUsize]> {
         const WORD: usize = size_of::<usize>();
-        self.loaded_with(libc::PF_W).map(|range| {
-            let sealed = self
-                .segments(libc::PT_GNU_RELRO)
-                .find(|it| range.contains(&it.start));
-            let start = sealed
-                .map_or(range.start, |it| it.end)
-                .next_multiple_of(WORD);
-            // SAFETY: they are aligned, and lie in a loaded segment.
-            unsafe {
-                c_array(
-                    start as *const AtomicUsize,
-                    range.end.saturating_sub(start) / WORD,
-                )
-            }
-        })
+        let loaded = self.headers.iter().filter(|it| it.p_type == libc::PT_LOAD);
+        loaded
+            .filter(|it| it.p_flags & libc::PF_W != 0)
+            .map(|header| {
+                let range = self
+                    .place_of(header.p_vaddr as usize..(header.p_vaddr + header.p_filesz) as usize);
+                let sealed = self
+                    .segments(libc::PT_GNU_RELRO)
+                    .find(|it| range.contains(&it.start));
+                let start = sealed
+                    .map_or(range.start, |it| it.end)
+                    .next_multiple_of(WORD);
+                // SAFETY: they are aligned, and lie in a loaded segment.
+                unsafe {
+                    c_array(
+                        start as *const AtomicUsize,
+                        range.end.saturating_sub(start) / WORD,
+                    )
+                }
+            })
     }
 
     /// It takes the function from another library.

@@ -24,6 +24,7 @@ pub use contact::write;
 pub use waits::look_on;
 
 use crate::clock;
+use crate::config::config;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use thread::{Thread, with_shielded};
@@ -31,7 +32,7 @@ use thread::{Thread, with_shielded};
 /// The thread makes a call of its own, which is in no other.
 pub fn call_begins() {
     static WATCHED_SINCE_NS: OnceLock<i64> = OnceLock::new();
-    if !install::catch_up() {
+    if !config().watches_locks || !install::catch_up() {
         return;
     }
     let since_ns = *WATCHED_SINCE_NS.get_or_init(clock::now_ns);

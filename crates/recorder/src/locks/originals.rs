@@ -7,11 +7,17 @@ use libc::{
 use std::ffi::{c_int, c_long, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+/// Of any kind: plain, recursive or shared between processes.
 pub type Mutex = *mut pthread_mutex_t;
+/// Also what `std::shared_mutex` is.
 pub type ReadWriteLock = *mut pthread_rwlock_t;
+/// A condition variable.
 pub type Condition = *mut pthread_cond_t;
+/// Named or not.
 pub type Semaphore = *mut sem_t;
+/// A deadline, or the length of a sleep.
 pub type Time = *const timespec;
+/// What a thread runs.
 pub type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
 
 macro_rules! originals {

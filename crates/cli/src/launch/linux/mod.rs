@@ -72,6 +72,7 @@ fn check_environment(args: &CheckArgs) -> anyhow::Result<Environment> {
     environment.set_optional(settings::LAUNCH_SKIP, args.launch_skip);
     environment.set_optional(settings::LAUNCH_COUNT, args.launch_count);
     environment.set_optional(settings::NO_CPU_WATCH, args.no_cpu_watch.then_some(1));
+    environment.set_optional(settings::NO_LOCK_WATCH, args.no_lock_watch.then_some(1));
     environment.set_optional(settings::FAST, args.fast.then_some(1));
     Ok(environment)
 }
