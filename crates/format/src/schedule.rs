@@ -36,6 +36,9 @@ pub struct Trial {
     pub earlier: Point,
     /// None for the end of the process.
     pub later: Option<Point>,
+    /// The thread that makes this call waits too while the earlier side is held: an event's record
+    /// that the later side waits for only if it comes in time.
+    pub pause: Option<Point>,
     /// How long the delay may last.
     pub patience_ns: i64,
     pub sample: Option<Sample>,

@@ -3,7 +3,7 @@
 use super::points::{calls_at, point_of, process_of};
 use crate::Subject;
 use crate::hazards::overlap::first_common;
-use crate::hazards::{Conflict, Finding, Party, Pattern, Verdict};
+use crate::hazards::{Caveat, Conflict, Finding, Party, Pattern, Verdict};
 use crate::order::{Graph, Node};
 use rustc_hash::FxHashSet;
 use streamscope_format::schedule::{Delay, Moment, Point, SAMPLE_BYTES, Sample, Trial};
@@ -76,8 +76,11 @@ fn occurrence(trace: &Trace, conflict: &Conflict) -> Option<Occurrence> {
         .max();
     let past_ns = passing.map(|call| trace.calls[call].end_ns.max(ran_ns.unwrap_or(0)));
     let took_ns = past_ns.unwrap_or_else(|| trace.end_ns()) - trace.calls[held].start_ns;
+    let luck = conflict.caveat.and_then(Caveat::luck);
+    let record = luck.and_then(|luck| trace.ops[luck.record?.0].call);
     let trial = Trial {
         delay: Delay::Earlier,
+        pause: record.map(|call| point_of(trace, call)),
         earlier: point(held, earlier),
         later: passing.map(|call| Point {
             moment,

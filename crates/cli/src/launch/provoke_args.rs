@@ -74,6 +74,10 @@ pub struct ProvokeArgs {
     #[arg(long, value_name = "CALL", requires = "hold", help_heading = ONE_RUN)]
     pub until: Option<Point>,
 
+    /// Meanwhile, hold the thread that is about to make this call
+    #[arg(long, value_name = "CALL", requires = "hold", help_heading = ONE_RUN)]
+    pub pause: Option<Point>,
+
     /// Let it go after this long in any case
     #[arg(long, value_name = "TIME", value_parser = parse_time, default_value = "2s")]
     #[arg(requires = "hold", help_heading = ONE_RUN)]

@@ -106,6 +106,18 @@ fn a_race_that_only_the_clock_hid_becomes_an_error() {
 }
 
 #[test]
+fn a_thread_is_held_before_a_record_that_came_in_time_by_luck() {
+    let hazard = provoke(&Guest::c("latent_pairs.c"), "", "event bug", 1);
+    assert_eq!(hazard["outcome"], "changed");
+    assert!(
+        hazard["repeat"]
+            .as_str()
+            .unwrap()
+            .contains("--pause 'cuEventRecord@")
+    );
+}
+
+#[test]
 fn order_that_cannot_be_seen_is_named_as_the_obstacle() {
     let hazard = provoke(&Guest::c("latent.c"), "", "handed bug", 0);
     assert_eq!(hazard["outcome"], "not-provoked");

@@ -1,7 +1,8 @@
-// usage: program graph|threads bug|fixed
+// usage: program graph|threads|event bug|fixed
 // Races between two nodes and between two threads, which print `result: ok` when left alone.
 #include "mock.h"
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -50,12 +51,41 @@ static void *request(void *number) {
   return NULL;
 }
 
+static word stored;
+static sem_t is_queued;
+
+static void *consume(void *unused) {
+  word stream = new_stream();
+  sem_wait(&is_queued);
+  usleep(300 * 1000);
+  CU("cuStreamWaitEvent", stream, stored);
+  LAUNCH(relayer, stream, scratch, out);
+  SYNC(stream);
+  return NULL;
+}
+
+// In the defect, the consumer is told of the event before it is recorded.
+static void hand_over_event(void) {
+  word stream = new_stream();
+  pthread_t consumer;
+  stored = new_event();
+  sem_init(&is_queued, 0, 0);
+  pthread_create(&consumer, NULL, consume, NULL);
+  LAUNCH(storer, stream, scratch, 1);
+  if (is_bug) sem_post(&is_queued);
+  CU("cuEventRecord", stored, stream);
+  if (!is_bug) sem_post(&is_queued);
+  pthread_join(consumer, NULL);
+}
+
 int main(int count, char **arguments) {
   is_bug = strcmp(arguments[2], "bug") == 0;
   storer = mock_kernel("store", 2, NULL, store), relayer = mock_kernel("relay", 2, NULL, relay);
   scratch = device_memory(64), out = device_memory(64);
   if (strcmp(arguments[1], "graph") == 0) {
     if (!replay_graph()) puts("the graph has changed");
+  } else if (strcmp(arguments[1], "event") == 0) {
+    hand_over_event();
   } else {
     pthread_t threads[2];
     for (word index = 0; index < 2; index++) pthread_create(&threads[index], NULL, request, (void *)(index + 1));

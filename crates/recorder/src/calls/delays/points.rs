@@ -14,6 +14,7 @@ pub enum Part {
     /// It comes first, since one call may be past for one trial and held for another.
     Later,
     Earlier,
+    Pause,
 }
 
 struct Wanted {
@@ -49,6 +50,7 @@ impl Counter {
             let points = [
                 (Part::Earlier, Some(trial.earlier)),
                 (Part::Later, trial.later),
+                (Part::Pause, trial.pause),
                 (
                     Part::Allocation,
                     trial.sample.map(|sample| sample.allocation),

@@ -110,6 +110,7 @@ impl Running {
         let action = attempted_action();
         match part {
             Part::Allocation => return,
+            Part::Pause => return self.wait_while(|stage| stage == Stage::Held),
             Part::Earlier => {
                 self.tell(Sign::Reached, &[]);
                 if self.trial.delay == Delay::Earlier {
@@ -163,7 +164,7 @@ impl Running {
                     self.state().allocation = Some(address);
                 }
             }
-            (_, Delay::None) | (Part::Later, Delay::Later) => {}
+            (Part::Pause, _) | (_, Delay::None) | (Part::Later, Delay::Later) => {}
             (Part::Earlier, Delay::Earlier) => _ = set_after_work(FINISHED),
             (Part::Earlier, Delay::Later) => {
                 let patience = Duration::from_nanos(self.trial.patience_ns as u64);
@@ -189,9 +190,7 @@ impl Running {
         let Some(stream) = stream else {
             self.begin_holding()?;
             self.tell(Sign::Held, &[]);
-            while self.state().stage != Stage::Released {
-                clock::nap();
-            }
+            self.wait_while(|stage| stage != Stage::Released);
             return Some(());
         };
         let words = self.words.on_device(callback.context)?;
@@ -206,6 +205,13 @@ impl Running {
         // SAFETY: the caller's promise.
         unsafe { upload?.take_over(stream, callback) };
         held
+    }
+
+    /// Our own thread ends every hold.
+    fn wait_while(&self, holds: fn(Stage) -> bool) {
+        while holds(self.state().stage) {
+            clock::nap();
+        }
     }
 
     fn close_gate(&self, words: OnDevice, stream: StreamHandle) -> Option<()> {

@@ -110,6 +110,7 @@ fn points(trial: &Trial) -> impl Iterator<Item = &Point> {
     [&trial.earlier]
         .into_iter()
         .chain(&trial.later)
+        .chain(&trial.pause)
         .chain(allocation)
 }
 

@@ -16,6 +16,7 @@ pub fn run(args: &ProvokeArgs) -> anyhow::Result<ExitCode> {
         delay: Delay::Earlier,
         earlier,
         later: args.until.clone(),
+        pause: args.pause.clone(),
         patience_ns: args.at_most.as_nanos() as i64,
         sample: None,
     });
@@ -118,6 +119,12 @@ pub fn command(
             .later
             .iter()
             .flat_map(|later| ["--until".into(), later.to_string()]),
+    );
+    words.extend(
+        trial
+            .pause
+            .iter()
+            .flat_map(|pause| ["--pause".into(), pause.to_string()]),
     );
     words.extend([
         "--at-most".into(),
