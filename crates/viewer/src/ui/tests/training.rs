@@ -160,6 +160,15 @@ fn a_training_step_is_drawn_in_its_own_terms_and_idle_time_names_its_line() {
     assert_eq!(model.extent(next).ink, model.extent(first).ink);
     user.presses(Key::Comma);
     assert_eq!(selected(&user), first);
+
+    user.presses(Key::T);
+    (0..10).for_each(|_| user.presses(Key::ArrowDown));
+    let rows = user.header_of("GPU 0 memory in use").y_range();
+    let rises_and_falls = |shape: &Shape| {
+        matches!(shape, Shape::Bars { rect, bars }
+            if rows.contains(rect.center().y) && bars.iter().any(|bar| bar.0 < 0.5) && bars.iter().any(|bar| bar.0 > 0.9))
+    };
+    assert!(user.shapes().iter().any(rises_and_falls));
 }
 
 #[test]
@@ -269,7 +278,8 @@ fn a_profile_of_pytorch_has_legible_rows_and_names_things_as_they_are() {
     user.presses(Key::T);
 
     let frame = user.longest(Role::Functions, |item| {
-        user.model().place_of(item).unwrap().1 == 2
+        let model = user.model();
+        model.place_of(item).unwrap().1 == 2 && !model.annotations.is_quiet(model.lane_of(item))
     });
     user.clicks_on(frame);
     assert!(user.copies().starts_with("Python function: "));
