@@ -46,7 +46,7 @@ impl Diagnostic<'_> {
                 None => {
                     let site = report.site(label.stack);
                     let line = match label.name {
-                        "" => format!("{}{site}", label.text),
+                        "" => label.text.clone(),
                         name => format!("`{}`{site}: {}", shortened(name), label.text),
                     };
                     let line = printable(&line).into_owned();

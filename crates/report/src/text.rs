@@ -441,7 +441,11 @@ pub fn opportunity_diagnostic<'a>(
         title: words.title.clone(),
         labels: vec![Label {
             stack: opportunity.line,
-            name: words.place.as_deref().unwrap_or_default(),
+            name: (words
+                .place
+                .as_deref()
+                .or(opportunity.line.map(|_| opportunity.cause.id())))
+            .unwrap_or_default(),
             text: words.label.clone(),
         }],
         notes: mostly_in
