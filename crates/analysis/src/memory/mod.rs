@@ -129,9 +129,10 @@ impl<'t> Book<'t> {
         let (mut holders, mut positions) = (Vec::new(), FxHashMap::default());
         for allocation in alive {
             let made = allocation.allocated;
-            let lifetime_ns = allocation
-                .freed
-                .map(|freed| freed.time_ns.saturating_sub(made.time_ns));
+            // What is freed after the last allocation is only cleared up.
+            let last_ns = period.map(|(_, last)| last);
+            let freed = allocation.freed.filter(|at| Some(at.time_ns) <= last_ns);
+            let lifetime_ns = freed.map(|at| at.time_ns.saturating_sub(made.time_ns));
             let lifetime_ns = lifetime_ns.filter(|&ns| ns <= brief_ns);
             let key = (Site::of(self.trace, made.stack), is_block(allocation));
             let position = *positions.entry(key).or_insert_with(|| {
