@@ -253,6 +253,7 @@ fn shared_with_others(Objects { stream, .. }: Objects) {
         cu!(name, &raw mut handle, imported);
     }
     cu!("cuMemExportToShareableHandle", &raw mut handle, pages, 8);
+    make!("cuMemPoolImportPointer", 0, &raw const handle);
     let (mut buffer, offset_and_size) = (make!("cuMemAddressReserve", 4096), [16u64, 43]);
     cu!(
         "cuExternalMemoryGetMappedBuffer",

@@ -144,6 +144,8 @@ fn the_same_bytes_in_two_processes_are_one_buffer() {
         guest.run(verb, &format!("{arguments} fixed"), 0);
         assert_eq!(findings(&guest), NONE, "{arguments}: {}", text(&guest));
     }
+    guest.run("record", "legacy event bug", 0);
+    assert!(text(&guest).contains("wait for the event recorded at line"));
     guest.run("record", "legacy alone -", 0);
     assert!(text(&guest).contains("1 buffer was exported"));
 }

@@ -82,6 +82,7 @@ impl Case<'_> {
     fn stream_wait(&self, record: Option<OpId>) -> String {
         let ([after, before], [from, to]) = (self.anchors(), self.streams());
         let [records, waits] = match self.dialect {
+            PyTorch | Triton | CuPy if self.is_across_processes() => ["", " (`wait_event`)"],
             PyTorch | Triton | CuPy => {
                 return format!("before {before}, call {}", self.one_call_wait());
             }

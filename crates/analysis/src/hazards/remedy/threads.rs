@@ -7,7 +7,7 @@ use crate::hazards::hand_offs::HandOffs;
 use crate::hazards::{Clue, Conflict, Fix, Luck};
 use crate::order::graph::{Graph, Node, Step};
 use rustc_hash::FxHashSet;
-use streamscope_trace::{CallId, Trace};
+use streamscope_trace::{CallId, Trace, WorkKind};
 
 /// The first call that waits for the work at `first`, by any thread or by the one given.
 fn first_wait(
@@ -91,7 +91,13 @@ pub(super) fn add_hand_off(
     let cover = first_wait(trace, graph, earlier.node, end, true).map(Subject::Call);
     remedy.clues.extend(hand_off.into_iter().flat_map(clues_of));
     let is_plain = matches!(remedy.fix, Fix::StreamWait(None) | Fix::HostWait(None));
-    if is_plain && cover.is_some() || is_across && !matches!(remedy.fix, Fix::MoveWaitAfter(_)) {
+    let has_shared_event = match remedy.fix {
+        Fix::StreamWait(Some(record)) | Fix::MoveWaitAfter(record) => {
+            matches!(trace.work(record).kind, WorkKind::RecordEvent(event) if trace.events[event].shared)
+        }
+        _ => false,
+    };
+    if is_plain && cover.is_some() || is_across && !has_shared_event {
         remedy
             .clues
             .extend(cover.map(|cover| (cover, Clue::CoversLate)));
