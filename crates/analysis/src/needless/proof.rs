@@ -6,6 +6,7 @@ use super::unseen::{Exposure, Exposures};
 use super::{Need, Waiter};
 use crate::Subject;
 use crate::hazards::{self, Conflict, Pattern, Site, Verdict};
+use crate::order::returns::at_return;
 use crate::order::walk::{Stamp, Walk};
 use crate::order::{Basis, Graph, Step};
 use rustc_hash::FxHashSet;
@@ -114,8 +115,14 @@ impl Proof {
             };
         };
         let origin = |op: Option<OpId>| edited.origins[op?.index()];
-        let consumer = origin(conflict.later.op)
-            .filter(|_| !matches!(conflict.pattern, Pattern::AtCall { .. }));
+        // A call that holds the host up itself gains nothing from a wait between streams.
+        let is_on_host = |op| {
+            let at_return = at_return(trace, op);
+            at_return.done
+                || at_return.done_in_practice
+                || matches!(conflict.pattern, Pattern::AtCall { .. })
+        };
+        let consumer = origin(conflict.later.op.filter(|&op| !is_on_host(op)));
         Err(
             origin(conflict.earlier.op).map_or(Breach::Unseen, |producer| {
                 let waiter = consumer.map_or(Waiter::Host { for_stream: false }, Waiter::Stream);

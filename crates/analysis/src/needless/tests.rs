@@ -257,6 +257,21 @@ fn only_a_stream_that_exists_can_be_made_to_wait() {
 }
 
 #[test]
+fn a_sync_before_a_blocking_download_is_not_worth_a_stream_wait() {
+    let mut s = Scenario::default();
+    s.set_capabilities(Capabilities::CHECKED);
+    let (stream, buffer, host) = (
+        s.stream(NonBlocking),
+        s.malloc(Memory::Device, 64),
+        s.fresh_address(64),
+    );
+    s.kernel(stream, "produce", &[writes(buffer, 64)]);
+    s.sync_device();
+    s.copy(host, buffer, 64);
+    assert!(suggest(&s.finish()).is_empty());
+}
+
+#[test]
 fn a_wait_stays_if_its_line_is_also_captured() {
     let mut s = Scenario::default();
     s.set_capabilities(Capabilities::CHECKED);
