@@ -59,7 +59,8 @@ pub fn load_as_timed(recording: &Recording, choice: &Choice) -> Result<Trace, Lo
     Ok(trace)
 }
 
-/// Like [`load_as_timed`], and corrected for how the clocks of hosts have wandered since the start.
+/// Like [`load_as_timed`], with NCCL's buffers, and corrected for how the clocks of hosts have
+/// wandered since the start.
 pub fn load(recording: &Recording, choice: &Choice) -> Result<Trace, LoadError> {
     let mut trace = load_as_timed(recording, choice)?;
     crate::collectives::complete(&mut trace);

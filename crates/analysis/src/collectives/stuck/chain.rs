@@ -6,6 +6,7 @@ use crate::hazards::Severity;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cmp::Reverse;
+use std::ops::Range;
 use streamscope_trace::{Ending, ProcessId};
 
 impl Scene<'_> {
@@ -42,43 +43,58 @@ impl Scene<'_> {
         lacking
     }
 
-    /// For how long the part had been waiting when the trace ended, or until it was given up.
-    fn pending_ns(&self, part: &Part) -> Option<i64> {
-        let (trace, meeting) = (self.trace, self.all.meeting(part));
-        let (own, capabilities) = (
-            &self.processes[part.process],
-            trace.capabilities(part.process),
-        );
-        let waited_ns = match (part.op, &part.span) {
-            (None, _) => part.call.end - part.call.start,
-            (_, Some(span)) => span.end - span.start,
-            (Some(_), None) => match (trace.processes[part.process].ending, own.last_call) {
-                (Some(Ending::Exit(_)), Some(last)) if self.is_clean => trace.calls[last].end_ns,
-                _ => own.cut_ns.unwrap_or(self.end_ns),
-            }
-            .saturating_sub(part.call.start),
+    /// When the part waited: until the trace ended, or until NCCL gave up.
+    fn waiting(&self, part: &Part) -> Range<i64> {
+        let (trace, own) = (self.trace, &self.processes[part.process]);
+        if part.op.is_none() || part.span.is_some() {
+            return part.span.clone().unwrap_or(part.call.clone());
+        }
+        let end_ns = match (trace.processes[part.process].ending, own.last_call) {
+            (Some(Ending::Exit(_)), Some(last)) if self.is_clean => trace.calls[last].end_ns,
+            _ => own.cut_ns.unwrap_or(self.end_ns),
         };
-        if waited_ns < HUNG_NS || !capabilities.ending || own.whole_since_ns == i64::MAX {
+        // Until its GPU fell still, the kernel may merely have been queued.
+        part.call.start.max(own.progress_ns).min(end_ns)..end_ns
+    }
+
+    /// A rank that has exited will never come, however soon that ended the wait.
+    fn is_deserted(&self, meeting: &Meeting) -> bool {
+        let has_exited = |ending| matches!(ending, Some(Ending::Exit(_)));
+        let is_gone = |&process: &ProcessId| has_exited(self.trace.processes[process].ending);
+        meeting.number.is_some()
+            && meeting.kind.holds_all()
+            && has_exited(self.trace.run.ending)
+            && self.absent(meeting).iter().any(is_gone)
+    }
+
+    /// The wait of a part that did not come about.
+    fn pending(&self, part: &Part) -> Option<Range<i64>> {
+        let (trace, meeting) = (self.trace, self.all.meeting(part));
+        let (capabilities, waiting) = (trace.capabilities(part.process), self.waiting(part));
+        let is_telling = waiting.end - waiting.start >= HUNG_NS
+            || part.op.is_some() && self.is_deserted(meeting);
+        if !is_telling
+            || !capabilities.ending
+            || self.processes[part.process].whole_since_ns == i64::MAX
+        {
             return None;
         }
         let is_unfinished =
             part.span.is_none() && part.op.is_some_and(|op| !trace.is_in_whole_graph(op));
         if (meeting.number.is_some() || is_unfinished) && !self.absent(meeting).is_empty() {
-            return Some(waited_ns);
+            return Some(waiting);
         }
         let is_done_elsewhere = meeting.kind.holds_all() && meeting.met_ns.is_some();
         let is_blocked = match part.op {
             Some(_) => is_unfinished && capabilities.true_timings && !is_done_elsewhere,
-            None => self.end_ns - part.call.end < HUNG_NS,
+            None => self.end_ns - waiting.end < HUNG_NS,
         };
-        // Work that was merely queued when the run was stopped has none of this.
-        let still_ns = waited_ns.min(own.cut_ns.unwrap_or(self.end_ns) - own.progress_ns);
-        (is_blocked && !self.is_clean && still_ns >= HUNG_NS).then_some(still_ns)
+        (is_blocked && !self.is_clean).then_some(waiting)
     }
 
     pub(super) fn stuck(&self) -> Option<Stuck> {
         let pending = self.all.parts.iter();
-        let mut pending = Vec::from_iter(pending.filter_map(|p| Some((p, self.pending_ns(p)?))));
+        let mut pending = Vec::from_iter(pending.filter_map(|p| Some((p, self.pending(p)?))));
         pending.sort_by_key(|(part, _)| part.call.start);
         let mut waits = self.chain(&pending);
         // Spans that CUPTI withheld make finished kernels look pending.
@@ -99,7 +115,9 @@ impl Scene<'_> {
         };
         let is_cycle = waits.iter().all(|wait| !wait.absent.is_empty())
             && whereabouts().all(|place| matches!(place, Whereabouts::Waiting(_)));
-        let has_ended = whereabouts().any(|place| matches!(place, Whereabouts::Ended(_)));
+        // A job that is told to stop ends rank by rank.
+        let has_ended = waits.iter().any(|wait| wait.waited_ns >= HUNG_NS)
+            && whereabouts().any(|place| matches!(place, Whereabouts::Ended(_)));
         let severity = match (is_cycle || has_ended) && !self.is_clean {
             true => Severity::Error,
             false => Severity::Warning,
@@ -112,21 +130,22 @@ impl Scene<'_> {
     }
 
     /// A wait for the first of `pending` in each rank.
-    fn chain(&self, pending: &[(&Part, i64)]) -> Vec<Wait> {
-        let mut meetings: IndexMap<u32, i64, FxBuildHasher> = IndexMap::default();
+    fn chain(&self, pending: &[(&Part, Range<i64>)]) -> Vec<Wait> {
+        let mut meetings: IndexMap<u32, &Range<i64>, FxBuildHasher> = IndexMap::default();
         let mut first_waits = FxHashMap::default();
-        for &(part, waited_ns) in pending {
+        for &(part, ref waiting) in pending {
             first_waits.entry(part.process).or_insert_with(|| {
                 let entry = meetings.entry(part.meeting);
                 let position = entry.index();
-                entry.or_insert(waited_ns);
+                entry.or_insert(waiting);
                 (position, part)
             });
         }
         let waits = meetings
             .iter()
             .enumerate()
-            .map(|(position, (&index, &waited_ns))| {
+            .map(|(position, (&index, waiting))| {
+                let waited_ns = waiting.end - waiting.start;
                 let meeting = &self.all.meetings[index as usize];
                 let parts = self.all.parts_of(meeting);
                 let never = self.absent(meeting);
@@ -148,7 +167,7 @@ impl Scene<'_> {
                     };
                     let (rank, whereabouts) = match elsewhere(process).filter(is_held) {
                         Some(&(wait, part)) => (self.caller(part)?, Whereabouts::Waiting(wait)),
-                        None => self.whereabouts(process, here[0].call.start, waited_ns)?,
+                        None => self.whereabouts(process, waiting.start, waited_ns)?,
                     };
                     Some(Absent {
                         rank,

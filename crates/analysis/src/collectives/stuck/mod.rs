@@ -7,6 +7,7 @@ mod whereabouts;
 use super::{Collectives, Kind, Part};
 use crate::Subject;
 use crate::hazards::Severity;
+use crate::order::submitted_ns;
 use streamscope_trace::{
     CallId, DeviceId, Ending, GapCause, Outcome, ProcessId, StackId, Table, Timing, Trace,
 };
@@ -162,10 +163,14 @@ impl<'a> Scene<'a> {
             let progress_ns = &mut processes[trace.process_of(op.stream)].progress_ns;
             *progress_ns = op.end_ns.max(*progress_ns);
         }
+        let last_op = trace.ops.last_key();
+        let last_op_ns = last_op.map_or(i64::MAX, |op| submitted_ns(trace, op));
         for gap in &trace.losses.gaps {
             let process = &mut processes[gap.process];
             match gap.cause {
                 GapCause::Cut => process.cut_ns = Some(gap.start_ns),
+                // A big run's digest skips the middle of a long hang, in which nothing was launched.
+                GapCause::Excerpt if gap.start_ns > last_op_ns && gap.end_ns != i64::MAX => {}
                 _ => process.whole_since_ns = process.whole_since_ns.max(gap.end_ns),
             }
         }

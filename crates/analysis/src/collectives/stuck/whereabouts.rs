@@ -39,7 +39,9 @@ impl Scene<'_> {
             ) {
                 stack @ Some(_) => (Caller { stack, ..rank }, Whereabouts::Seen),
                 None if own.blocked_in.is_some() => (rank, Whereabouts::Seen),
-                None if has_ended && trace.calls[call].end_ns < middle_ns => {
+                None if has_ended
+                    && (waited_ns < HUNG_NS || trace.calls[call].end_ns < middle_ns) =>
+                {
                     (rank, Whereabouts::Ended(ending))
                 }
                 None => (rank, Whereabouts::Unseen),

@@ -77,6 +77,36 @@ fn a_short_wait_is_no_hang_and_a_rank_that_was_no_longer_recorded_is_not_blamed(
 }
 
 #[test]
+fn the_middle_of_a_long_hang_may_be_left_out() {
+    let mut trace = with_one_absent(END_NS).finish();
+    let expected = chain(&trace);
+    trace
+        .losses
+        .gaps
+        .extend(trace.processes.keys().map(|process| Gap {
+            process,
+            cause: GapCause::Excerpt,
+            start_ns: 500 * MS,
+            end_ns: END_NS - 100 * MS,
+        }));
+    assert_eq!(chain(&trace), expected);
+}
+
+#[test]
+fn a_call_that_is_only_queued_is_no_hang_and_one_that_a_rank_has_left_behind_is() {
+    let mut job = started(2);
+    compute(&mut job, 0, 9, END_NS - 100 * MS);
+    call(&mut job, 0, 10, WORLD, 8);
+    job.time_out(&[0], END_NS);
+    let mut trace = job.finish();
+    assert_eq!(chain(&trace), None);
+    let exit = Some(Ending::Exit(Some(0)));
+    (trace.run.ending, trace.processes.raw[1].ending) = (Some(Ending::Exit(Some(1))), exit);
+    let expected = vec![(vec![0], vec![(1, Whereabouts::Ended(exit), 2)])];
+    assert_eq!(chain(&trace), Some((Severity::Warning, expected)));
+}
+
+#[test]
 fn a_chain_leads_through_other_communicators_to_a_rank_that_has_exited() {
     let mut job = started(3);
     job.communicator(5, &[0, 1]);

@@ -128,6 +128,27 @@ fn a_jobs_only_communicator_is_counted_without_any_payload() {
 }
 
 #[test]
+fn an_old_profile_has_only_pytorchs_range_to_describe_a_kernel() {
+    use streamscope_trace::{Argument, INPUT_SHAPES, Value};
+    let mut job = Job::new(1);
+    job.range(0, "nccl:_all_gather_base", &[], |s| {
+        s.kernel(s.legacy, "ncclKernel_SendRecv_RING_SIMPLE_Sum_int8_t", &[])
+    });
+    let trace = &mut job.rank(0).trace;
+    let said = [
+        (INPUT_SHAPES, "[[3,100],[]]"),
+        ("Input type", r#"["c10::BFloat16", "Scalar"]"#),
+    ];
+    let arguments = said.map(|(name, json)| Argument {
+        name: trace.names.intern_ref(name),
+        value: Value::Json(trace.names.intern_ref(json)),
+    });
+    trace.slices.raw[0].arguments = trace.add_arguments(&arguments);
+    let meeting = &Collectives::of(&job.finish()).meetings[0];
+    assert_eq!((meeting.kind, meeting.bytes), (Kind::AllGather, Some(600)));
+}
+
+#[test]
 fn a_captured_call_takes_no_later_kernel_and_a_root_that_left_waited_for_nobody() {
     let (mut job, _) = job(2);
     let values = [("NCCL communicator ID", WORLD), ("Message size [bytes]", 8)];
