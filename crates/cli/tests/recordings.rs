@@ -76,6 +76,25 @@ fn report_on(files: &[&str], memory: &str) -> serde_json::Value {
     serde_json::from_slice(&output.unwrap().stdout).unwrap()
 }
 
+#[test]
+fn a_job_that_is_analysed_in_parts_keeps_its_straggler_and_its_hang() {
+    // Such a run gets an index beside it.
+    let folder = tempfile::tempdir().unwrap();
+    let [straggler, absent] = ["straggler", "absent"].map(|fault| {
+        let (name, root) = (
+            format!("ranks.ddp.{fault}.record.sscope"),
+            env!("CARGO_MANIFEST_DIR"),
+        );
+        let copy = folder.path().join(&name);
+        fs::copy(format!("{root}/../samples/recordings/{name}"), &copy).unwrap();
+        report_on(&[copy.to_str().unwrap()], "4M")
+    });
+    assert_eq!(straggler["ranks"][1]["is_straggler"], true);
+    assert_eq!(straggler["collectives"][0]["count"], 12);
+    let hang = absent["hang"].as_str().unwrap();
+    assert!(hang.contains("rank 1 never called it, and is in `validate`"));
+}
+
 /// PyTorch's profiler wrote them for two rounds of `tests/gpu/programs/ranks/every_collective.py`.
 #[test]
 fn every_collective_of_two_profiles_finds_its_partner() {

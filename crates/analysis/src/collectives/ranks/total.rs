@@ -49,6 +49,7 @@ impl Ranks {
         parts: impl Iterator<Item = &'p Self>,
         steady: Option<&Steps>,
     ) {
+        let own = self.clone();
         *self = Self {
             take_turns: self.take_turns,
             overlapped_ns: std::mem::take(&mut self.overlapped_ns),
@@ -96,5 +97,9 @@ impl Ranks {
         self.rows = rows.into_values().collect();
         self.groups = groups.into_values().flatten().collect();
         self.conclude();
+        // All the steps may lie in a part that is mostly start-up.
+        if self.rows.is_empty() {
+            *self = own;
+        }
     }
 }

@@ -96,6 +96,7 @@ fn the_middle_of_a_long_hang_may_be_left_out() {
 fn a_call_that_is_only_queued_is_no_hang_and_one_that_a_rank_has_left_behind_is() {
     let mut job = started(2);
     compute(&mut job, 0, 9, END_NS - 100 * MS);
+    job.rank(0).work_ns = MS;
     call(&mut job, 0, 10, WORLD, 8);
     job.time_out(&[0], END_NS);
     let mut trace = job.finish();
