@@ -49,7 +49,7 @@ enum Command {
     /// Record a program, measuring the bytes that each kernel touches, to find races exactly
     Check(launch::CheckArgs),
     /// Rerun a program with delays that make its hazards happen
-    Provoke(launch::ProvokeArgs),
+    Provoke(Box<launch::ProvokeArgs>),
     /// Ask a run that is being recorded to start, to stop, or to save what it has
     Request(launch::RequestArgs),
     /// Print the findings, stalls and coverage of a trace
