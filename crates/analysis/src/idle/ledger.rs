@@ -10,7 +10,9 @@ use crate::timed::Schedule;
 use crate::waits::Cause;
 use std::cmp::Reverse;
 use std::ops::Range;
-use streamscope_trace::{DeviceId, Gpu, OpId, StackId, Table, ThreadId, Timing, Trace, WorkKind};
+use streamscope_trace::{
+    DeviceId, Gpu, OpId, StackId, Table, ThreadId, Timing, Trace, Work, WorkKind,
+};
 
 /// The device takes up to this long to start work that is ready.
 const LATENCY_NS: i64 = 20_000;
@@ -60,7 +62,10 @@ impl Sums<'_> {
 }
 
 pub fn use_of(trace: &Trace, op: OpId) -> Use {
-    let work = trace.work(op);
+    use_of_work(trace, trace.work(op))
+}
+
+fn use_of_work(trace: &Trace, work: &Work) -> Use {
     match work.kind {
         _ if is_nccl_kernel(trace, work) => Use::Communication,
         WorkKind::Kernel(_) | WorkKind::Graph => Use::Compute,
@@ -138,15 +143,16 @@ pub fn of(
     // Where uses overlap, the first of these counts.
     let mut until_ns = [Use::Compute, Use::Communication, Use::Copies].map(|u| (u, i64::MIN));
     let all = schedule.finishes.graph.collectives();
-    let own = devices
-        .ops(device)
-        .iter()
-        .filter(|&&op| use_of(trace, op) == Use::Communication);
-    let waits = own.flat_map(|&op| all.served_by(op).filter_map(|part| part.waiting()));
+    // Among many ranks' rows each is a miss of the cache, and a short loop lets those overlap.
+    let rows = devices.ops(device).iter().map(|&id| (id, &trace.ops[id]));
+    let rows = Vec::from_iter(rows.map(|(id, op)| (id, op.start_ns..op.end_ns, op.work)));
+    let used_by = |work| use_of_work(trace, &trace.works[work]);
+    let own = (rows.iter()).filter(|row| used_by(row.2) == Use::Communication);
+    let waits = own.flat_map(|row| all.served_by(row.0).filter_map(|part| part.waiting()));
     let waiting = BusyTime::new(waits.collect());
     let mut now_ns = period.start;
-    for next in devices.ops(device).iter().map(Some).chain([None]) {
-        let start_ns = next.map_or(period.end, |&op| trace.ops[op].start_ns.min(period.end));
+    for next in rows.iter().map(Some).chain([None]) {
+        let start_ns = next.map_or(period.end, |(_, span, _)| span.start.min(period.end));
         for (used, end_ns) in until_ns {
             let end_ns = end_ns.min(start_ns).max(now_ns);
             if used == Use::Communication && now_ns < end_ns {
@@ -160,13 +166,13 @@ pub fn of(
             now_ns = end_ns;
         }
         if now_ns < start_ns {
-            sweep.idle(now_ns..start_ns, next.copied());
+            sweep.idle(now_ns..start_ns, next.map(|row| row.0));
             now_ns = start_ns;
         }
-        if let Some(&op) = next {
-            let used = use_of(trace, op);
+        if let Some((_, span, work)) = next {
+            let used = used_by(*work);
             for (_, end_ns) in until_ns.iter_mut().filter(|entry| entry.0 == used) {
-                *end_ns = trace.ops[op].end_ns.max(*end_ns);
+                *end_ns = span.end.max(*end_ns);
             }
         }
     }

@@ -182,11 +182,11 @@ impl Steps {
     }
 
     fn new(trace: &Trace, process: ProcessId, ops: &[OpId], cuts: Cuts) -> Self {
-        let (mut ops, mut latest_ns) = (ops.iter().peekable(), i64::MIN);
+        let (mut rest, mut latest_ns) = (ops, i64::MIN);
         let done_ns = cuts.times_ns.iter().map(|&time_ns| {
-            while let Some(&op) = ops.next_if(|&&op| submitted_ns(trace, op) < time_ns) {
-                latest_ns = latest_ns.max(trace.ops[op].end_ns);
-            }
+            let count = rest.partition_point(|&op| submitted_ns(trace, op) < time_ns);
+            let ends_ns = rest[..count].iter().map(|&op| trace.ops[op].end_ns);
+            (rest, latest_ns) = (&rest[count..], ends_ns.fold(latest_ns, i64::max));
             latest_ns.max(time_ns)
         });
         Self {
