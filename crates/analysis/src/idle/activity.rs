@@ -244,10 +244,8 @@ impl<'t> Activity<'t> {
                 known: if_short(end_ns - start_ns),
                 ..before
             };
-            // Waking up is part of a wait, and a long sync is never the program's own code.
-            let is_sync = || self.trace.name(all[call].name).contains("Synchronize");
-            let as_sync = || is_sync().then_some(Idle::Stall(Cause::ExplicitSync));
-            let mut known = in_call.known.or_else(as_sync);
+            // Waking up is part of a wait.
+            let mut known = in_call.known;
             for wait in self.waits.of(Subject::Call(call)) {
                 self.cover(in_call, upto(wait.start_ns), out);
                 known = Some(Idle::Stall(self.waits.stalls[wait.stall as usize].cause));

@@ -348,14 +348,3 @@ fn a_pageable_upload_that_fills_the_step_is_predicted_at_the_speed_of_pinned_mem
     });
     assert_eq!(ranked(&trace), [("pageable-copy", 7, 14)]);
 }
-
-#[test]
-fn a_slow_sync_that_finds_no_work_is_not_host_code() {
-    let trace = training(|s, _| {
-        spend(s, 10, "count", Running, 12);
-        s.at_line(9).sync_device();
-        s.block_until(s.now_ns + 3 * MS);
-    });
-    assert_eq!(ranked(&trace), [("host-code", 10, 13)]);
-    assert!(ledger(&trace).contains(&("explicit-sync", 3)));
-}
