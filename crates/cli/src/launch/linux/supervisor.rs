@@ -71,6 +71,9 @@ impl Supervisor {
         let mut last_press: Option<Instant> = None;
         loop {
             if let Some(status) = self.reap() {
+                // Ctrl-C may have ended it before we got to read our own signal.
+                let pending = std::iter::from_fn(|| self.signals.next(Duration::ZERO));
+                relayed.extend(pending.map(|received| received.signal));
                 let ending = match status.signal() {
                     Some(libc::SIGINT) if relayed.contains(&libc::SIGINT) => Ending::Interrupted,
                     Some(signal) => Ending::Signal(signal),
