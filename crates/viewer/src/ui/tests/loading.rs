@@ -72,20 +72,23 @@ fn a_followed_trace_is_awaited_tracked_left_alone_and_opened_whole_at_its_end() 
 
 #[test]
 fn a_run_too_big_for_memory_has_its_summary_and_loads_the_part_in_view() {
-    let mut user = User::opens_in_parts(run("particles.sscope"), 100_000);
-    assert!(user.reads("host-code at particles.cu:72") && user.reads("40 steps of"));
+    let mut user = User::opens_in_parts(run("resnet.slow.sscope"), 4_000_000);
+    assert!(user.reads("data-loading at resnet_loader.py:34") && user.reads("4 steps of"));
     user.clicks("opportunity 1");
     let is_digest = |user: &User| user.session().document.has_trace_of(user.session().run());
     assert!(is_digest(&user) && user.model().prediction.is_some());
     let kernels = |user: &User| user.model().trace.ops.len();
     let in_digest = kernels(&user);
 
+    // Drops the prediction and then its opportunity, which would keep the digest on screen.
+    user.presses(Key::Escape);
+    user.presses(Key::Escape);
     user.presses(Key::Home);
     assert!(!is_digest(&user) && kernels(&user) > in_digest);
     user.presses(Key::Num1);
     user.clicks_at(user.place_of("Step times").right_center() - egui::vec2(100.0, 0.0));
     user.clicks_on(user.longest(Role::Use, |_| true));
-    assert!(user.reads("GPU idle") && user.reads("particles.cu:"));
+    assert!(user.reads("GPU idle") && user.reads("resnet_loader.py:"));
 }
 
 #[test]
