@@ -73,12 +73,13 @@ pub fn add(trace: &mut Builder, processes: &Table<ProcessId, Watched>) {
         let states = states.take_while(|(time_ns, _)| time_ns <= own.life.end());
         for counter in COUNTERS {
             let mut series = Vec::from_iter(states.clone().filter_map(|&(time_ns, state)| {
+                let time_ns = time_ns.max(*own.life.start());
                 let is_there = |life: &&&RangeInclusive<i64>| {
                     (*life.start()..=life.end() + TEARDOWN_NS).contains(&time_ns)
                 };
                 let recorded = || users[&device.gpu].iter().filter(is_there).count() as u32;
                 let value = value(state, counter, recorded)?;
-                Some((time_ns.max(*own.life.start()), value))
+                Some((time_ns, value))
             }));
             series.dedup_by_key(|reading| reading.1);
             if series.iter().all(|reading| reading.1 == 0) {
