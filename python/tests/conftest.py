@@ -30,6 +30,8 @@ def project(pytester, libraries, monkeypatch):
     monkeypatch.setenv("STREAMSCOPE_CUPTI", str(libraries / "libcupti.so.13"))
     monkeypatch.setenv("STREAMSCOPE_SANITIZER", str(libraries / "libsanitizer-public.so"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(libraries / "cache"))
+    # These tests may run under xdist themselves.
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     # Its frames are a library's, as a framework's would be.
     packages = pytester.mkdir("site-packages")
     shutil.copy(Path(__file__).with_name("gpu.py"), packages)
