@@ -43,7 +43,12 @@ pub struct Details<'a> {
 impl<'a> Details<'a> {
     pub fn of(event: &Event, trace: &'a mut Trace) -> Self {
         let is_annotation = event.category() == category::ANNOTATION;
-        let has_domain = !is_annotation && !event.category().is_empty();
+        // Our own categories are kinds of slices, which had no domain when they were exported.
+        let is_plain = matches!(
+            event.category(),
+            "" | category::COMPILATION | category::COLLECTION
+        );
+        let has_domain = !is_annotation && !is_plain;
         let mut details = Self {
             domain: has_domain.then(|| trace.names.intern_ref(event.category())),
             trace,
