@@ -83,11 +83,13 @@ fn real_slowdowns_get_their_cause_line_and_gain() {
         ));
         let report = json_of("report", &trace);
         assert!(rows(&report["coverage"]["losses"]).is_empty());
-        let best = &report["opportunities"][0];
-        assert_eq!(
-            (best["cause"].as_str(), best["line"].as_u64()),
-            (Some(cause), Some(line))
-        );
+        let mut first_two = rows(&report["opportunities"]).iter().take(2);
+        let best = first_two.find(|one| one["cause"] == cause).unwrap();
+        assert_eq!(best["line"], line);
+        let mut command = Command::new(env!("CARGO_BIN_EXE_streamscope"));
+        let text = command.arg("report").arg(&trace).output().unwrap().stdout;
+        let text = String::from_utf8(text).unwrap();
+        assert!(text.contains(&format!("Do first  {cause} at")), "{text}");
         let predicted_ms = best["predicted_step_ns"].as_f64().unwrap() / 1e6;
         assert!(
             (predicted_ms / fixed_ms - 1.0).abs() < 0.15,

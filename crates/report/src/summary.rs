@@ -4,6 +4,7 @@ use crate::phrases::{self, counted, describe, percent};
 use crate::{Report, coverage, run_facts};
 use streamscope_analysis::Author;
 use streamscope_analysis::hazards::{Checked, Severity};
+use streamscope_analysis::idle::Idle;
 use streamscope_analysis::waits::Category;
 use streamscope_trace::units::duration;
 use streamscope_trace::{Ending, Trigger};
@@ -176,7 +177,12 @@ impl Report<'_> {
         if self.stepped().is_none() && pace.steps.mean_ns() < NOTABLE_NS {
             return None;
         }
-        let best = self.opportunities().next();
+        // Host code gains that much only if all of it goes, so a fix that keeps the work wins a tie.
+        let tied_ns = (pace.opportunities.first()).map_or(0, |first| {
+            first.predicted_step_ns + (pace.unrecorded_step_ns - first.predicted_step_ns) / 20
+        });
+        let tied = (self.opportunities()).take_while(|(one, _)| one.predicted_step_ns <= tied_ns);
+        let best = tied.min_by_key(|(one, _)| one.cause == Idle::HostCode);
         let is_large = best.is_some_and(|(opportunity, _)| {
             let gain_ns = pace.unrecorded_step_ns - opportunity.predicted_step_ns;
             gain_ns >= pace.unrecorded_step_ns / 100 * LARGE_GAIN_PERCENT

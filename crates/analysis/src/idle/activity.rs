@@ -12,6 +12,10 @@ use streamscope_trace::{
 
 /// A thread whose calls follow each other this closely does nothing but launch.
 const DENSE_NS: i64 = 500_000;
+/// The sampler may take this long to see that a thread has moved on.
+const SAMPLE_LAG_NS: i64 = 2_000_000;
+/// A sample is read within this long of its time.
+const READING_NS: i64 = 100_000;
 
 /// A stretch of a thread's time.
 #[derive(Debug, Clone)]
@@ -234,6 +238,7 @@ impl<'t> Activity<'t> {
                 other: other.map(|other| other.thread).or(main),
                 call,
                 known: if_short(start_ns.saturating_sub(since_ns)),
+                bounds_ns: Some([since_ns, start_ns]),
             };
             self.cover(before, upto(start_ns), out);
             let Some(call) = call else {
@@ -242,6 +247,7 @@ impl<'t> Activity<'t> {
             let in_call = Stretch {
                 other: None,
                 known: if_short(end_ns - start_ns),
+                bounds_ns: Some([start_ns, end_ns]),
                 ..before
             };
             // Waking up is part of a wait.
@@ -291,23 +297,41 @@ impl<'t> Activity<'t> {
             return push(out, span, self.doing(cause, None, stretch.call));
         }
         for (part, sample) in self.samples(stretch.thread, span) {
+            let sample = sample.and_then(|sample| self.unless_outdated(sample, stretch));
             let is_asleep = sample.is_some_and(|sample| sample.state == ThreadState::Asleep);
             match stretch.other.filter(|_| is_asleep || sample.is_none()) {
                 // It may be waiting for that thread to hand it more work.
                 Some(other) if self.is_behind(sample, other, &part) => {
-                    let (other, thread) = (None, other);
-                    self.cover(
-                        Stretch {
-                            thread,
-                            other,
-                            ..stretch
-                        },
-                        part,
-                        out,
-                    );
+                    let theirs = Stretch {
+                        thread: other,
+                        other: None,
+                        bounds_ns: None,
+                        ..stretch
+                    };
+                    self.cover(theirs, part, out);
                 }
                 _ => push(out, part, self.sampled(sample, stretch.call)),
             }
+        }
+    }
+
+    /// A sample from before `stretch` may show other code, and then gives way to the first in it.
+    fn unless_outdated(&self, sample: &'t Sample, stretch: Stretch) -> Option<&'t Sample> {
+        let Some([start_ns, end_ns]) = stretch.bounds_ns.filter(|ns| sample.time_ns < ns[0]) else {
+            return Some(sample);
+        };
+        let (all, Thread { calls, samples, .. }) =
+            (&self.trace.calls, &self.threads[sample.thread]);
+        let first = samples.get(samples.partition_point(|next| next.time_ns < start_ns));
+        let first = first.copied().filter(|first| first.time_ns < end_ns);
+        let begun = calls.partition_point(|&call| all[call].start_ns <= sample.time_ns);
+        let shows_call = (calls[..begun].last())
+            .is_some_and(|&call| sample.time_ns + READING_NS < all[call].end_ns);
+        let is_soon = first.is_some_and(|first| first.time_ns < start_ns + SAMPLE_LAG_NS);
+        if shows_call || is_soon {
+            first
+        } else {
+            Some(sample)
         }
     }
 
@@ -375,6 +399,8 @@ struct Stretch {
     call: Option<CallId>,
     /// What the calls alone say of it.
     known: Option<Idle>,
+    /// When it begins and ends. None on a thread other than the call's.
+    bounds_ns: Option<[i64; 2]>,
 }
 
 fn push(out: &mut Vec<Piece>, span: Range<i64>, doing: Doing) {

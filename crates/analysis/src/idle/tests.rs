@@ -157,6 +157,36 @@ fn a_collection_in_a_loader_is_no_data_loading_and_explains_the_slow_steps() {
 }
 
 #[test]
+fn a_sample_from_before_a_call_gives_way_to_one_soon_after_it() {
+    let trace = training(|s, _| {
+        spend(s, 9, "launch", Running, 0);
+        s.now_ns += 1;
+        let stream = s.legacy;
+        kernel(s.at_line(1), stream, "last", 1_000);
+        s.now_ns += 3 * MS / 2;
+        spend(s, 10, "count", Running, 12);
+    });
+    assert_eq!(ranked(&trace), [("host-code", 10, 10)]);
+}
+
+#[test]
+fn a_sample_of_a_call_does_not_stand_for_the_code_after_it_however_late_the_next() {
+    let trace = training(|s, _| {
+        let (thread, in_sync) = (s.thread, stack(s, 9, Some("spin")));
+        let began_ns = s.now_ns;
+        s.at_line(9).sync_device();
+        let ended_ns = std::mem::replace(&mut s.now_ns, began_ns + MS);
+        sample(s, thread, in_sync, Running);
+        s.now_ns = ended_ns + 8 * MS;
+        spend(s, 10, "count", Running, 4);
+    });
+    let host_code = ranked(&trace)
+        .into_iter()
+        .filter(|one| one.0 == "host-code");
+    assert_eq!(Vec::from_iter(host_code), [("host-code", 10, 10)]);
+}
+
+#[test]
 fn waiting_for_the_gil_is_charged_to_its_holder() {
     let mut other = None;
     let trace = training(|s, _| {
