@@ -75,15 +75,18 @@ fn use_of_work(trace: &Trace, work: &Work) -> Use {
 
 impl<'t> Devices<'t> {
     pub fn of(trace: &'t Trace) -> Self {
-        let mut ops: Table<DeviceId, Vec<OpId>> = vec![Vec::new(); trace.devices.len()].into();
+        // The times move with the ids, since looking them up would miss the cache.
+        let mut timed: Table<DeviceId, _> = vec![Vec::new(); trace.devices.len()].into();
         for (id, op) in trace.ops.iter_enumerated() {
             if op.timing != Timing::Untimed && runs_on_device(&trace.works[op.work].kind) {
-                ops[device_of(trace, op.stream)].push(id);
+                timed[device_of(trace, op.stream)].push((op.start_ns, id));
             }
         }
-        for ops in &mut ops {
-            ops.sort_by_key(|&op| trace.ops[op].start_ns);
-        }
+        let by_start = |mut own: Vec<(i64, OpId)>| {
+            own.sort_by_key(|&(start_ns, _)| start_ns);
+            own.iter().map(|&(_, id)| id).collect()
+        };
+        let ops = timed.into_iter().map(by_start).collect();
         Self { trace, ops }
     }
 

@@ -34,6 +34,8 @@ struct Pass<'a, 't> {
     threads: Table<ThreadId, ThreadState>,
     first_calls: Table<ProcessId, Option<CallId>>,
     launched: FxHashSet<(ProcessId, NameId)>,
+    /// How many operations `launched` covers.
+    noted_ops: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -110,6 +112,7 @@ impl<'a, 't> Pass<'a, 't> {
             threads: vec![thread; trace.threads.len()].into(),
             first_calls: vec![None; trace.processes.len()].into(),
             launched: FxHashSet::default(),
+            noted_ops: 0,
         }
     }
 
@@ -255,8 +258,6 @@ impl<'a, 't> Pass<'a, 't> {
             return;
         }
         let is_queue_deep = runs_on_device(kind) && self.pending.enqueue(id, &trace.calls[call]);
-        let is_first_launch = matches!(kind, WorkKind::Kernel(kernel)
-            if self.launched.insert((trace.process_of(op.stream), kernel.full_name)));
         if !is_long(&trace.calls[outermost]) {
             return;
         }
@@ -277,20 +278,34 @@ impl<'a, 't> Pass<'a, 't> {
             self.release(call, made_room);
             let span = blocked.start_ns..blocked.end_ns;
             self.charge_call(call, Cause::LaunchQueue, span, None, Some(id));
-        } else if is_first_launch && !is_graph {
-            self.first_launch(call, outermost, earlier);
+        } else if matches!(kind, WorkKind::Kernel(_)) && !is_graph {
+            self.long_launch(id, call, outermost, earlier);
         }
     }
 
+    /// Few launches are slow, so the kernels before one are noted only when it is asked about.
+    fn is_first_launch(&mut self, id: OpId) -> bool {
+        let (trace, mut is_first) = (self.trace, false);
+        let unnoted = std::mem::replace(&mut self.noted_ops, id.index() + 1)..=id.index();
+        for op in &trace.ops.raw[unnoted] {
+            is_first = matches!(&trace.works[op.work].kind, WorkKind::Kernel(kernel)
+                if self.launched.insert((trace.process_of(op.stream), kernel.full_name)));
+        }
+        is_first
+    }
+
     /// Loading a kernel may wait for its whole context (L1).
-    fn first_launch(&mut self, id: CallId, outermost: CallId, earlier: Done) {
+    fn long_launch(&mut self, op: OpId, id: CallId, outermost: CallId, earlier: Done) {
         let (call, outer) = (&self.trace.calls[id], &self.trace.calls[outermost]);
         // The runtime loads the kernel before it calls the driver. In a process's first call it
         // also creates the context, which is no stall.
         let is_first_call = self.first_calls[self.process(call)] == Some(outermost);
         let start_ns = if is_first_call { call } else { outer }.start_ns;
         // An imported trace seldom begins with its process.
-        if call.end_ns - start_ns >= SLOW_FIRST_LAUNCH_NS && self.has_complete_order(call) {
+        if call.end_ns - start_ns >= SLOW_FIRST_LAUNCH_NS
+            && self.has_complete_order(call)
+            && self.is_first_launch(op)
+        {
             self.module_load(id, start_ns, earlier);
         }
     }
