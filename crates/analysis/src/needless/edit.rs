@@ -17,6 +17,13 @@ pub struct Edit<'t> {
     pub needs: Vec<Need>,
 }
 
+impl<'t> Edit<'t> {
+    pub fn removing(site: &'t SyncSite) -> Self {
+        let needs = Vec::new();
+        Self { site, needs }
+    }
+}
+
 /// An edited trace, and for each of its operations the recorded one, unless it is new.
 #[derive(Clone, Copy)]
 pub struct Edited<'a> {

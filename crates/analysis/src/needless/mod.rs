@@ -122,38 +122,51 @@ pub fn find(trace: &Trace, hazards: &Hazards) -> Needless {
 
 impl<'t> Search<'t> {
     /// Gives the number of sites that the budget did not reach.
-    fn examine(&mut self, mut sites: Vec<&'t SyncSite>) -> usize {
+    fn examine(&mut self, sites: Vec<&'t SyncSite>) -> usize {
+        // A line whose removal frees nothing is covered by another, and may let that one go.
+        let (mut covered, mut needed) = (Vec::new(), Vec::new());
+        for site in sites {
+            match self.without(site) {
+                Some(facts)
+                    if site.is_redundant || self.proof.frees_anything(&facts, &self.facts) =>
+                {
+                    self.adopt(Edit::removing(site), facts);
+                }
+                Some(_) => covered.push(site),
+                None => needed.push(site),
+            }
+        }
         // All that can go goes first, so that nothing is made weaker which is not needed at all.
-        sites.retain(|site| self.remove(site) != Some(true));
-        sites.retain(|site| self.weaken(site).is_none());
-        sites.len()
+        needed.retain(|site| self.weaken(site).is_none());
+        covered.retain(|site| {
+            let facts = self.without(site);
+            facts
+                .map(|facts| self.adopt(Edit::removing(site), facts))
+                .is_none()
+        });
+        covered.retain(|site| self.weaken(site).is_none());
+        needed.len() + covered.len()
     }
 
-    /// Like the others, it gives None once the budget is spent.
+    fn adopt(&mut self, edit: Edit<'t>, facts: Facts) {
+        self.facts = facts;
+        self.edits.push(edit);
+    }
+
+    /// Like [`Self::weaken`], it gives None once the budget is spent.
     fn judge(&mut self, edit: &Edit<'t>) -> Option<Result<Facts, Breach>> {
         self.proofs_left = self.proofs_left.checked_sub(1)?;
         let edits = Vec::from_iter(self.edits.iter().chain([edit]));
         Some(self.proof.judge(self.editor.apply(&edits)))
     }
 
-    fn remove(&mut self, site: &'t SyncSite) -> Option<bool> {
-        let edit = Edit {
-            site,
-            needs: Vec::new(),
-        };
-        let Ok(facts) = self.judge(&edit)? else {
-            return Some(false);
-        };
-        self.facts = facts;
-        self.edits.push(edit);
-        Some(true)
+    /// The order that is left, if `site` can be shown not to be needed.
+    fn without(&mut self, site: &'t SyncSite) -> Option<Facts> {
+        self.judge(&Edit::removing(site))?.ok()
     }
 
     fn weaken(&mut self, site: &'t SyncSite) -> Option<()> {
-        let mut edit = Edit {
-            site,
-            needs: Vec::new(),
-        };
+        let mut edit = Edit::removing(site);
         let mut facts = loop {
             match self.judge(&edit)? {
                 Ok(facts) => break facts,
@@ -182,8 +195,7 @@ impl<'t> Search<'t> {
             _ => self.proof.lets_host_go_sooner(&facts, &self.facts),
         };
         if is_weaker && edit.needs.len() <= MOST_NEEDS {
-            self.facts = facts;
-            self.edits.push(edit);
+            self.adopt(edit, facts);
         }
         Some(())
     }

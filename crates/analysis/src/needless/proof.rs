@@ -28,6 +28,8 @@ pub struct Facts {
     learnt: Table<OpId, (i64, bool)>,
     /// A hash of the unseen operations that precede it or, for an unseen one, of all that do.
     pasts: Table<OpId, u64>,
+    /// How many pairs of work are ordered.
+    ordered_pairs: u64,
 }
 
 /// What every edit is held to.
@@ -159,6 +161,11 @@ impl Proof {
             .filter(|&op| self.exposures[op] != Exposure::NoWork)
     }
 
+    /// Whether anything may now overlap that could not before.
+    pub fn frees_anything(&self, after: &Facts, before: &Facts) -> bool {
+        after.ordered_pairs < before.ordered_pairs || self.lets_host_go_sooner(after, before)
+    }
+
     /// Whether there is work that the host no longer waits for where it did.
     pub fn lets_host_go_sooner(&self, after: &Facts, before: &Facts) -> bool {
         self.works()
@@ -181,6 +188,7 @@ impl Facts {
         let mut facts = Self {
             learnt: vec![(NEVER, false); exposures.len()].into(),
             pasts: vec![0; exposures.len()].into(),
+            ordered_pairs: 0,
         };
         let mut lanes = vec![Lane::default(); graph.lanes() as usize];
         let mut walk = Walk::new(graph);
@@ -193,6 +201,8 @@ impl Facts {
                     let (entry, exposure) = ((Stamp { node, lane }, op), exposures[op]);
                     if exposure != Exposure::NoWork {
                         facts.pasts[op] = past(&walk, &lanes, exposure == Exposure::Unseen);
+                        let before = lanes.iter().map(|lane| known(&walk, &lane.works).len());
+                        facts.ordered_pairs += before.sum::<usize>() as u64;
                     }
                     let lane = &mut lanes[lane as usize];
                     lane.all.push(entry);
@@ -225,11 +235,16 @@ impl Facts {
     }
 }
 
+/// Those of one lane's operations that the current one follows.
+fn known<'a>(walk: &Walk, ops: &'a [(Stamp, OpId)]) -> &'a [(Stamp, OpId)] {
+    &ops[..ops.partition_point(|&(stamp, _)| walk.knows(stamp))]
+}
+
 /// The last operation of each lane that the current one follows stands for those before it.
 fn past(walk: &Walk, lanes: &[Lane], is_unseen: bool) -> u64 {
     let lasts = lanes.iter().filter_map(|lane| {
         let ops = if is_unseen { &lane.works } else { &lane.unseen };
-        ops[..ops.partition_point(|&(stamp, _)| walk.knows(stamp))].last()
+        known(walk, ops).last()
     });
     let hasher = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default();
     lasts.fold(0, |sum, &(_, op)| sum.wrapping_add(hasher.hash_one(op)))

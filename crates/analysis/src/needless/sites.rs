@@ -25,6 +25,8 @@ pub struct Use {
 pub struct SyncSite {
     pub kind: SyncKind,
     pub uses: Vec<Use>,
+    /// A finding says so already.
+    pub is_redundant: bool,
 }
 
 /// In the order in which they are to go, where one covers for another: those that the hazard
@@ -110,17 +112,11 @@ pub fn all(trace: &Trace, hazards: &Hazards) -> Vec<SyncSite> {
             .flat_map(|finding| &finding.at_fault)
             .map(|one| one.stack(trace)),
     );
-    let mut sites = Vec::from_iter(
-        sites
-            .into_iter()
-            .map(|((_, kind), uses)| SyncSite { kind, uses }),
-    );
-    sites.sort_by_key(|SyncSite { kind, uses }| {
-        (
-            !redundant.contains(&uses[0].subject.stack(trace)),
-            *kind,
-            Reverse(uses[0].call),
-        )
-    });
+    let mut sites = Vec::from_iter(sites.into_iter().map(|((_, kind), uses)| SyncSite {
+        is_redundant: redundant.contains(&uses[0].subject.stack(trace)),
+        kind,
+        uses,
+    }));
+    sites.sort_by_key(|site| (!site.is_redundant, site.kind, Reverse(site.uses[0].call)));
     sites
 }

@@ -162,6 +162,26 @@ fn of_two_that_cover_for_each_other_the_weaker_stays() {
 }
 
 #[test]
+fn the_wait_that_keeps_branches_apart_goes_and_not_the_join_that_it_covers() {
+    let (left, right, both) = (Kernel(A, 0, 1), Kernel(B, 0, 2), Kernel(4, 1, 2));
+    let join = [Record(B, 1), Wait(4, 0), Wait(4, 1), both];
+    assert_eq!(
+        mended(&[&[left, Record(A, 0), Wait(B, 0), right], &join[..]].concat()),
+        [&[left, Record(A, 0), right], &join[..]].concat()
+    );
+}
+
+#[test]
+fn a_sync_is_weakened_rather_than_made_to_stand_in_for_a_wait() {
+    let (produce, download) = (Kernel(A, 2, 1), Download(B, 0));
+    let rest = [Record(A, 0), Wait(4, 0), Kernel(4, 1, 3), SyncStream(4)];
+    assert_eq!(
+        mended(&[&[produce, download, SyncDevice], &rest[..]].concat()),
+        [&[produce, download, SyncStream(B)], &rest[..3]].concat()
+    );
+}
+
+#[test]
 fn each_sync_gets_the_weakest_replacement() {
     let (produce, consume, other, download) = (
         Kernel(A, 0, 1),
