@@ -228,16 +228,17 @@ impl Steps {
         self
     }
 
-    /// How many steps are warm-up: those up to the last early one that is slow and has no like
-    /// later on, and any slow ones right after it.
+    /// How many steps are warm-up: those up to the last early one that has no like later on, and
+    /// any slow ones right after it. A quick one may live on batches that were made in start-up.
     pub(crate) fn warm_up(&self) -> usize {
         if self.count() < FEWEST_FOR_WARM_UP {
             return 0;
         }
         let (lengths, slow_ns) = (Vec::from_iter(self.lengths_ns()), self.slow_from_ns());
         let (early, later) = lengths.split_at(lengths.len().div_ceil(4));
-        let recurring_ns = 2 * later.iter().max().unwrap_or(&0);
-        let unique = early.iter().rposition(|&ns| ns > slow_ns.max(recurring_ns));
+        let shortest_ns = later.iter().min().unwrap_or(&0) / 2;
+        let longest_ns = slow_ns.max(2 * later.iter().max().unwrap_or(&0));
+        let unique = (early.iter()).rposition(|ns| !(shortest_ns..=longest_ns).contains(ns));
         let first = unique.map_or(0, |last| last + 1);
         first
             + lengths[first..]

@@ -85,6 +85,18 @@ fn warm_up_is_left_out_and_a_slow_step_that_recurs_is_not() {
 }
 
 #[test]
+fn quick_first_steps_are_warm_up_too() {
+    let mut s = Scenario::default();
+    for step in 0..24 {
+        launch(&mut s, 1, &LAYER);
+        sync(&mut s, 20);
+        s.now_ns += if step < 4 { 0 } else { 100 * MS };
+    }
+    let (_, first, count, _) = found(s);
+    assert_eq!((first, count), (4, 19));
+}
+
+#[test]
 fn steps_take_as_long_as_the_device_needs_when_the_host_runs_ahead() {
     let mut s = Scenario::default();
     for _ in 0..9 {
