@@ -13,7 +13,7 @@ use crate::{Author, Subject};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cmp::Reverse;
-use streamscope_trace::{CallId, NameId, StackId, ThreadState, Trace};
+use streamscope_trace::{ALWAYS, CallId, NameId, StackId, ThreadState, Trace};
 
 /// Each costs a replay.
 const MOST_CANDIDATES: usize = 10;
@@ -37,6 +37,7 @@ const COMPILATION: Key = Key::Line(Idle::Compilation, None);
 #[derive(Default)]
 struct Group {
     change: Change,
+    /// In which any thread was at it. One that waits for another is charged that one's lines too.
     thread_ns: i64,
     idle_ns: i64,
     asleep_ns: i64,
@@ -129,8 +130,6 @@ fn groups(
             piece.span.end - piece.span.start,
         );
         group.change.host.push((*thread, piece.span.clone(), 0.0));
-        group.thread_ns += ns;
-        group.idle_ns += ns - busy.within(piece.span.clone());
         group.line = group.line.or(line.map(|line| line.1));
         if let Evidence::Sample(state) = evidence {
             group.sampled_ns += ns;
@@ -145,6 +144,13 @@ fn groups(
         if let Some((stall, call)) = stall {
             group.change.unblocked.insert(call);
             group.stall = Some(group.stall.map_or(stall, |other| other.min(stall)));
+        }
+    }
+    for group in groups.values_mut() {
+        let spans = group.change.host.iter().map(|(_, span, _)| span.clone());
+        for span in BusyTime::new(spans.collect()).spans_in(ALWAYS) {
+            group.thread_ns += span.end - span.start;
+            group.idle_ns += span.end - span.start - busy.within(span);
         }
     }
     // A call of that line which happened to find the work done would wait in the replay.

@@ -83,10 +83,6 @@ pub fn waits(schedule: &Schedule, nodes: Range<Node>, span: &Range<i64>) -> Vec<
     }
     let hand_overs = observed.hand_overs.iter();
     let hand_overs = hand_overs.filter(|(id, _)| is_inside(trace.calls[**id].start_ns));
-    let hand_overs = hand_overs.filter(|(id, hand_over)| {
-        let (call, since_ns) = (&trace.calls[**id], trace.calls[hand_over.from].end_ns);
-        !observed.wakes.any_in(call.thread, since_ns..call.start_ns)
-    });
     let wakes = observed.wakes.all.iter();
     let sleeps = wakes
         .filter(|w| is_inside(w.span.end))

@@ -29,7 +29,7 @@ pub struct Observed {
     /// Operations that started late behind a wait for something that the trace does not show.
     pub behind_blind_wait: FxHashSet<OpId>,
     /// Calls that follow a silence of their thread in which another thread was at work, each with
-    /// that thread's last call.
+    /// that thread's last call. Not where the device ended the silence.
     pub hand_overs: FxHashMap<CallId, HandOver>,
     pub wakes: Wakes,
     /// Outermost calls that submitted or awaited work, unlike those of a watchdog that only polls.
@@ -85,7 +85,9 @@ impl Observed {
             let is_near = |other| call.start_ns - end_ns(other) <= ACROSS_PROCESSES_NS;
             let ends_silence = |&other: &CallId| silence.contains(&end_ns(other));
             let of_another = of_any.filter(|other| ends_silence(other) && is_near(*other));
-            if let Some(from) = of_another.or(active.filter(ends_silence)) {
+            if let Some(from) = of_another.or(active.filter(ends_silence))
+                && !self.wakes.any_in(call.thread, end_ns(from)..call.start_ns)
+            {
                 self.hand_overs.insert(id, HandOver { from, previous });
             }
             if self.is_active[id] {
