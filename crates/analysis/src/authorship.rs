@@ -1,5 +1,6 @@
 //! Tells a call that the user wrote from one that a library made, by its stack.
 
+use crate::Subject;
 use crate::waits::{Cause, Stall};
 use streamscope_trace::names::is_user_module;
 use streamscope_trace::{StackId, Trace};
@@ -56,6 +57,13 @@ pub(crate) fn is_wholly_foreign(trace: &Trace, stack: Option<StackId>) -> bool {
     stack.is_some()
         && trace.stacks.site(stack).is_none()
         && !modules.any(|module| is_user_module(trace.name(module)))
+}
+
+/// The user has no line between the two to put a fix on.
+pub(crate) fn is_within_one_library_call(trace: &Trace, parties: [Subject; 2]) -> bool {
+    let [first, second] = parties.map(|party| party.stack(trace));
+    let is_library = |stack| author(trace, stack, &[]) == Author::Library;
+    trace.stacks.site(first) == trace.stacks.site(second) && is_library(first) && is_library(second)
 }
 
 impl Stall {

@@ -7,7 +7,7 @@ use super::remedy::{self, NEARBY};
 use super::tally::{Group, Tally};
 use super::{Clue, Explanation, Finding, Fix, Lead, Rule, Verdict};
 use crate::Subject;
-use crate::authorship::{Author, author, is_wholly_foreign};
+use crate::authorship::{is_wholly_foreign, is_within_one_library_call};
 use crate::order::graph::{Basis, Graph, Step};
 use streamscope_trace::{AllocationId, HostEventKind, ProcessId, Trace};
 
@@ -76,7 +76,7 @@ fn finding(
             Rule::ClockDependentOrder => {
                 (at_fault.iter()).any(|party| is_wholly_foreign(trace, party.stack(trace)))
             }
-            _ => false,
+            _ => conflict.caveat == Some(Caveat::SetUp),
         },
         verdict: Verdict::Conflict(Box::new(Explanation {
             conflict,
@@ -91,13 +91,6 @@ fn finding(
             }),
         })),
     }
-}
-
-/// The user has no line between the two to put a fix on.
-fn is_within_one_library_call(trace: &Trace, parties: [Subject; 2]) -> bool {
-    let [first, second] = parties.map(|party| party.stack(trace));
-    let is_library = |stack| author(trace, stack, &[]) == Author::Library;
-    trace.stacks.site(first) == trace.stacks.site(second) && is_library(first) && is_library(second)
 }
 
 /// Where a recycled block was allocated, freed and handed out again.

@@ -5,6 +5,7 @@ use super::conflict::{Caveat, Conflict, Party, Pattern, is_write};
 use super::gaps::Gaps;
 use super::overlap::{covers, first_common};
 use crate::Subject;
+use crate::authorship::is_within_one_library_call;
 use crate::order::meetings::Meetings;
 use crate::order::returns::{is_async_on_host, is_serialising};
 use crate::order::walk::{Stamp, Walk};
@@ -102,6 +103,8 @@ impl<'t> Judge<'t> {
             || is_mere_bound(later.access, earlier.access)
         {
             (conflict.severity, conflict.caveat) = (Severity::Note, Some(Caveat::Bound));
+        } else if conflict.is_inferred() && earlier.op.is_some_and(|op| self.is_set_up(op)) {
+            (conflict.severity, conflict.caveat) = (Severity::Note, Some(Caveat::SetUp));
         } else if let Some(caveat) = stamp.and_then(|s| self.driver_order(walk, &conflict, s)) {
             (conflict.severity, conflict.caveat) = (Severity::Note, Some(caveat));
         } else if let Some(caveat) = stamp.and_then(|s| self.unseen_order(walk, &conflict, s)) {
@@ -112,6 +115,17 @@ impl<'t> Judge<'t> {
             };
         }
         Some(conflict)
+    }
+
+    /// The user has no handle on the stream, and so could not wait for it.
+    fn is_set_up(&self, op: OpId) -> bool {
+        let trace = self.trace;
+        let made_stream =
+            |call| is_within_one_library_call(trace, [Subject::Call(call), Subject::Op(op)]);
+        matches!(trace.work(op).kind, WorkKind::Memset { .. })
+            && trace.streams[trace.ops[op].stream]
+                .created_by
+                .is_some_and(made_stream)
     }
 
     /// A collective orders the two, and then the one that was submitted later may come first.
