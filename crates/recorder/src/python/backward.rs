@@ -18,18 +18,18 @@ pub fn site_served_by_this_thread() -> u32 {
     }
 }
 
+/// Only a yes is remembered: a new thread takes locks before it has named itself.
 fn is_autograd_thread() -> bool {
     thread_local! {
-        static ANSWER: Cell<Option<bool>> = const { Cell::new(None) };
+        static IS_KNOWN: Cell<bool> = const { Cell::new(false) };
     }
-    ANSWER.get().unwrap_or_else(|| {
+    if !IS_KNOWN.get() {
         let mut name = [0u8; 16];
         // SAFETY: the kernel writes at most 16 bytes of name.
         unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-        let answer = name.starts_with(b"pt_autograd_");
-        ANSWER.set(Some(answer));
-        answer
-    })
+        IS_KNOWN.set(name.starts_with(b"pt_autograd_"));
+    }
+    IS_KNOWN.get()
 }
 
 /// A backward pass, until it is dropped.

@@ -14,9 +14,11 @@ def backward(node):
 
 
 def allocate_natively(thread_name, frames):
-    address = next(addresses)
+    """The thread allocates before it names itself, and after."""
+    early, address = next(addresses), next(addresses)
+    expect(early, "PyTorch 512", [])
     expect(address, "PyTorch 512", frames)
-    allocator.report_from_new_thread(ctypes.c_long(address), ctypes.c_long(512), thread_name)
+    allocator.report_from_new_thread(*map(ctypes.c_long, (early, address, 512)), thread_name)
 
 
 backward(lambda site: allocate_natively(b"pt_autograd_1", site))

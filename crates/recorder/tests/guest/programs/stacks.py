@@ -85,9 +85,10 @@ for number in range(40):
 for number in range(10, 50):
     run("allocate()", f"/file{number}.py")
 
-address = next(addresses)
-expect(address, "PyTorch 512", [])
-allocator.report_from_new_thread(ctypes.c_long(address), ctypes.c_long(512), b"native")
+pair = next(addresses), next(addresses)
+for address in pair:
+    expect(address, "PyTorch 512", [])
+allocator.report_from_new_thread(*map(ctypes.c_long, (*pair, 512)), b"native")
 
 before = ctypes.c_long.in_dll(ctypes.CDLL(f"{libraries}/libc10.so"), "reported_bytes")
 total = before.value

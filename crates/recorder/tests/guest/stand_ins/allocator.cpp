@@ -6,8 +6,9 @@
 
 extern "C" void report(void* block, int64_t change) { c10::reportMemoryUsageToProfiler(block, change, 11, 22, {1, 3}); }
 
-extern "C" void report_from_new_thread(void* block, int64_t change, const char* name) {
+extern "C" void report_from_new_thread(void* early, void* block, int64_t change, const char* name) {
   std::thread([=] {
+    report(early, change);
     pthread_setname_np(pthread_self(), name);
     report(block, change);
   }).join();
