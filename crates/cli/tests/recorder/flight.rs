@@ -200,6 +200,17 @@ fn requests_start_stop_and_save() {
 }
 
 #[test]
+fn the_recorder_may_go_to_rest_while_a_thread_is_in_a_call() {
+    let mut server = Server::start("");
+    server.request(&format!("stop {TRACE}"));
+    server.tell("wait");
+    server.request(&format!("start {TRACE}"));
+    server.tell("steps later 3 -1");
+    assert!(server.end().success());
+    assert_eq!(server.kernels(TRACE), ["later 3"]);
+}
+
+#[test]
 fn any_run_can_be_stopped_and_one_that_has_ended_is_refused() {
     let mut server = Server::start("");
     server.tell("steps first 3 -1");

@@ -111,15 +111,17 @@ fn enable_callback(is_on: bool, domain: u32, id: u32) {
         .insert((domain, id), is_on);
 }
 
-pub unsafe fn notify<Data>(domain: u32, id: u32, data: *const Data) {
+fn is_enabled(domain: u32, id: u32) -> bool {
     let enabled = ENABLED.read().unwrap();
-    let is_on = enabled
+    enabled
         .callbacks
         .get(&(domain, id))
         .copied()
-        .unwrap_or_else(|| enabled.domains.contains(&domain));
-    drop(enabled);
-    if let Some(subscriber) = SUBSCRIBER.get().filter(|_| is_on) {
+        .unwrap_or_else(|| enabled.domains.contains(&domain))
+}
+
+pub unsafe fn notify<Data>(domain: u32, id: u32, data: *const Data) {
+    if let Some(subscriber) = SUBSCRIBER.get().filter(|_| is_enabled(domain, id)) {
         (subscriber.callback)(subscriber.user_data as _, domain, id, data.cast());
     }
 }
@@ -144,6 +146,7 @@ pub struct Call {
     name: &'static CStr,
     parameters: *mut c_void,
     correlation: u32,
+    was_heard: bool,
 }
 
 impl Call {
@@ -160,6 +163,7 @@ impl Call {
             name,
             parameters,
             correlation,
+            was_heard: is_enabled(domain, id),
         };
         CORRELATION.set(correlation);
         call.announce(CUPTI_API_ENTER, 0);
@@ -167,6 +171,11 @@ impl Call {
     }
 
     pub unsafe fn leave(self, status: u32) {
+        assert!(
+            !self.was_heard || is_enabled(self.domain, self.id),
+            "{:?} was turned off while a thread was in it, so its correlation id would stick",
+            self.name
+        );
         self.announce(CUPTI_API_EXIT, status);
     }
 

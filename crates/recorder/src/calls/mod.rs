@@ -81,10 +81,6 @@ impl Callback {
 pub unsafe fn query(callback: &Callback, is_entry: bool, returned: *const c_void) {
     thread_local! {
         static DEPTH: Cell<u32> = const { Cell::new(0) };
-        static ERA: Cell<u32> = const { Cell::new(0) };
-    }
-    if ERA.replace(journal::era()) != ERA.get() {
-        DEPTH.set(0);
     }
     DEPTH.set(
         DEPTH
@@ -119,7 +115,7 @@ unsafe fn status(returned: *const c_void) -> u32 {
 #[inline]
 pub unsafe fn enter(callback: &Callback, correlation: impl FnOnce(Option<i64>) -> i64) {
     let entry_point = callback.entry_point;
-    let outer = journal::with_notebook(|notebook| notebook.call_around());
+    let outer = journal::outermost_call();
     let correlation = correlation(outer.map(|outer| outer.correlation));
     let (is_kept, stack) = match outer {
         Some(outer) => (outer.is_kept, 0),

@@ -1,10 +1,10 @@
-//! Turns CUPTI's costly parts on while the recorder is armed, and off while it waits.
+//! Leaves CUPTI's costly parts off until the recorder is armed, and stops its timing between windows.
 
 use super::library::{LIBRARY, status_text};
 use super::{activity, sharing};
 use crate::cuda::captures;
 use crate::ffi::c_text;
-use crate::{calls, guard, journal};
+use crate::{calls, guard, journal, window};
 use cupti_sys::*;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
@@ -13,7 +13,7 @@ use streamscope_format::NoticeKind;
 const MAX_CALLBACK_ID: u32 = 2048;
 
 pub static SUBSCRIBER: AtomicPtr<CUpti_Subscriber_st> = AtomicPtr::new(std::ptr::null_mut());
-/// Launches, copies, syncs and queries have their callbacks. It changes under [`TIMES_WORK`].
+/// Launches, copies, syncs and queries have their callbacks. It is set under [`TIMES_WORK`].
 static HEARS_ALL: AtomicBool = AtomicBool::new(true);
 static TIMES_WORK: Mutex<bool> = Mutex::new(false);
 
@@ -38,12 +38,6 @@ pub fn set_callbacks(cupti: &Cupti, is_on: bool, is_chosen: fn(&str) -> bool) {
     }
 }
 
-fn hear_all(cupti: &Cupti, is_on: bool) {
-    set_callbacks(cupti, is_on, calls::is_only_for_windows);
-    // A call that began under the other setting may never be heard to return.
-    journal::forget_unkept_calls();
-}
-
 /// CUPTI allocates for it, which would break a capture.
 fn set_timing(cupti: &Cupti, is_on: bool) -> Result<(), CUptiResult> {
     let set = || activity::set_timing(cupti, is_on);
@@ -65,12 +59,24 @@ pub fn follow(is_armed: bool) {
         let text = format!("CUPTI would not time the device's work: {cause}");
         journal::notice(NoticeKind::Failure, text);
     }
-    // Cleared first, so that a capture which begins meanwhile is seen here or sees that.
-    let heard_all = HEARS_ALL.swap(is_armed, SeqCst);
-    let hears_all = is_armed || captures::is_any_under_way() || calls::delays::get().is_some();
-    HEARS_ALL.store(hears_all, SeqCst);
-    if hears_all != heard_all {
-        hear_all(cupti, hears_all);
+    if is_armed {
+        hear_all(cupti);
+    }
+}
+
+/// Leaves the frequent calls unheard until they are needed. No thread may be in a heard call yet.
+pub fn begin(cupti: &Cupti) {
+    if !window::is_armed() && calls::delays::get().is_none() {
+        HEARS_ALL.store(false, SeqCst);
+        set_callbacks(cupti, false, calls::is_only_for_windows);
+    }
+}
+
+/// It is for good. With CUPTI 13.0, a thread that is in a call while the call's callback is turned
+/// off gives all its later calls and their work the same correlation id.
+fn hear_all(cupti: &Cupti) {
+    if !HEARS_ALL.swap(true, SeqCst) {
+        set_callbacks(cupti, true, calls::is_only_for_windows);
     }
 }
 
@@ -80,8 +86,6 @@ pub fn after_call() {
     if !HEARS_ALL.load(SeqCst) && captures::is_any_under_way() {
         std::hint::cold_path();
         let _one_at_a_time = guard::lock(&TIMES_WORK);
-        if let Some(cupti) = LIBRARY.get().filter(|_| !HEARS_ALL.swap(true, SeqCst)) {
-            hear_all(cupti, true);
-        }
+        LIBRARY.get().into_iter().for_each(hear_all);
     }
 }

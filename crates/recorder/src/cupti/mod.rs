@@ -35,6 +35,7 @@ pub fn attach() -> Result<&'static dyn BackEnd, String> {
     };
     // SAFETY: the callbacks are static functions of a library that is never unloaded.
     unsafe { subscribe(cupti).and_then(|()| activity::prepare(cupti)) }.map_err(describe)?;
+    listening::begin(cupti);
     window::set_follower(listening::follow);
     let version = cupti.version().map_err(describe)?;
     journal::notice(

@@ -16,8 +16,7 @@ mod writer;
 
 pub use forks::watch_forks;
 pub use notebook::{
-    Notebook, act, emit, emit_later, era, forget_unkept_calls, is_in_call, outermost_call,
-    thread_id, with_log, with_notebook,
+    Notebook, act, emit, emit_later, is_in_call, outermost_call, thread_id, with_log, with_notebook,
 };
 pub use notes::{Note, Origin};
 pub use output::share_output_with_children;

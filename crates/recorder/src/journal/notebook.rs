@@ -11,7 +11,6 @@ use crate::clock;
 use crate::per_thread::per_thread;
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 use streamscope_format::{Action, Api, Record};
 
@@ -30,8 +29,6 @@ pub struct Notebook {
     /// The names of the calls that the thread is in, outermost first.
     open_names: Vec<u32>,
     outermost: Origin,
-    /// The [`era`] in which that call began.
-    era: u32,
     id: u32,
     log: Arc<SharedLog>,
 }
@@ -46,19 +43,6 @@ per_thread! { fn with_any_notebook: Notebook = Notebook::register(); }
 /// After a fork, this thread is a new one, with a new log.
 pub(super) fn abandon() {
     IS_ABANDONED.set(true);
-}
-
-static ERA: AtomicU32 = AtomicU32::new(0);
-
-/// Counts the changes to which calls are heard.
-#[inline]
-pub fn era() -> u32 {
-    ERA.load(Relaxed)
-}
-
-/// The calls that threads are in outside the window may never be heard to return.
-pub fn forget_unkept_calls() {
-    ERA.fetch_add(1, Relaxed);
 }
 
 /// `body` must not call the driver, whose callbacks may want the notebook too.
@@ -103,7 +87,6 @@ impl Notebook {
             notes: producer,
             open_names: Vec::new(),
             outermost: Origin::default(),
-            era: 0,
             id,
             log: Arc::new(SharedLog::new(id, consumer)),
         }
@@ -141,20 +124,6 @@ impl Notebook {
         (!self.open_names.is_empty()).then_some(self.outermost)
     }
 
-    /// As [`Self::outermost_call`], for a call that begins. One that is forgotten ends here.
-    #[inline]
-    pub fn call_around(&mut self) -> Option<Origin> {
-        let outermost = self.outermost_call()?;
-        if !outermost.is_kept && self.era != era() {
-            std::hint::cold_path();
-            // As a failure, it did nothing that would have to be kept.
-            self.open_names.truncate(1);
-            self.leave(self.open_names[0], u32::MAX, false, 0);
-            return None;
-        }
-        Some(outermost)
-    }
-
     fn act(&mut self, action: Action) {
         // So that the device spans of the calls still to come in this one are wanted.
         self.outermost.is_kept |= outlasts(&action);
@@ -165,7 +134,7 @@ impl Notebook {
     pub fn enter(&mut self, api: Api, name: u32, origin: Origin, time_ns: i64) {
         let is_outermost = self.open_names.is_empty();
         if is_outermost {
-            (self.outermost, self.era) = (origin, era());
+            self.outermost = origin;
         }
         if is_outermost || origin.correlation != self.outermost.correlation {
             let Origin {

@@ -1,7 +1,7 @@
 //! The part of the run that the user asked to record.
 //!
 //! The recorder is *armed* from just before the window opens until a little after it has closed.
-//! At other times it hears only what a later window cannot be understood without.
+//! At other times it keeps only what a later window cannot be understood without.
 
 mod state;
 mod switch;
@@ -70,7 +70,7 @@ fn arm() {
 pub fn rest() {
     let wanted_ns = guard::lock(&WANTED_NS);
     let is_wanted = is_open() || clock::now_ns() - *wanted_ns < LINGER_NS;
-    // The end of a call that began in the window must still be heard.
+    // A call that began in the window may yet submit work, which must be timed.
     if !is_wanted && !journal::has_call_in_progress() {
         IS_ARMED.store(false, Relaxed);
         FOLLOWER.get().into_iter().for_each(|follow| follow(false));

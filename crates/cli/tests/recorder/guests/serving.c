@@ -12,6 +12,8 @@ static void never_end(const word *unused) {
   for (;;) pause();
 }
 
+static void take_two_seconds(const word *unused) { sleep(2); }
+
 int main(int argc, char **argv) {
   const word buffer = device_memory(64), first = new_stream(), second = new_stream();
   word graph, executable;
@@ -39,6 +41,9 @@ int main(int argc, char **argv) {
     } else if (!strcmp(command, "hang")) {
       LAUNCH(mock_kernel("endless", 1, NULL, never_end), first, buffer);
       puts(command), fflush(stdout);
+      SYNC(first);
+    } else if (!strcmp(command, "wait")) {
+      LAUNCH(mock_kernel("long", 1, NULL, take_two_seconds), first, buffer);
       SYNC(first);
     } else if (!strcmp(command, "child")) {
       system("echo abort | ./program > /dev/null");
