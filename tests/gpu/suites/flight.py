@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-from harness import HAZARDS, Recording, Session, Test, Trace, expect, expect_equal
+from harness import HAZARDS, SOURCES, Recording, Session, Test, Trace, expect, expect_equal
 
 PROGRAM = "programs/serving.cu"
 KEEP = ("--keep-last", "1s")
@@ -27,7 +27,10 @@ def saved(recording: Recording, cause: str) -> Trace:
 def keeps_the_end(end: str, session: Session) -> None:
     recording = session.launch("record", session.program(PROGRAM, end), *KEEP)
     recording.process.wait()
-    recording.report().expect_no(*HAZARDS)
+    if end == "fault":
+        recording.report().expect_finding("api-misuse", ("error",), SOURCES / PROGRAM)
+    else:
+        recording.report().expect_no(*HAZARDS)
     found = kernels(recording)
     expect("opening" not in found and found["stepping"] >= 50, f"kernels: {found}")
     expect(end == "fault" or found["closing"] == 1, f"kernels: {found}")
@@ -73,7 +76,7 @@ def times_graphs_whole(session: Session) -> None:
 def tests() -> Iterator[Test]:
     for end in ("end", "abort", "fault"):
         yield Test(f"keep_last.{end}", partial(keeps_the_end, end))
-    yield Test("keep_last.slow_step", saves_a_slow_step)
+    yield Test("keep_last.slow_step", saves_a_slow_step, alone=True)
     yield Test("keep_last.hang", saves_a_hang)
     yield Test("requests", partial(follows_requests, []))
     yield Test("requests.keep_last", partial(follows_requests, ["--keep-last", "1h"]))

@@ -182,12 +182,14 @@ impl Health {
         self.saves[kind] <= MOST_SAVES
     }
 
-    /// A process that neither waits for CUDA nor had steps may just have nothing to do.
+    /// A process that neither waits for CUDA nor had steps may just have nothing to do, and one
+    /// that has not worked yet may be making its context.
     fn hang(&mut self, usual_step_ns: Option<i64>) -> Option<Occasion> {
         let limit_ns = self.hang_ns.max(HANG_STEPS * usual_step_ns.unwrap_or(0));
         let is_hung = |patient: &&Patient| {
             patient.stalled_ns() >= limit_ns
-                && (patient.is_waiting() || patient.has_worked && usual_step_ns.is_some())
+                && patient.has_worked
+                && (patient.is_waiting() || usual_step_ns.is_some())
         };
         let hung = self.patients.values().find(is_hung)?;
         let (pid, stalled_ns, since_ns) = (hung.pid, hung.stalled_ns(), hung.progress_ns);
