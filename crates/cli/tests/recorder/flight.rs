@@ -201,7 +201,9 @@ fn requests_start_stop_and_save() {
 
 #[test]
 fn the_recorder_may_go_to_rest_while_a_thread_is_in_a_call() {
-    let mut server = Server::start("");
+    let mut server = Server::start("--on-request");
+    // It rests a second after a window has opened.
+    server.request(&format!("start {TRACE}"));
     server.request(&format!("stop {TRACE}"));
     server.tell("wait");
     server.request(&format!("start {TRACE}"));
