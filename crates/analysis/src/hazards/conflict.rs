@@ -61,8 +61,6 @@ pub enum Caveat {
     /// No document says whether such streams are ordered.
     Undocumented,
     Bound,
-    /// A library cleared a buffer on a stream that it had just made, as `cudnnCreate` does.
-    SetUp,
     /// This step may have ordered them.
     Blind(Node),
     /// They also share a word that may be a flag.

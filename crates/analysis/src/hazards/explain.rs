@@ -76,7 +76,7 @@ fn finding(
             Rule::ClockDependentOrder => {
                 (at_fault.iter()).any(|party| is_wholly_foreign(trace, party.stack(trace)))
             }
-            _ => conflict.caveat == Some(Caveat::SetUp),
+            _ => false,
         },
         verdict: Verdict::Conflict(Box::new(Explanation {
             conflict,

@@ -93,6 +93,9 @@ impl<'t> Judge<'t> {
             caveat: None,
         };
         if conflict.is_inferred() {
+            if earlier.op.is_some_and(|op| self.is_set_up(op)) {
+                return None;
+            }
             conflict.severity = Severity::Warning;
         }
         // No order excuses work that is submitted after the free.
@@ -103,8 +106,6 @@ impl<'t> Judge<'t> {
             || is_mere_bound(later.access, earlier.access)
         {
             (conflict.severity, conflict.caveat) = (Severity::Note, Some(Caveat::Bound));
-        } else if conflict.is_inferred() && earlier.op.is_some_and(|op| self.is_set_up(op)) {
-            (conflict.severity, conflict.caveat) = (Severity::Note, Some(Caveat::SetUp));
         } else if let Some(caveat) = stamp.and_then(|s| self.driver_order(walk, &conflict, s)) {
             (conflict.severity, conflict.caveat) = (Severity::Note, Some(caveat));
         } else if let Some(caveat) = stamp.and_then(|s| self.unseen_order(walk, &conflict, s)) {
@@ -117,7 +118,8 @@ impl<'t> Judge<'t> {
         Some(conflict)
     }
 
-    /// The user has no handle on the stream, and so could not wait for it.
+    /// A library clears a buffer on a stream that it has just made, as `cudnnCreate` does. The user
+    /// could not wait for that stream, and kernels carry the buffer's address without using it.
     fn is_set_up(&self, op: OpId) -> bool {
         let trace = self.trace;
         let made_stream =

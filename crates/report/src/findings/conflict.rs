@@ -87,9 +87,6 @@ fn caveat(caveat: Caveat) -> Option<&'static str> {
         }
         Caveat::Undocumented => "CUDA does not say whether these streams are ordered",
         Caveat::Bound => "only bounds on the bytes are known, and the bytes may differ",
-        Caveat::SetUp => {
-            "a library cleared the buffer on a stream of its own, so the severity is lowered"
-        }
         Caveat::Blind(_) => {
             "order that cannot be followed may make this safe, so the severity is lowered"
         }
