@@ -8,6 +8,7 @@ extern "C" void report(void* block, int64_t change) { c10::reportMemoryUsageToPr
 
 extern "C" void report_from_new_thread(void* early, void* block, int64_t change, const char* name) {
   std::thread([=] {
+    pthread_setname_np(pthread_self(), "new");
     report(early, change);
     pthread_setname_np(pthread_self(), name);
     report(block, change);
