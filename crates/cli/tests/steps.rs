@@ -77,6 +77,7 @@ fn real_slowdowns_get_their_cause_line_and_gain() {
         ("free_in_loop", "memory-free", 20, 10.0),
         ("host_preparation", "host-code", 19, 10.0),
         ("item_before_host_work", "hidden-sync", 10, 16.3),
+        ("jax_batches", "host-code", 42, 10.1),
     ] {
         let trace = in_project(&format!(
             "crates/cli/tests/fixtures/version-2.{name}.sscope"

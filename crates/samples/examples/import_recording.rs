@@ -66,14 +66,14 @@ fn main() -> anyhow::Result<()> {
             _ => {}
         }
         for text in texts(&mut record) {
-            let words = text.split(' ').map(|word| {
+            let words = text.split_inclusive([' ', '\n']).map(|word| {
                 let start = word.len() - word.trim_start_matches(['(', '`', '"']).len();
                 match word.split_at(start) {
                     (quote, path) if path.starts_with('/') => quote.to_owned() + &neutral(path),
                     _ => word.into(),
                 }
             });
-            *text = words.collect::<Vec<_>>().join(" ");
+            *text = words.collect();
             if text.contains('/') {
                 remaining.insert(text.clone());
             }

@@ -13,7 +13,7 @@ __global__ void stage(const int* in, int* out) {
   __pipeline_wait_prior(0);
   out[threadIdx.x] = tile[threadIdx.x];
 }
-__global__ void fill(int* buffer, int first) { buffer[first + threadIdx.x] = 42; }
+__global__ void fill(int* buffer, int first) { buffer[first + threadIdx.x] = 0; }
 
 int main(int argc, char** argv) {
   const bool bug = bug_mode(argc, argv);

@@ -12,7 +12,7 @@ __global__ void stage(const int* in, int* out) {
   __pipeline_wait_prior(0);
   *out = tile[2] + tile[3];
 }
-__global__ void set(int* element) { *element = 42; }
+__global__ void set(int* element) { *element = 0; }
 
 int main(int argc, char** argv) {
   const bool bug = bug_mode(argc, argv);

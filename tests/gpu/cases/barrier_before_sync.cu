@@ -2,7 +2,6 @@
 // expect: race
 // check: warning
 // flags: -std=c++20
-// unrecorded: bug fixed
 // why: The threads meet at a barrier before the first has synchronised its stream.
 #include <barrier>
 

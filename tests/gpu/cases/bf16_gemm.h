@@ -9,6 +9,11 @@ constexpr int SIDE = 2048, CELLS = SIDE * SIDE;
 __global__ void fill_ones(__nv_bfloat16* matrix) { matrix[element()] = __float2bfloat16(1); }
 __global__ void to_ints(const __nv_bfloat16* matrix, int* out) { out[element()] = __bfloat162float(matrix[element()]); }
 
+inline void clear(__nv_bfloat16* matrix) {
+  CK(cudaMemset(matrix, 0, CELLS * sizeof *matrix));
+  CK(cudaDeviceSynchronize());
+}
+
 struct Gemm {
   cudaStream_t stream = new_stream();
   cublasHandle_t handle;

@@ -9,6 +9,7 @@ int main(int argc, char** argv) {
   const cudaStream_t producer = new_stream();
   int* out = device_ints(CELLS);
   const Gemm gemm;
+  clear(gemm.a);
 
   fill_ones<<<CELLS / 256, 256, 0, producer>>>(gemm.a);
   if (!bug) order(producer, gemm.stream);

@@ -9,6 +9,7 @@ int main(int argc, char** argv) {
   const cudaStream_t consumer = new_stream();
   int* out = device_ints(CELLS);
   const Gemm gemm;
+  clear(gemm.c);
 
   gemm.enqueue();
   to_ints<<<CELLS / 256, 256, 0, consumer>>>(gemm.a, out);

@@ -30,5 +30,5 @@ int main(int argc, char** argv) {
   int *in = device_ints(N, 42), *out = device_ints(2 * N), *seen = device_ints(1);
   relay<<<1, 1, 0, new_stream()>>>(in, out);
   peek<<<1, 1, 0, new_stream()>>>(out, bug ? N - 1 : N, seen);
-  say_result(device_holds(out, N, 42));
+  say_result(device_holds(out, N, 42) && device_holds(seen, 1, bug ? 42 : 0));
 }

@@ -26,7 +26,7 @@ int main() {
   return run_both(exporter, [](Peer exporter) {
     int *shared = exporter.open(), *out = device_ints(2 * N);
     const cudaStream_t stream = new_stream();
-    preload(await_flag);
+    preload(await_flag, consume);
     CK(cuStreamWaitValue32(stream, (CUdeviceptr)(shared + 2 * N), 1, CU_STREAM_WAIT_VALUE_GEQ));
     consume<<<N / 256, 256, 0, stream>>>(shared, out);
     await_flag<<<1, 1, 0, stream>>>(shared + 2 * N + 1);

@@ -1,7 +1,6 @@
 // case: condition_notified_before_sync
 // expect: race
 // check: warning
-// unrecorded: bug fixed
 // why: The producer announces a buffer as soon as its kernel is queued. The consumer waits from before CUDA has started.
 #include <condition_variable>
 #include <mutex>

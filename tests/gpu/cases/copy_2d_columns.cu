@@ -9,6 +9,7 @@ int main(int argc, char** argv) {
   const bool bug = bug_mode(argc, argv);
   const cudaStream_t a = new_stream(), b = new_stream();
   int *host = pinned_ints(ROWS * COLUMNS, 42), *matrix = device_ints(ROWS * COLUMNS);
+  host[HALF] = 0;
 
   const size_t left = (HALF + bug) * sizeof(int), right = HALF * sizeof(int);
   CK(cudaMemcpy2DAsync(matrix, PITCH, host, PITCH, left, ROWS, cudaMemcpyHostToDevice, a));

@@ -19,6 +19,7 @@ int main(int argc, char** argv) {
   const bool bug = bug_mode(argc, argv);
   const cudaStream_t a = new_stream(), b = new_stream();
   int *host = pinned_ints(CELLS, 42), *volume = device_ints(CELLS);
+  host[SIDE / 2 * SIDE] = 0;
 
   const cudaMemcpy3DParms upper = rows(volume, host, 0, SIDE / 2 + bug), lower = rows(volume, host, SIDE / 2, SIDE / 2);
   CK(cudaMemcpy3DAsync(&upper, a));

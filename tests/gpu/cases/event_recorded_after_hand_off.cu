@@ -1,7 +1,6 @@
 // case: event_recorded_after_hand_off
 // expect: race
 // check: warning
-// unrecorded: bug fixed
 // why: The consumer is told of the event before it is recorded. Had it been quicker, its wait would have been for nothing.
 #include <condition_variable>
 #include <mutex>

@@ -16,6 +16,9 @@ int main(int argc, char** argv) {
   consume<<<N / 256, 256, 0, b>>>(mid, out);
   order(b, a);
   const cudaGraphExec_t graph = instantiate(end_capture(a));
-  for (int replay = 0; replay < 3; replay++) CK(cudaGraphLaunch(graph, a));
+  for (int replay = 0; replay < 3; replay++) {
+    CK(cudaMemsetAsync(mid, 0, N * sizeof(int), a));
+    CK(cudaGraphLaunch(graph, a));
+  }
   say_result(device_holds(out, N, 42));
 }

@@ -22,6 +22,10 @@ int main(int argc, char** argv) {
   CK(cudaMemcpyAsync(device, host, N * sizeof(int), cudaMemcpyHostToDevice, b));
   order(b, a);
   const cudaGraphExec_t graph = instantiate(end_capture(a));
-  for (int replay = 0; replay < 2; replay++) CK(cudaGraphLaunch(graph, a));
+  for (int replay = 0; replay < 2; replay++) {
+    host[0] = 0;
+    CK(cudaGraphLaunch(graph, a));
+    CK(cudaStreamSynchronize(a));
+  }
   say_result(device_holds(device, N, 42));
 }

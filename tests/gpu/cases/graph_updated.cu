@@ -13,7 +13,7 @@ cudaGraph_t capture_producer(cudaStream_t stream, int* target) {
 int main(int argc, char** argv) {
   const bool bug = bug_mode(argc, argv);
   const cudaStream_t a = new_stream(), b = new_stream();
-  int *shared = device_ints(N, 21), *own = device_ints(N), *out = device_ints(N);
+  int *shared = device_ints(N), *own = device_ints(N), *out = device_ints(N);
   preload(consume);
 
   // Each variant starts as the other ends, so a tool that misses the update is wrong about both.

@@ -1,7 +1,6 @@
 // case: green_null_stream
 // expect: race
 // flags: -lcuda
-// unrecorded: bug fixed
 // why: With a green context current, the null stream is that context's own, so a sync of it does not cover the primary's.
 #include <cuda.h>
 

@@ -1,6 +1,5 @@
 // case: hostfn_awaits_future
 // expect: api-misuse
-// unrecorded: bug fixed
 // why: A host function waits for a promise that is kept only after the stream's sync. It gives up after 400 ms.
 #include <future>
 

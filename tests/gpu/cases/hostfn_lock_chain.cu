@@ -1,6 +1,5 @@
 // case: hostfn_lock_chain
 // expect: api-misuse
-// unrecorded: bug fixed
 // why: A host function needs the log, whose holder needs the pool, whose holder is in cudaFree, which waits for the host function. The first gives up after 500 ms.
 #include <atomic>
 #include <mutex>

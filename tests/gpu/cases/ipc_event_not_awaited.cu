@@ -1,7 +1,6 @@
 // case: ipc_event_not_awaited
 // expect: race
 // record: finds it
-// unrecorded: bug fixed
 // why: The exporter sends an event along with its buffer, and the importer does not wait for it.
 #include "two_processes.h"
 

@@ -1,6 +1,5 @@
 // case: ipc_freed_while_read
 // expect: lifetime
-// unrecorded: bug fixed
 // why: The exporter frees its buffer once the importer's kernel is queued. cudaFree waits only for the exporter's own work.
 #include "two_processes.h"
 

@@ -1,7 +1,6 @@
 // case: ipc_pages_read_early
 // expect: race
 // flags: -lcuda
-// unrecorded: bug fixed
 // why: Of two allocations that are shared by descriptor, the second is read before it is filled. The exporter may unmap both while the importer still has them.
 #include <cuda.h>
 

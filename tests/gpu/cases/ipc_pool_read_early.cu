@@ -1,6 +1,5 @@
 // case: ipc_pool_read_early
 // expect: race
-// unrecorded: bug fixed
 // why: A pointer from a shareable pool is sent while the kernel that fills it is only queued.
 #include "two_processes.h"
 constexpr auto DESCRIPTOR = cudaMemHandleTypePosixFileDescriptor;

@@ -1,7 +1,6 @@
 // case: ipc_semaphore_before_sync
 // expect: race
 // check: warning
-// unrecorded: bug fixed
 // why: A semaphore in shared memory tells the importer of a buffer whose kernel is only queued. The importer happens to be slow.
 #include <semaphore.h>
 #include <sys/mman.h>

@@ -1,6 +1,5 @@
 // case: joined_without_sync
 // expect: race
-// unrecorded: bug fixed
 // why: Joining a thread waits for its launches, and not for their kernels.
 #include "hand_off.h"
 

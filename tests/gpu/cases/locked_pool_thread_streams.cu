@@ -3,7 +3,6 @@
 // check: warning
 // between: kernels expand and reduce using a pool block on one thread's per-thread stream, and kernel expand overwriting that block on the next thread's
 // shows: latent
-// unrecorded: bug
 // why: The pool is thread-safe, but a block goes back as soon as its kernels are queued, which is sound only if all threads share a stream. Requests happen to be far apart.
 #include "check.h"
 #include <chrono>

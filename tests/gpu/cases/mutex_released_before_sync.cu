@@ -3,7 +3,6 @@
 // check: warning
 // between: kernels stage and finish using scratch on the first thread's stream, and kernel stage overwriting scratch on the second thread's stream
 // shows: latent
-// unrecorded: bug
 // why: The mutex guarding the shared scratch buffer is released before the stream is synchronised, so it covers only the launches. The second caller happens to come late.
 #include "check.h"
 #include <chrono>

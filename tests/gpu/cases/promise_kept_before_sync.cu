@@ -1,7 +1,6 @@
 // case: promise_kept_before_sync
 // expect: race
 // check: warning
-// unrecorded: bug fixed
 // why: The promise is kept once the kernel is queued, while the other thread waits for its future.
 #include <future>
 

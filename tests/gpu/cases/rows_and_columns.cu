@@ -4,7 +4,10 @@
 #include "../programs/common.h"
 constexpr int ROWS = 512, COLUMNS = 512;
 
-__global__ void fill_columns(int* matrix, int first) { matrix[blockIdx.x * COLUMNS + first + threadIdx.x] = 42; }
+__global__ void fill_columns(int* matrix, int first, int end) {
+  const int column = first + threadIdx.x;
+  matrix[blockIdx.x * COLUMNS + column] = column < end ? 42 : 0;
+}
 __global__ void fill_rows(int* matrix, int parity) { matrix[(2 * blockIdx.x + parity) * COLUMNS + threadIdx.x] = 42; }
 
 int main(int argc, char** argv) {
@@ -13,8 +16,8 @@ int main(int argc, char** argv) {
   int *by_columns = device_ints(ROWS * COLUMNS), *by_rows = device_ints(ROWS * COLUMNS);
   preload(fill_columns, fill_rows);
 
-  fill_columns<<<ROWS, bug ? 101 : 100, 0, a>>>(by_columns, 0);
-  fill_columns<<<ROWS, COLUMNS - 100, 0, b>>>(by_columns, 100);
+  fill_columns<<<ROWS, bug ? 101 : 100, 0, a>>>(by_columns, 0, 100);
+  fill_columns<<<ROWS, COLUMNS - 100, 0, b>>>(by_columns, 100, COLUMNS);
   fill_rows<<<ROWS / 2, COLUMNS, 0, a>>>(by_rows, 0);
   fill_rows<<<ROWS / 2, COLUMNS, 0, b>>>(by_rows, 1);
   say_result(device_holds(by_columns, ROWS * COLUMNS, 42) && device_holds(by_rows, ROWS * COLUMNS, 42));

@@ -1,7 +1,6 @@
 // case: semaphore_posted_before_sync
 // expect: race
 // check: warning
-// unrecorded: bug fixed
 // why: The producer posts once its kernel is queued, and syncs only afterwards.
 #include <semaphore.h>
 

@@ -1,7 +1,6 @@
 // case: shared_mutex_reader_leaves
 // expect: race
 // check: warning
-// unrecorded: bug fixed
 // why: A reader gives up its shared lock once its kernel is queued, so the writer may replace the table while that still reads it.
 #include <mutex>
 #include <shared_mutex>

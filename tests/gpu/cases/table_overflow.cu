@@ -5,7 +5,7 @@
 #include "../programs/common.h"
 constexpr size_t PAGE = 8192, WRITTEN = 200'000, READ = 2000;
 
-__global__ void mark(char* pages) { pages[element() * PAGE] = 0; }
+__global__ void mark(char* pages) { pages[element() * PAGE] = 1; }
 __global__ void sample(const char* pages, int* out) { out[element()] = pages[element() * (WRITTEN / READ) * PAGE]; }
 
 int main(int argc, char** argv) {

@@ -1,7 +1,6 @@
 # case: torch_queue_before_sync
 # expect: race
 # check: warning
-# unrecorded: bug fixed
 # why: A prefetching thread queues a batch before its side stream has filled it. The consumer happens to be slow.
 import queue
 import sys

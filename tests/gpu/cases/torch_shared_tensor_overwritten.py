@@ -1,6 +1,5 @@
 # case: torch_shared_tensor_overwritten
 # expect: race
-# unrecorded: bug fixed
 # why: A worker says that it is done with a shared tensor once its kernel is queued, and the parent refills the tensor.
 import sys
 

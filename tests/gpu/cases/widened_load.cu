@@ -7,7 +7,7 @@ __global__ void sum(const int4* in, int* out) {
   const int4 fields = *in;
   *out = (fields.x + fields.y + fields.w) / 3;
 }
-__global__ void set(int* element) { *element = 42; }
+__global__ void set(int* element) { *element = 0; }
 
 int main(int argc, char** argv) {
   const bool bug = bug_mode(argc, argv);

@@ -66,5 +66,4 @@ def tests() -> Iterator[Test]:
         for mode, verb in runs_of(case):
             name = f"{name_of(case)}.{mode}.{verb}"
             judge = finds_defect if mode == "bug" else leaves_alone
-            test = judged(name, partial(run, case, verb, mode), partial(judge, case, verb))
-            yield test._replace(judge=None) if mode in header(case, "unrecorded").split() else test
+            yield judged(name, partial(run, case, verb, mode), partial(judge, case, verb))

@@ -11,7 +11,7 @@ from harness.report import is_at
 FOLDER = "programs/memory"
 MIB = 1 << 20
 # These are judged only live.
-UNRECORDED = ("sync", "async", "rmm", "short")
+UNRECORDED = ("rmm",)
 
 
 def memory_of(trace: Trace) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from harness import HAZARDS, SOURCES, Json, Recording, Session, Test, Trace, expect_equal, header, line_of
+from harness import HAZARDS, SOURCES, Json, Recording, Session, Test, Trace, expect_equal, header, judged, line_of
 
 from .provoke import stays_right
 
@@ -28,8 +28,7 @@ def suggestions(trace: Trace) -> list[tuple[int, str, list[int]]]:
     return [summary(one) for one in report.json["needless_syncs"]]
 
 
-def gets_its_suggestion(source: Path, session: Session) -> None:
-    trace = check(source, "over", session)
+def gets_its_suggestion(source: Path, trace: Trace) -> None:
     replacement = header(source, "suggests")
     awaited = [] if replacement == "none" else [line_of(source, " awaited")]
     expect_equal(suggestions(trace), [(line_of(source, " needless"), replacement, awaited)], "suggestions")
@@ -49,5 +48,5 @@ def tests() -> Iterator[Test]:
     yield Test("device_launch", unseen_kernels_keep_every_sync)
     folder = SOURCES / "programs/oversynced"
     for source in sorted(folder.glob("*.py")) + sorted(folder.glob("*.cu")):
-        yield Test(f"{source.stem}.over", partial(gets_its_suggestion, source))
+        yield judged(f"{source.stem}.over.check", partial(check, source, "over"), partial(gets_its_suggestion, source))
         yield Test(f"{source.stem}.mended", partial(is_correct_once_mended, source))

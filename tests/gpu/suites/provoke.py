@@ -12,24 +12,8 @@ from harness import SOURCES, Failure, Json, Session, Test, expect, expect_equal,
 RACES = ("race", "host-race", "lifetime")
 LIMIT_S = 150
 
-# These races happen, but both orders print `result: ok`: the two sides write the same values, or nothing looks.
-HARMLESS = {
-    "async_copy_source",
-    "async_copy_zero_fill",
-    "bf16_gemm_input",
-    "bf16_gemm_output",
-    "bulk_copy_target",
-    "copy_2d_columns",
-    "copy_3d_slabs",
-    "graph_captured_early_fork",
-    "graph_host_node",
-    "graph_memory_nodes",
-    "graph_updated",
-    "interleaved_writes",
-    "rows_and_columns",
-    "table_overflow",
-    "widened_load",
-}
+# These races happen, but the freed memory stays mapped and nothing else uses it.
+HARMLESS = {"graph_memory_nodes", "ipc_freed_while_read"}
 # No delay in front of the earlier side lets the later one past.
 OUT_OF_REACH = {
     "flag_between_kernels": "the consumer polls a flag",

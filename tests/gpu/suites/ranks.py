@@ -96,10 +96,6 @@ def names_the_missing_wait(severity: str, trace: Trace) -> None:
     expect("`wait()`" in finding["fix"], f"the fix is: {finding['fix']}")
 
 
-def trains_cleanly(wrapper: str, verb: str, session: Session) -> None:
-    leaves_alone(run("sharded.py", [wrapper], verb, session))
-
-
 def tests() -> Iterator[Test]:
     for verb, severity in [("check", "error"), ("record", "warning")]:
         yield judged(f"ddp.clean.{verb}", partial(run, "ddp.py", ["correct"], verb), leaves_ddp_alone)
@@ -107,7 +103,9 @@ def tests() -> Iterator[Test]:
         no_wait = partial(run, "ddp.py", ["no_wait", "4"], verb)
         yield judged(f"ddp.no_wait.{verb}", no_wait, partial(names_the_missing_wait, severity))
         for wrapper in ("ddp", "fsdp"):
-            yield Test(f"{wrapper}_transformer.{verb}", partial(trains_cleanly, wrapper, verb))
+            yield judged(
+                f"{wrapper}_transformer.clean.{verb}", partial(run, "sharded.py", [wrapper], verb), leaves_alone
+            )
     yield judged("ddp.straggler.record", partial(run, "ddp.py", ["straggler"], "record"), names_the_straggler)
     yield judged("ddp.skipped.record", partial(run_until_hung, "skipped", "record"), names_the_skipped_call)
     yield judged("ddp.absent.record", partial(run_until_hung, "absent", "record"), names_the_absent_rank)
