@@ -51,6 +51,10 @@ pub fn word(
         Source::Whole => duration(opportunity.thread_ns),
         _ => format!("{} a step", duration(opportunity.thread_ns)),
     };
+    let time = match opportunity.at_line {
+        share @ ..0.8 => format!("{time} ({:.0}% at this line)", share * 100.0),
+        _ => time,
+    };
     let time = match (opportunity.cause, stall) {
         (_, Some(stall)) => format!("`{}` waits for {time}", stall.call),
         (Idle::Stall(_), None) => format!("waits for the GPU, {time}"),

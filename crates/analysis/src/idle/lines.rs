@@ -83,6 +83,36 @@ impl<'t> Lines<'t> {
         };
         deepest.or_else(heaviest).map(|&(_, _, id)| id)
     }
+
+    /// The costliest line of the function that `line` calls, if that is the user's.
+    pub fn inside(&mut self, weights: &[(StackId, i64)], line: StackId) -> Option<StackId> {
+        let outer = self.steps(Some(line));
+        let mut sums: FxHashMap<Path, (i64, StackId)> = FxHashMap::default();
+        for &(stack, ns) in weights {
+            let steps = self.steps(Some(stack));
+            if let Some(&(path, id)) = steps.get(outer.len()).filter(|_| passes(&steps, &outer)) {
+                sums.entry(path).or_insert((0, id)).0 += ns;
+            }
+        }
+        sums.into_values().max().map(|(_, id)| id)
+    }
+
+    /// How much of the time in `weights` is at `line` or under it.
+    pub fn share(&mut self, weights: &[(StackId, i64)], line: StackId) -> f64 {
+        let outer = self.steps(Some(line));
+        let (mut own_ns, mut total_ns) = (0, 0);
+        for &(stack, ns) in weights {
+            own_ns += ns * i64::from(passes(&self.steps(Some(stack)), &outer));
+            total_ns += ns;
+        }
+        own_ns as f64 / total_ns.max(1) as f64
+    }
+}
+
+/// Whether `steps` lead through the last of `outer`.
+fn passes(steps: &[(Path, StackId)], outer: &[(Path, StackId)]) -> bool {
+    let last = outer.last().map(|step| step.0);
+    steps.iter().any(|step| Some(step.0) == last)
 }
 
 /// A function that holds much of some time.

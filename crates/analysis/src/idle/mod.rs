@@ -126,6 +126,8 @@ pub struct Opportunity {
     pub cause: Idle,
     /// It ends in the line to change.
     pub line: Option<StackId>,
+    /// The share of its time that is at that line. Some causes are mended on all lines at once.
+    pub at_line: f64,
     /// The frames that most of its time shares.
     pub shared: Option<StackId>,
     /// The operator, range or call that stands for the line in a trace without stacks.

@@ -268,7 +268,9 @@ pub fn rank(
         }
         let weights = Vec::from_iter(group.stacks);
         let line = match key {
-            Key::Line(Idle::LaunchBound, _) => lines.shared(&weights, 80),
+            // All launches may lie under one call of `main`, which tells nothing.
+            Key::Line(Idle::LaunchBound, _) => (lines.shared(&weights, 80))
+                .map(|line| lines.inside(&weights, line).unwrap_or(line)),
             Key::Line(_, None) => main_line(&mut lines, &weights),
             _ => group.line,
         };
@@ -283,6 +285,8 @@ pub fn rank(
         let opportunity = Opportunity {
             cause,
             line,
+            at_line: (line.filter(|_| matches!(key, Key::Line(_, None))))
+                .map_or(1.0, |line| lines.share(&weights, line)),
             shared: lines.shared(&weights, 50).or(line),
             inside: match key {
                 Key::Inside(name) => Some(name),

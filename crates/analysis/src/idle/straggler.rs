@@ -144,6 +144,7 @@ pub fn find(
         hot: hottest(trace, &weights, excess.line).filter(|_| excess.sampled_ns > 0),
         stall: None,
         is_sampled: excess.sampled_ns > 0,
+        at_line: 1.0,
         is_waiting: 2 * excess.asleep_ns > excess.sampled_ns,
         thread_ns: predictor.per_step(excess.ns),
         idle_ns: predictor.per_step(waited_ns),

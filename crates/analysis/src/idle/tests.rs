@@ -234,6 +234,27 @@ fn kernels_shorter_than_their_launch_are_launch_bound_and_the_recorders_cost_com
 }
 
 #[test]
+fn launches_from_several_lines_are_shown_at_the_costliest_with_its_share() {
+    let mut s = Scenario::default();
+    let (stream, main) = (s.legacy, stack(&mut s, 90, None));
+    let train = *s.trace.stacks.site(main).unwrap();
+    for _ in 0..11 {
+        for line in [5; 300].into_iter().chain([6; 200]) {
+            s.now_ns += 30_000;
+            let op = kernel(s.at_line(90), stream, "tiny", 3_000);
+            let inner = Some(s.trace.stacks.push(main, Frame { line, ..train }));
+            let call = s.trace.ops[op].call.unwrap();
+            (s.trace.ops[op].stack, s.trace.calls[call].stack) = (inner, inner);
+        }
+        s.at_line(7).sync_device();
+    }
+    let trace = s.finish();
+    assert_eq!(ranked(&trace), [("launch-bound", 5, 2)]);
+    let share = analyse(&trace).pace.unwrap().opportunities[0].at_line;
+    assert!((share - 0.6).abs() < 0.01, "{share}");
+}
+
+#[test]
 fn timing_each_node_costs_a_step_what_the_device_waits_for_the_launch() {
     // A launch of 100 nodes takes 102 µs, and the nodes run once it has returned.
     let percent = |is_awaited: bool| {
