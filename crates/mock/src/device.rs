@@ -194,6 +194,13 @@ pub fn wait(points: &[Point]) {
     drop(PROGRESS.wait_while(all, |all| !are_reached(all, points)));
 }
 
+/// Loading a module waits for the device. Held work stands for work that would end by itself.
+pub fn wait_to_load() {
+    if !queues().values().any(|queue| queue.is_held) {
+        wait(&all_ends());
+    }
+}
+
 pub fn backing_of(address: u64) -> Option<*mut u8> {
     let (allocation, offset) = state().allocation_at(address)?;
     (allocation.backing != 0).then(|| (allocation.backing + offset) as *mut u8)

@@ -28,6 +28,20 @@ fn the_cpu_reading_a_download_early_is_caught() {
 }
 
 #[test]
+fn the_first_measured_kernel_may_follow_work_that_waits_for_the_program() {
+    let guest = Guest::script(|| {
+        let flag = make!("cuMemAlloc_v2", 4);
+        let [waiting, other] = [(); 2].map(|()| make!("cuStreamCreate", 1));
+        cu!("cuStreamWaitValue32_v2", waiting, flag, 1, 0);
+        script::launch(script::kernel("behind", &[], None), waiting, &[]);
+        cu!("cuStreamWriteValue32_v2", other, flag, 1, 0);
+        cu!("cuCtxSynchronize");
+    });
+    guest.run("check", "", 0);
+    assert_eq!(guest.json("report")["coverage"]["kernels_exact"], 1);
+}
+
+#[test]
 fn the_filters_choose_which_kernels_are_measured() {
     let guest = Guest::script(|| {
         let buffer = make!("cuMemAlloc_v2", 64);

@@ -66,7 +66,7 @@ unsafe fn launch(
 }
 
 entry_points! {
-    fn cuModuleLoadData(module: *mut Handle) { *module = new_handle() }
+    fn cuModuleLoadData(module: *mut Handle) { crate::device::wait_to_load(); *module = new_handle() }
     fn cuModuleGetFunction(function: *mut Handle, _module: Handle, name: *const c_char) {
         let (name, state) = (CStr::from_ptr(name), &mut state());
         let own = RECORDERS.map(|(name, layout, body)| Kernel { name, is_function: true, layout, body: Some(body), is_recorders: true });

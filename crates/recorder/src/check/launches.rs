@@ -26,7 +26,7 @@ use sanitizer_sys::Sanitizer_LaunchData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
-use streamscope_format::{Access, Mode, NoticeKind, Precision, Record, Region};
+use streamscope_format::{Access, Action, Mode, NoticeKind, Precision, Record, Region, Work};
 use streamscope_kernels::footprint::SLOTS;
 
 /// The grid ids of a graph's nodes are not consecutive, so its launch takes slots to spare.
@@ -83,6 +83,27 @@ fn workspace_of(context: CUcontext) -> Option<Arc<Workspace>> {
             workspace
         })
     })
+}
+
+/// Making the workspace loads a module, which waits for the device. So that must come before any
+/// work that may wait for the program, whether or not a kernel is measured yet.
+pub fn before_work(action: &Action, context: CUcontext) {
+    if context.is_null() || workspaces().contains_key(&(context as usize)) {
+        return;
+    }
+    let mut may_wait = false;
+    watch::for_each_work(action, |work| {
+        may_wait |= matches!(
+            work,
+            Work::Kernel(_)
+                | Work::HostFunction { .. }
+                | Work::WaitValue { .. }
+                | Work::Opaque { .. }
+        );
+    });
+    if may_wait && !phase::is_ending() && !captures::is_any_under_way() {
+        workspace_of(context);
+    }
 }
 
 /// Gives the function to launch.

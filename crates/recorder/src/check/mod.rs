@@ -152,6 +152,7 @@ unsafe fn on_call(api: Api, id: u32, data: &Sanitizer_CallbackData) {
                 if is_fast {
                     fast::note_action(&call.action);
                 }
+                launches::before_work(&call.action, data.context);
                 watch::before(&call, data.context);
             }
         } else {

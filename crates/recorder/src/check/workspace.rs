@@ -84,7 +84,7 @@ unsafe fn launch(
 }
 
 impl Workspace {
-    /// For the current context. It waits only for work of its own, on a stream of its own.
+    /// For the current context. It may wait for that context's work.
     pub fn create() -> Option<Self> {
         // SAFETY: each call gets live handles and outputs, and memory of the size that we allocated.
         unsafe {

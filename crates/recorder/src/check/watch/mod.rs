@@ -31,6 +31,7 @@ use unseen::{Obstacle, Unseen};
 use watch_list::watch_list;
 
 pub use hold::stop as stop_holding;
+pub use submission::for_each_work;
 pub use trap::disarm as call_begins;
 
 thread_local! {
