@@ -89,7 +89,8 @@ impl<W: Write> Json<W> {
             .write_all(std::mem::replace(&mut self.separator, b",\n"))?;
         self.key(b"{", "ph")?;
         serde_json::to_writer(&mut self.out, phase)?;
-        self.field("name", name)?;
+        // HolisticTraceAnalysis refuses a whole file over one empty name.
+        self.field("name", if name.is_empty() { "(unnamed)" } else { name })?;
         self.field("pid", &track.pid)?;
         self.field("tid", &track.tid)?;
         self.time("ts", time_ns)
