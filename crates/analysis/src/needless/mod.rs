@@ -136,16 +136,21 @@ impl<'t> Search<'t> {
                 None => needed.push(site),
             }
         }
-        // All that can go goes first, so that nothing is made weaker which is not needed at all.
-        needed.retain(|site| self.weaken(site).is_none());
-        covered.retain(|site| {
-            let facts = self.without(site);
-            facts
-                .map(|facts| self.adopt(Edit::removing(site), facts))
-                .is_none()
-        });
-        covered.retain(|site| self.weaken(site).is_none());
-        needed.len() + covered.len()
+        // The covered lines are still there, so no weaker sync has to stand in for one of them.
+        let unexamined = self.weaken_all(needed);
+        let mut uncovered = Vec::new();
+        for site in covered {
+            match self.without(site) {
+                Some(facts) => self.adopt(Edit::removing(site), facts),
+                None => uncovered.push(site),
+            }
+        }
+        unexamined + self.weaken_all(uncovered)
+    }
+
+    fn weaken_all(&mut self, sites: Vec<&'t SyncSite>) -> usize {
+        let unreached = sites.into_iter().filter(|site| self.weaken(site).is_none());
+        unreached.count()
     }
 
     fn adopt(&mut self, edit: Edit<'t>, facts: Facts) {
