@@ -73,20 +73,23 @@ fn a_question_is_answered_and_what_matches_nothing_is_refused() {
 /// The cause, the line and the step in milliseconds of the same program once it was fixed.
 #[test]
 fn real_slowdowns_get_their_cause_line_and_gain() {
-    for (name, cause, line, fixed_ms) in [
-        ("free_in_loop", "memory-free", 20, 10.0),
-        ("host_preparation", "host-code", 19, 10.0),
-        ("item_before_host_work", "hidden-sync", 10, 16.3),
-        ("jax_batches", "host-code", 42, 10.1),
+    for (name, position, cause, line, fixed_ms) in [
+        ("free_in_loop", 0, "memory-free", 20, 10.0),
+        ("host_preparation", 0, "host-code", 19, 10.0),
+        // Removing all of the host's work would gain a little more.
+        ("item_before_host_work", 1, "hidden-sync", 10, 16.3),
+        ("jax_batches", 0, "host-code", 42, 10.1),
     ] {
         let trace = in_project(&format!(
             "crates/cli/tests/fixtures/version-2.{name}.sscope"
         ));
         let report = json_of("report", &trace);
         assert!(rows(&report["coverage"]["losses"]).is_empty());
-        let mut first_two = rows(&report["opportunities"]).iter().take(2);
-        let best = first_two.find(|one| one["cause"] == cause).unwrap();
-        assert_eq!(best["line"], line);
+        let best = &report["opportunities"][position];
+        assert_eq!(
+            (best["cause"].as_str(), best["line"].as_u64()),
+            (Some(cause), Some(line))
+        );
         let mut command = Command::new(env!("CARGO_BIN_EXE_streamscope"));
         let text = command.arg("report").arg(&trace).output().unwrap().stdout;
         let text = String::from_utf8(text).unwrap();
