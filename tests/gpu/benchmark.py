@@ -50,7 +50,7 @@ def training(network: str, rounds: int, copies: int, *tools: str) -> Workload:
 FLOORS = ("cupti.spans", "cupti.callbacks")
 CHECKERS = ("empty.patch", "check", "check.fast")
 WORKLOADS = {
-    "storm": storm("launches", 1, 10_000, "record.keep", "record.waiting"),
+    "storm": storm("launches", 1, 10_000, "record.light", "record.keep", "record.waiting"),
     "threads": storm("launches", 8, 1_250),
     "graphs": storm("graphs", 1, 10_000, "nsys.nodes", "record.whole", "record.waiting"),
     "train": training(
